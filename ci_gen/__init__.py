@@ -1,0 +1,1 @@
+"""Component specs in, GitHub Actions workflows out."""

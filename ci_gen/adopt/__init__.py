@@ -1,0 +1,1 @@
+"""Help a project switch: init, import, audit and replay."""

@@ -1,0 +1,1 @@
+"""Turn the model into files. The only package that knows workflow YAML."""

@@ -1,0 +1,1 @@
+"""Explain what jobs did: results, benchmarks and the timeline."""

@@ -1,0 +1,1 @@
+"""Run many jobs: work trees and back ends."""

@@ -1,0 +1,90 @@
+"""What every command shares: common options, the error boundary and exit codes."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable
+
+from . import __version__
+
+OK, FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 0, 1, 2, 130, 141
+
+
+class UserError(Exception):
+    """Bad usage or input. The message names the cause and the remedy."""
+
+
+def new_parser(prog: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=prog,
+        description=description,
+        epilog="Exit status: 0 fine, 1 a check or a job failed, 2 bad usage or input.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    add_directory(parser)
+    return parser
+
+
+def add_directory(parser: argparse.ArgumentParser) -> None:
+    # SUPPRESS lets -C stand before or after a subcommand.
+    parser.add_argument("-C", dest="directory", metavar="DIR", default=argparse.SUPPRESS, help="run as if in DIR")
+
+
+def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
+    parser.add_argument("--format", choices=("text", "json", *more), default="text", help="output format (text)")
+
+
+def execute(parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace], int]) -> int:
+    """Parse the command line and run `command`, turning expected failures into a message and an exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    args = parser.parse_args()
+    try:
+        os.chdir(getattr(args, "directory", "."))
+        status = command(args)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (UserError, OSError) as error:
+        message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        print(f"{parser.prog}: {message}", file=sys.stderr)
+        return BAD_INPUT
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A remedy for an unknown name: the nearest known one, or the first few."""
+    import difflib
+
+    names = sorted(known)
+    close = difflib.get_close_matches(word, names, n=1)
+    if close:
+        return f"did you mean '{close[0]}'?"
+    return f"choose from: {some(names, 12)}" if names else "none is defined"
+
+
+def some(items: list[str], limit: int = 3) -> str:
+    """`a, b, c and 4 more`."""
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if len(items) > limit else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Outside text on one line, with control characters shown as escapes."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def markdown(text: str) -> str:
+    """Outside text that stays text in Markdown, table cells included."""
+    return "".join(f"&#{ord(c)};" if c in "\\`*_[]<>|&~#@$!" else c for c in printable(text))

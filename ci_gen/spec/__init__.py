@@ -1,0 +1,1 @@
+"""Read `component_specs/` into a frozen model, or say all that is wrong with it."""
