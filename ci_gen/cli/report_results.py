@@ -1,0 +1,32 @@
+"""Show what passed and what failed, from a folder of job records."""
+
+import argparse
+from pathlib import Path
+
+from ci_gen.cli.output import add_output, emit
+from ci_gen.runtime.console import FAILED, OK
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", metavar="DIR", type=Path, help="ci-run's results, or a run's downloaded artifacts")
+    parser.add_argument("--skip-no-host", action="store_true", help="leave no-host jobs out of the verdict")
+    add_output(parser, [".md", ".xml", ".html"])
+
+
+def run(args: argparse.Namespace) -> int:
+    from ci_gen.report import records
+    from ci_gen.report.results import data, html, junit, markdown, terminal
+
+    results, skip = records.load(args.results), args.skip_no_host
+    files = {path.suffix.lower(): path for path in args.output}
+    emit(
+        args,
+        {
+            "text": lambda: terminal.render(results, skip, plain=".txt" in files),
+            "json": lambda: data.render(results, skip),
+            "markdown": lambda: markdown.render(results, skip),
+            "junit": lambda: junit.render(results, skip),
+            "html": lambda: html.render(results, skip, base=files.get(".html", Path()).parent),
+        },
+    )
+    return OK if results.passed(skip) else FAILED

@@ -1,0 +1,1 @@
+"""What the jobs did, in each output format."""

@@ -1,0 +1,135 @@
+"""Results as one HTML page: the grid, then every job with its steps, worst first."""
+
+import os
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+from ci_gen.report.page import page
+from ci_gen.report.records import Job, Results, Step
+from ci_gen.report.results import words
+from ci_gen.runtime.console import count, some
+
+TESTS_SHOWN, DETAIL_LINES, TAIL_LINES = 100, 20, 100
+STYLE = """
+body { overflow-wrap: anywhere } a { color: #0969da } .scroll { overflow-x: auto; overflow-wrap: normal }
+.verdict { font-size: 1.15rem; font-weight: 600; padding: .7rem 1rem; border-left: 5px solid; border-radius: 4px }
+.verdict.good, .grid .good { background: #dafbe1 } .verdict.bad, .grid .bad { background: #ffebe9 }
+.verdict.warn, .grid .warn { background: #fff8c5 } .grid .muted { background: #eff2f5 }
+.grid { margin-bottom: 1.2rem } .grid td, .grid th { border: 0; padding: 2px; white-space: nowrap }
+.grid thead th { font-size: 13px; font-weight: 400; color: #59636e; padding-left: .7rem; vertical-align: bottom }
+.grid tr > :first-child { min-width: 12rem; padding: 0 1rem 0 0 }
+.grid a { display: flex; justify-content: space-between; align-items: baseline; gap: .8rem; min-width: 8rem;
+  padding: .3rem .6rem; border-radius: 4px; text-decoration: none } .grid a:hover { outline: 1px solid }
+details { border: 1px solid #d1d9e0; border-radius: 6px; margin: .5rem 0; padding: .5rem .9rem }
+details:has(:target) { outline: 2px solid #0969da } .job { scroll-margin-top: 5rem }
+summary { cursor: pointer } summary b { margin: 0 .5rem } .job table { width: 100% }
+.job td { vertical-align: top } .job td:nth-child(2), .job .number { white-space: nowrap }
+h3 { font-size: .9rem; margin: 1rem 0 .3rem } pre { margin: 0 0 .5rem; max-height: 26rem; border-radius: 4px }
+"""
+
+
+def render(results: Results, skip_no_host: bool = False, base: Path = Path()) -> str:
+    """The page, with links to logs and artifacts that work from the folder `base`."""
+    anchors = {job.id: f"job-{number}" for number, job in enumerate(results.jobs, 1)}
+    body = [
+        f'<p class="verdict {words.overall_tone(results, skip_no_host)}">{words.headline(results, skip_no_host)}</p>'
+    ]
+    if results.jobs:
+        work = words.duration(sum(job.seconds or 0 for job in results.jobs))
+        tests = words.test_counts(step for job in results.jobs for step in job.steps)
+        body.append(_facts([count(len(results.jobs), "job"), f"{work} of machine time", tests]))
+        body += [_grid(grid, anchors) for grid in words.grids(results)]
+        body.append("<h2>Jobs</h2>")
+        body += [_job(job, anchors[job.id], base) for job in words.worst_first(results.jobs)]
+    return page("CI results", "\n".join(body), STYLE)
+
+
+def _text(text: str) -> str:
+    return escape(words.clip(text))
+
+
+def _facts(facts: Iterable[str]) -> str:
+    return f'<p class="muted">{" · ".join(_text(fact) for fact in facts if fact)}</p>'
+
+
+def _state(label: str, tone: str) -> str:
+    return f'<span class="{tone}">{words.MARKS[tone]} {label}</span>'
+
+
+def _grid(grid: words.Grid, anchors: dict[str, str]) -> str:
+    def cell(job: Job | None) -> str:
+        if job is None:
+            return "<td></td>"
+        tone = words.tone(job.state, job.advisory)
+        return (
+            f'<td><a class="{tone}" href="#{anchors[job.id]}" title="{_text(job.reason)}">'
+            f"{words.MARKS[tone]} {words.state(job)} <small>{words.duration(job.seconds)}</small></a></td>"
+        )
+
+    head = "".join(f"<th>{'<br>'.join(map(_text, axes))}</th>" for axes in grid.cells)
+    rows = "".join(f"<tr><th>{_text(suite)}</th>{''.join(map(cell, jobs))}</tr>" for suite, jobs in grid.rows.items())
+    return f'<div class="scroll"><table class="grid"><thead><tr><td></td>{head}</tr></thead>{rows}</table></div>'
+
+
+def _job(job: Job, anchor: str, base: Path) -> str:
+    tone = words.tone(job.state, job.advisory)
+    note = job.reason or words.test_counts(job.steps)
+    opened = " open" if any(step.broke for step in job.steps) or any(words.remarks(job)) else ""
+    # A link to an element inside a closed <details> opens it.
+    return (
+        f"<details{opened}><summary>{_state(words.state(job), tone)} <b>{_text(job.id)}</b> "
+        f'<span class="muted">{_text(note)}</span></summary>'
+        f'<div class="job" id="{anchor}">{"".join(_inside(job, base))}</div></details>'
+    )
+
+
+def _inside(job: Job, base: Path) -> Iterator[str]:
+    machine = job.machine
+    yield _facts(
+        [
+            words.duration(job.seconds),
+            job.host and f"host {job.host}",
+            machine.name and f"machine {machine.name}",
+            machine.runner and f"runner {machine.runner}",
+            f"GPU {', '.join(map(str, machine.gpus))}" if machine.gpus else "",
+            f"compiler cache: {job.cache.hits:,} of {job.cache.hits + job.cache.misses:,} hit" if job.cache else "",
+        ]
+    )
+    yield from (f'<p class="warn">! {escape(remark)}</p>' for remark in words.remarks(job))
+    if job.steps:
+        head = '<tr><th>step</th><th>state</th><th class="number">time</th><th>findings</th><th>logs</th></tr>'
+        yield f'<div class="scroll"><table>{head}{"".join(_row(job, step, base) for step in job.steps)}</table></div>'
+    for step in job.steps:
+        yield _block(f"Failed tests in {step.name}", words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES))
+        yield _block(f"End of the log of {step.name}", words.lines(step.tail)[-TAIL_LINES:])
+        if step.tests and step.tests.known_failures:
+            yield f"<h3>Known to fail in {_text(step.name)}</h3>"
+            yield some([_text(name) for name in step.tests.known_failures], TESTS_SHOWN)
+    if job.artifacts:
+        links = "".join(f"<li>{_link(job, path, path, base)}</li>" for path in job.artifacts)
+        yield f"<h3>Artifacts</h3><ul>{links}</ul>"
+    yield _block("Run it again", words.lines(job.reproduce))
+
+
+def _row(job: Job, step: Step, base: Path) -> str:
+    logs = [("output", step.log), *((run.tool, run.log) for run in step.sanitizers)]
+    return (
+        f"<tr><td>{_text(step.name)}</td><td>{_state(step.state, words.tone(step.state))}</td>"
+        f'<td class="number">{words.duration(step.seconds)}</td><td>{escape(words.findings(step))}</td>'
+        f"<td>{' '.join(_link(job, path, label, base) for label, path in logs if path)}</td></tr>"
+    )
+
+
+def _block(title: str, lines: Iterable[str]) -> str:
+    text = escape("\n".join(lines))
+    return f"<h3>{_text(title)}</h3><pre>{text}</pre>" if text else ""
+
+
+def _link(job: Job, path: str, label: str, base: Path) -> str:
+    """A link, if the file is in the record's folder."""
+    inside = not os.path.isabs(path) and ".." not in path.split("/")
+    if job.folder and inside and os.path.exists(job.folder / path):
+        return f'<a href="{quote(os.fsencode(os.path.relpath(job.folder / path, base)))}">{_text(label)}</a>'
+    return f'<span class="muted">{_text(label)} (missing)</span>'

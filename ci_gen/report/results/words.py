@@ -1,0 +1,137 @@
+"""The wording and layout that every format shares. All of it is plain text, for each format to escape."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ci_gen.report.records import STATES, Job, Results, Sanitizer, Step
+from ci_gen.runtime.console import count, printable, some
+
+GRID_COLUMNS = 8
+MAX_LINE = 400
+MARKS = {"good": "✓", "bad": "✗", "warn": "!", "muted": "-"}
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B")
+
+
+def tone(state: str, advisory: bool = False) -> str:
+    if state == "passed":
+        return "good"
+    if state in ("skipped", "not-run"):
+        return "muted"
+    return "warn" if advisory or state == "no-host" else "bad"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 59.95:
+        return f"{round(seconds, 2 if seconds < 1 else 1):g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def clip(text: str, limit: int = MAX_LINE) -> str:
+    """Outside text as one line of bounded length, without a terminal's colour codes."""
+    text = _ESCAPES.sub("", text).expandtabs()
+    return printable(text[:limit]) + ("…" if len(text) > limit else "")
+
+
+def lines(text: str) -> list[str]:
+    return [clip(line) for line in text.rstrip().splitlines()]
+
+
+def headline(results: Results, skip_no_host: bool) -> str:
+    """`Failed: 2 failed, 1 no-host, 9 passed`."""
+    if not results.jobs:
+        return "Nothing to run: the plan has no jobs"
+    tally = Counter((job.state, job.state != "passed" and not job.blocks(skip_no_host)) for job in results.jobs)
+    parts = [
+        f"{tally[state, excused]:,} {state}" + (" (not counted)" if excused else "")
+        for state in STATES
+        for excused in (False, True)
+        if tally[state, excused]
+    ]
+    if results.passed(skip_no_host):
+        word = "Passed" if tally["passed", False] else "Nothing counted"
+    else:
+        word = "Failed" if tally["failed", False] or tally["timed-out", False] else "Incomplete"
+    return f"{word}: {', '.join(parts)}"
+
+
+def overall_tone(results: Results, skip_no_host: bool) -> str:
+    if not results.passed(skip_no_host):
+        return "bad"
+    return "good" if any(job.state == "passed" for job in results.jobs) else "warn"
+
+
+def state(job: Job) -> str:
+    return job.state + (" (advisory)" if job.advisory and job.state != "passed" else "")
+
+
+def test_counts(steps: Iterable[Step]) -> str:
+    reports = [step.tests for step in steps if step.tests]
+    kinds = {"failed": "failed", "passed": "passed", "skipped": "skipped", "known": "known to fail"}
+    totals = {word: sum(getattr(report, key) for report in reports) for key, word in kinds.items()}
+    parts = ", ".join(f"{number:,} {word}" for word, number in totals.items() if number)
+    return f"tests: {parts or 'none'}" if reports else ""
+
+
+def sanitizer(run: Sanitizer) -> str:
+    if run.errors is None:
+        return f"{clip(run.tool)}: {'no summary' if run.state == 'missing' else clip(run.state)}"
+    unexplained = run.state != "passed" and not run.errors
+    return f"{clip(run.tool)}: {count(run.errors, 'error')}" + (f" but {clip(run.state)}" if unexplained else "")
+
+
+def findings(step: Step) -> str:
+    """A step's reason, test counts and sanitizer counts."""
+    return "; ".join(filter(None, [clip(step.reason), test_counts([step]), *map(sanitizer, step.sanitizers)]))
+
+
+def remarks(job: Job) -> Iterator[str]:
+    """What deserves a look even in a job that passed."""
+    if fixed := [clip(name) for step in job.steps if step.tests for name in step.tests.now_passing]:
+        yield f"listed as known to fail, but passed: {some(fixed, 10)}"
+    if bad := [attempt.state for attempt in job.earlier if attempt.state != "passed"]:
+        yield f"other attempts: {some(list(bad))}"
+
+
+def failing_tests(step: Step, limit: int, detail: int) -> Iterator[str]:
+    """The first `limit` failed tests, each with the last `detail` lines of what it said."""
+    if step.tests:
+        shown = step.tests.failures[:limit]
+        for failure in shown:
+            yield f"✗ {clip(failure.name)}"
+            if failure.detail.strip() != failure.name:
+                yield from (f"    {line}" for line in lines(failure.detail)[-detail:])
+        if step.tests.failed > len(shown):
+            yield f"… and {count(step.tests.failed - len(shown), 'more failed test')}"
+
+
+def worst_first(jobs: Iterable[Job]) -> list[Job]:
+    return sorted(jobs, key=lambda job: (job.state == "passed", job.advisory, STATES.index(job.state)))
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: list[tuple[str, ...]]  # the column heads, each as `axis=value` words
+    rows: dict[str, list[Job | None]]
+
+
+def grids(results: Results) -> Iterator[Grid]:
+    """Suites by cells. Suites with the same axes share a grid, and a wide grid is split."""
+    shapes: dict[frozenset[str], list[Job]] = defaultdict(list)
+    for job in results.jobs:
+        shapes[frozenset(job.matrix)].append(job)
+    for jobs in shapes.values():
+        columns: dict[tuple[str, ...], dict[str, Job]] = defaultdict(dict)
+        for job in jobs:
+            column = columns[tuple(f"{axis}={job.matrix[axis]}" for axis in jobs[0].matrix)]
+            suite = job.id.partition(":")[0] if job.matrix else job.id
+            column[job.id if suite in column else suite] = job
+        cells = list(columns)
+        for start in range(0, len(cells), GRID_COLUMNS):
+            part = cells[start : start + GRID_COLUMNS]
+            suites = sorted({suite for cell in part for suite in columns[cell]})
+            yield Grid(part, {suite: [columns[cell].get(suite) for cell in part] for suite in suites})
