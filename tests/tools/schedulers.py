@@ -122,6 +122,7 @@ class HTCondor(Cluster):
             **dict.fromkeys(["NEGOTIATOR_CYCLE_DELAY", "NEGOTIATOR_MIN_INTERVAL", "SCHEDD_MIN_INTERVAL"], 1),
             **dict.fromkeys(["NEGOTIATOR_INTERVAL", "SCHEDD_INTERVAL", "UPDATE_INTERVAL"], 2),
             PERIODIC_EXPR_INTERVAL=1,
+            MASTER_BACKOFF_CONSTANT=1,
             NUM_CPUS=4,
             MEMORY=4096,
             MACHINE_RESOURCE_GPUs="CUDA0, CUDA1",
