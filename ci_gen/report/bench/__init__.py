@@ -1,0 +1,1 @@
+"""Compare benchmark results with a baseline: files -> runs -> pairs -> verdicts -> report."""
