@@ -409,9 +409,10 @@ def test_size_limit_and_empty_folder(bench):
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.cali", PROFILE), ("a.JSON", json.dumps(SIMPLE, indent=1))])
-def test_files_saved_on_windows(bench, name, text):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_files_as_other_systems_save_them(bench, name, text, newline):
     write(f"old/{name}", text)
-    write(f"new/{name}", "\ufeff" + text.replace("\n", "\r\n") + "\r\n")
+    write(f"new/{name}", "\ufeff" + text.replace("\n", newline).replace("\\u00e9", "e\u0301") + newline)
     (row,) = bench()[1]["regions"]
     assert row["baseline"] == row["current"] == 1.5
 

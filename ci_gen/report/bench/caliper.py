@@ -1,5 +1,6 @@
 """Caliper's .cali profiles, parsed by caliper-reader. Metrics have the names that Hatchet gives them."""
 
+import io
 import math
 import re
 from collections import defaultdict
@@ -56,7 +57,7 @@ def read(file: Path, text: str) -> Run:
 
     def lines() -> Iterator[str]:
         nonlocal number
-        for line in text.split("\n"):
+        for line in io.StringIO(text, newline=None):
             number += 1
             if reader.globals and line.startswith("__rec=globals"):
                 raise BadFile("a second profile ends here; write each run to a file of its own")

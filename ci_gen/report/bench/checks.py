@@ -51,4 +51,6 @@ def _furthest(name: str, old: Sequence[Check], new: Sequence[Check], rel: float,
     index, value = worst = max((item for check in new for item in enumerate(check.values)), key=excess)
     where = f"at index {index}, " if len(expected) > 1 else ""
     note = f"{where}off by {abs(value - expected[index]):.3g}, allowed {allowed(index):.3g}"
+    if value == expected[index]:
+        note = ""
     return CheckRow(name, "differs" if excess(worst)[0] else "same", expected[index], value, note)

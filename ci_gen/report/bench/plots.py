@@ -10,7 +10,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, NullLocator
 
 from ci_gen.runtime.console import printable
 
@@ -54,10 +54,15 @@ def _changes(rows: Sequence[Row], min_effect: float) -> str:
     figure = Figure(figsize=(7, 0.5 + 0.2 * len(drawn)))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.axvspan(-min_effect, min_effect, color="#eef1f4")
+    axes.grid(axis="y", color="#eef1f4")
+    axes.xaxis.set_tick_params(which="minor", length=0)
     axes.axvline(0, color="#8c959f", linewidth=0.8)
-    # One very wide interval must not squeeze all the others, so the changes set the scale.
+    # Neither one very wide interval nor one huge change may squeeze all the others.
     reach = max(2 * min_effect, 0.02, *(abs(change) * 0.6 for change in changes))
-    left, right = min(0, *changes) - reach, max(0, *changes) + reach
+    left, right = min(0, *changes) - min(reach, 0.25), max(0, *changes) + reach
+    if right > 1.5:
+        axes.set_xscale("symlog", linthresh=0.2, linscale=0.6)
+        axes.set_xticks([-0.5, -0.2, 0, 0.2, 0.5, 1, 3, 10, 100, 1e4])
     for y, (row, change) in enumerate(zip(drawn, changes, strict=True)):
         if row.interval:
             ends = [max(left, min(limit, right)) for limit in row.interval]
@@ -68,7 +73,7 @@ def _changes(rows: Sequence[Row], min_effect: float) -> str:
         label.set_color(COLOURS[row.verdict])
     axes.set(xlim=(left, right), ylim=(len(drawn) - 0.3, -0.7))
     axes.set_xlabel(f"change in {_short(drawn[0].metric)} (slower is to the {_worse(drawn[0])})")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda value, _: f"{round(value * 100, 2):+zg}%")
     which = f"The {len(drawn)} most notable of {len(rows):,} regions" if len(drawn) < len(rows) else "Each region"
     return _embed(figure, "changes", f"{which}: the change and its interval. The band is the minimum effect.")
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -93,7 +94,7 @@ def _label(value: Any) -> str:
 def _text(value: Any, where: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise BadFile(f"{where} is required, as text")
-    return value.strip()
+    return unicodedata.normalize("NFC", value.strip())
 
 
 def _object(value: Any, where: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
