@@ -117,6 +117,11 @@ class Job(Record):
     earlier: tuple["Job", ...] = ()
 
     @property
+    def broke(self) -> bool:
+        """Whether it ran and went wrong, so that there are details to show."""
+        return self.state in ("failed", "timed-out") or any(step.broke for step in self.steps)
+
+    @property
     def seconds(self) -> float | None:
         return None if self.started is None or self.ended is None else max(0, self.ended - self.started)
 
@@ -128,6 +133,7 @@ class Job(Record):
 @dataclass(frozen=True)
 class Results:
     jobs: tuple[Job, ...]
+    has_plan: bool = True
 
     def passed(self, skip_no_host: bool = False) -> bool:
         return not any(job.blocks(skip_no_host) for job in self.jobs)
@@ -162,8 +168,9 @@ def load(directory: Path) -> Results:
     jobs = {name: Job(**vars(job), state="missing", reason="it left no record") for name, job in planned.items()}
     jobs |= {name: _latest(attempts[name]) for name in sorted(attempts)}
     for job in unreadable:
-        jobs[job.id] = replace(job, **vars(planned.get(job.id, job)) | {"advisory": False})
-    return Results(tuple(jobs.values()))
+        known = jobs.get(job.id, job)
+        jobs[job.id] = replace(job, component=known.component, suite=known.suite, matrix=known.matrix)
+    return Results(tuple(jobs.values()), has_plan=any(path.name == "plan.json" for path in paths))
 
 
 def _find(directory: Path) -> Iterator[Path]:
@@ -208,8 +215,8 @@ def _latest(attempts: list[Job]) -> Job:
 def read_json(path: Path, loads: Callable[[bytes], Any] = json.loads) -> Any:
     with path.open("rb") as file:
         # A regular file is refused unread; a pipe has no size until it has been read.
-        limit = MAX_MIB << 20
-        if (size := path.stat().st_size) > limit or len(data := file.read((size or limit) + 1)) > limit:
+        size, limit = os.fstat(file.fileno()).st_size, MAX_MIB << 20
+        if size > limit or len(data := file.read(size or limit + 1)) > limit:
             raise UserError(f"{path} is larger than the limit of {MAX_MIB} MiB")
     try:
         return loads(data)
@@ -268,7 +275,7 @@ def _checked(
 ) -> Callable[[Any], Any]:
     def check(value: Any) -> Any:
         if not fits(value):
-            found = {list: "a list", dict: "an object"}.get(type(value)) or json.dumps(value)[:40]
+            found = "a list" if type(value) is list else "an object" if type(value) is dict else json.dumps(value)[:40]
             raise _Mismatch("is missing" if value is None else f"should be {wanted}, not {found}")
         return build(value) if build else value
 

@@ -40,6 +40,7 @@ def render(results: Results, skip_no_host: bool = False, base: Path = Path()) ->
         work = words.duration(sum(job.seconds or 0 for job in results.jobs))
         tests = words.test_counts(step for job in results.jobs for step in job.steps)
         body.append(_facts([count(len(results.jobs), "job"), f"{work} of machine time", tests]))
+        body.append("" if results.has_plan else _facts([words.NO_PLAN]))
         body += [_grid(grid, anchors) for grid in words.grids(results)]
         body.append("<h2>Jobs</h2>")
         body += [_job(job, anchors[job.id], base) for job in words.worst_first(results.jobs)]
@@ -76,7 +77,7 @@ def _grid(grid: words.Grid, anchors: dict[str, str]) -> str:
 def _job(job: Job, anchor: str, base: Path) -> str:
     tone = words.tone(job.state, job.advisory)
     note = job.reason or words.test_counts(job.steps)
-    opened = " open" if any(step.broke for step in job.steps) or any(words.remarks(job)) else ""
+    opened = " open" if job.broke or any(words.remarks(job)) else ""
     # A link to an element inside a closed <details> opens it.
     return (
         f"<details{opened}><summary>{_state(words.state(job), tone)} <b>{_text(job.id)}</b> "
@@ -102,23 +103,24 @@ def _inside(job: Job, base: Path) -> Iterator[str]:
         head = '<tr><th>step</th><th>state</th><th class="number">time</th><th>findings</th><th>logs</th></tr>'
         yield f'<div class="scroll"><table>{head}{"".join(_row(job, step, base) for step in job.steps)}</table></div>'
     for step in job.steps:
-        yield _block(f"Failed tests in {step.name}", words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES))
-        yield _block(f"End of the log of {step.name}", words.lines(step.tail)[-TAIL_LINES:])
+        yield _block(f"{step.name}: failed tests", words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES))
+        yield _block(f"{step.name}: end of the log", words.lines(step.tail)[-TAIL_LINES:])
         if step.tests and step.tests.known_failures:
-            yield f"<h3>Known to fail in {_text(step.name)}</h3>"
+            yield f"<h3>{_text(step.name)}: known to fail</h3>"
             yield some([_text(name) for name in step.tests.known_failures], TESTS_SHOWN)
     if job.artifacts:
         links = "".join(f"<li>{_link(job, path, path, base)}</li>" for path in job.artifacts)
         yield f"<h3>Artifacts</h3><ul>{links}</ul>"
-    yield _block("Run it again", words.lines(job.reproduce))
+    yield _block("Run it again", words.lines(job.reproduce, words.MAX_COMMAND))
 
 
 def _row(job: Job, step: Step, base: Path) -> str:
     logs = [("output", step.log), *((run.tool, run.log) for run in step.sanitizers)]
+    findings = "<br>".join(map(escape, words.findings(step)))
     return (
         f"<tr><td>{_text(step.name)}</td><td>{_state(step.state, words.tone(step.state))}</td>"
-        f'<td class="number">{words.duration(step.seconds)}</td><td>{escape(words.findings(step))}</td>'
-        f"<td>{' '.join(_link(job, path, label, base) for label, path in logs if path)}</td></tr>"
+        f'<td class="number">{words.duration(step.seconds)}</td><td>{findings}</td>'
+        f"<td>{'<br>'.join(_link(job, path, label, base) for label, path in logs if path)}</td></tr>"
     )
 
 

@@ -38,7 +38,7 @@ def _cases(job: Job, blocks: bool) -> Iterator[Element]:
 
     for step in job.steps:
         state = "skipped" if step.state == "not-run" else step.state
-        yield case(step.name, state, words.findings(step) or step.state, step.tail, step.seconds)
+        yield case(step.name, state, "; ".join(words.findings(step)) or step.state, step.tail, step.seconds)
         for failure in step.tests.failures if step.tests else ():
             yield case(f"{step.name}: {failure.name}", "failed", failure.name, failure.detail)
     if not job.steps or (job.state != "passed" and not any(step.broke for step in job.steps)):

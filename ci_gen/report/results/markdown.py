@@ -17,13 +17,14 @@ TESTS_SHOWN, DETAIL_LINES, TAIL_LINES = 10, 3, 20
 def render(results: Results, skip_no_host: bool = False) -> str:
     """The verdict always; then the grid, a line for each problem, and their details, as far as there is room."""
     title = f"## {MARKS[words.overall_tone(results, skip_no_host)]} {words.headline(results, skip_no_host)}\n\n"
+    title += "" if results.has_plan else f"{words.NO_PLAN}\n\n"
     grid = "".join(map(_grid, words.grids(results)))
     if _size(grid) > GRID_BYTES:
         grid = f"The grid of {count(len(results.jobs), 'job')} is too large for a comment.\n\n"
     jobs = words.worst_first(results.jobs)
     listed, unlisted = _fit(filter(None, map(_problem, jobs)), (MAX_BYTES - _size(title + grid)) * 2 // 3)
     text = title + grid + listed + (f"- … and {count(unlisted, 'more job')}\n\n" if unlisted else "\n")
-    broken = [job for job in jobs if job.state in ("failed", "timed-out") or any(step.broke for step in job.steps)]
+    broken = [job for job in jobs if job.broke]
     details, left = _fit(map(_details, broken), MAX_BYTES - _size(text) - 200)
     return text + details + (f"No room for the details of {count(left, 'job')}; see the HTML report.\n" if left else "")
 
@@ -75,14 +76,15 @@ def _steps(job: Job) -> Iterator[str]:
         yield "| step | state | time | findings |\n| --- | --- | ---: | --- |\n"
         for step in job.steps:
             state = f"{MARKS[words.tone(step.state)]} {step.state}"
-            yield f"| {_text(step.name)} | {state} | {words.duration(step.seconds)} | {_text(words.findings(step))} |\n"
+            findings = "<br>".join(map(_text, words.findings(step)))
+            yield f"| {_text(step.name)} | {state} | {words.duration(step.seconds)} | {findings} |\n"
         yield "\n"
     for step in job.steps:
         if step.broke:
             name = f"<b>{_text(step.name)}</b>"
-            yield _code(f"Failed tests in {name}", list(words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES)))
-            yield _code(f"End of the log of {name}", words.lines(step.tail)[-TAIL_LINES:])
-    yield _code("Run it again", words.lines(job.reproduce))
+            yield _code(f"{name}, failed tests", list(words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES)))
+            yield _code(f"{name}, end of the log", words.lines(step.tail)[-TAIL_LINES:])
+    yield _code("Run it again", words.lines(job.reproduce, words.MAX_COMMAND))
 
 
 def _code(caption: str, lines: list[str]) -> str:

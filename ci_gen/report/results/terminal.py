@@ -43,11 +43,13 @@ def _report(results: Results, skip_no_host: bool) -> Iterator[Text]:
         )
         yield from (Text(f"  ! {remark}", "yellow") for remark in words.remarks(job))
     for job in results.jobs:
-        if job.state in ("failed", "timed-out") or any(step.broke for step in job.steps):
+        if job.broke:
             yield Text()
             yield from _details(job)
     if results.jobs:
         yield Text()
+    if not results.has_plan:
+        yield Text(words.NO_PLAN, "dim")
     yield Text(words.headline(results, skip_no_host), f"bold {STYLES[words.overall_tone(results, skip_no_host)]}")
 
 
@@ -60,8 +62,12 @@ def _details(job: Job) -> Iterator[Text]:
         tone = words.tone(step.state)
         after = f" in {words.duration(step.seconds)}" if step.seconds is not None else ""
         yield Text.assemble(
-            (f"  {words.MARKS[tone]} {clip(step.name)}: {step.state}{after}", STYLES[tone]), "  ", words.findings(step)
+            (f"  {words.MARKS[tone]} {clip(step.name)}: {step.state}{after}", STYLES[tone]),
+            "  ",
+            words.clip(step.reason),
         )
+        if counts := words.counts(step):
+            yield Text(f"    · {'; '.join(counts)}")
         if step.broke:
             yield from (Text(f"    ┃ {line}") for line in words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES))
             yield from (Text.assemble(("    │ ", "dim"), line) for line in words.lines(step.tail)[-TAIL_LINES:])
@@ -69,4 +75,4 @@ def _details(job: Job) -> Iterator[Text]:
                 if log and job.folder:
                     yield Text(f"    log: {clip(str(job.folder / log))}", "dim")
     if job.reproduce:
-        yield Text.assemble("  run it again: ", (clip(job.reproduce, 4000), "bold"))
+        yield Text.assemble("  run it again: ", (clip(job.reproduce, words.MAX_COMMAND), "bold"))

@@ -9,7 +9,8 @@ from ci_gen.report.records import STATES, Job, Results, Sanitizer, Step
 from ci_gen.runtime.console import count, printable, some
 
 GRID_COLUMNS = 8
-MAX_LINE = 400
+MAX_LINE, MAX_COMMAND = 400, 4000
+NO_PLAN = "There is no plan.json here, so a job that left no record goes unnoticed."
 MARKS = {"good": "✓", "bad": "✗", "warn": "!", "muted": "-"}
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B")
 
@@ -37,25 +38,20 @@ def clip(text: str, limit: int = MAX_LINE) -> str:
     return printable(text[:limit]) + ("…" if len(text) > limit else "")
 
 
-def lines(text: str) -> list[str]:
-    return [clip(line) for line in text.rstrip().splitlines()]
+def lines(text: str, limit: int = MAX_LINE) -> list[str]:
+    return [clip(line, limit) for line in text.rstrip().splitlines()]
 
 
 def headline(results: Results, skip_no_host: bool) -> str:
     """`Failed: 2 failed, 1 no-host, 9 passed`."""
     if not results.jobs:
         return "Nothing to run: the plan has no jobs"
-    tally = Counter((job.state, job.state != "passed" and not job.blocks(skip_no_host)) for job in results.jobs)
-    parts = [
-        f"{tally[state, excused]:,} {state}" + (" (not counted)" if excused else "")
-        for state in STATES
-        for excused in (False, True)
-        if tally[state, excused]
-    ]
+    tally = Counter(map(state, worst_first(results.jobs)))
     if results.passed(skip_no_host):
-        word = "Passed" if tally["passed", False] else "Nothing counted"
+        word = "Passed" if tally["passed"] else "Nothing counted"
     else:
-        word = "Failed" if tally["failed", False] or tally["timed-out", False] else "Incomplete"
+        word = "Failed" if tally["failed"] or tally["timed-out"] else "Incomplete"
+    parts = (f"{n:,} {label}" + " (left out)" * (skip_no_host and label == "no-host") for label, n in tally.items())
     return f"{word}: {', '.join(parts)}"
 
 
@@ -84,9 +80,12 @@ def sanitizer(run: Sanitizer) -> str:
     return f"{clip(run.tool)}: {count(run.errors, 'error')}" + (f" but {clip(run.state)}" if unexplained else "")
 
 
-def findings(step: Step) -> str:
-    """A step's reason, test counts and sanitizer counts."""
-    return "; ".join(filter(None, [clip(step.reason), test_counts([step]), *map(sanitizer, step.sanitizers)]))
+def counts(step: Step) -> list[str]:
+    return list(filter(None, [test_counts([step]), *map(sanitizer, step.sanitizers)]))
+
+
+def findings(step: Step) -> list[str]:
+    return list(filter(None, [clip(step.reason), *counts(step)]))
 
 
 def remarks(job: Job) -> Iterator[str]:

@@ -1,0 +1,78 @@
+"""Show where the time of a run went, and what would make it finish sooner."""
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ci_gen.cli.output import add_output, emit
+from ci_gen.runtime.console import OK, UserError, printable
+
+if TYPE_CHECKING:
+    from ci_gen.report.timeline.model import Run
+
+NO_NEEDS = "No dependencies are known, so the critical path is the longest job; give them with --needs."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", metavar="SOURCE", help="a folder of records, or a run's jobs as `gh api` saves them (- for stdin)"
+    )
+    parser.add_argument(
+        "--needs",
+        action="append",
+        default=[],
+        type=_pair,
+        metavar="LATER=EARLIER",
+        help="jobs whose names start with LATER wait for those that start with EARLIER; repeatable",
+    )
+    parser.add_argument("--attempt", type=int, metavar="N", help="which attempt of a GitHub run to show (the last)")
+    add_output(parser, [".html"])
+
+
+def _pair(text: str) -> tuple[str, str]:
+    later, _, earlier = (part.strip() for part in text.partition("="))
+    if not later or not earlier:
+        raise argparse.ArgumentTypeError(f"{text!r} should read LATER=EARLIER, as in test=build")
+    return later, earlier
+
+
+def run(args: argparse.Namespace) -> int:
+    if not find_spec("scipy"):
+        raise UserError("timeline needs scipy; install ci-gen with its 'report' extra, as in '.[report]'")
+    from ci_gen.report.timeline import analysis, data, html, terminal
+
+    timeline = analysis.analyse(_load(args))
+    plain = any(path.suffix.lower() == ".txt" for path in args.output)
+    emit(
+        args,
+        {
+            "text": lambda: terminal.render(timeline, plain),
+            "json": lambda: data.render(timeline),
+            "html": lambda: html.render(timeline),
+        },
+    )
+    return OK
+
+
+def _load(args: argparse.Namespace) -> "Run":
+    from ci_gen.report.timeline import needs, sources
+    from ci_gen.report.timeline.model import Run
+
+    source = Path("/dev/stdin" if args.source == "-" else args.source)
+    if any(path.exists() and path.samefile(source) for path in args.output):
+        raise UserError(f"--output would overwrite the source {source}; choose another name")
+    if source.is_dir():
+        if args.attempt is not None:
+            raise UserError("--attempt applies to GitHub's list of jobs; of records, each job's latest is shown")
+        loaded = sources.from_records(source)
+    else:
+        loaded = sources.from_github(source, args.attempt)
+        if manifest := needs.find_manifest(Path.cwd()):
+            loaded = needs.from_manifest(loaded, manifest)
+        if not args.needs and not any(task.groups for task in loaded.tasks):
+            loaded = Run(loaded.tasks, (*loaded.notes, NO_NEEDS))
+    if not loaded.tasks:
+        why = " ".join(note for note in loaded.notes if note != NO_NEEDS)
+        raise UserError(f"no job in {source} ran to its end, so there is no timeline. {printable(why)}".strip())
+    return needs.from_prefixes(loaded, args.needs) if args.needs else loaded

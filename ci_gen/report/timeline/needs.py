@@ -1,0 +1,100 @@
+"""GitHub's list of jobs has no dependencies. These come from the manifest, or from prefixes of job names."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from ci_gen.report.records import parse, read_json
+from ci_gen.report.timeline.model import Run, Task
+from ci_gen.runtime.console import UserError, suggest
+
+MANIFEST = Path(".github/ci-gen/manifest.json")
+
+
+@dataclass(frozen=True)
+class _Suite:
+    id: str
+    slug: str
+    needs: tuple[str, ...] = ()
+    receives: str = ""
+
+
+@dataclass(frozen=True)
+class _Component:
+    suites: tuple[_Suite, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    components: dict[str, _Component]
+
+
+def find_manifest(folder: Path) -> Path | None:
+    return next((parent / MANIFEST for parent in (folder, *folder.parents) if (parent / MANIFEST).is_file()), None)
+
+
+def from_manifest(run: Run, path: Path) -> Run:
+    """Jobs are named `[COMPONENT / ]SLUG[ (value, value)]`, between a `select` and a `gate`."""
+    suites: dict[str, _Suite] = {}
+    for name, component in parse(_Manifest, read_json(path), path).components.items():
+        suites |= {title: suite for suite in component.suites for title in (suite.slug, f"{name} / {suite.slug}")}
+    found: dict[Task, tuple[_Suite, str]] = {}
+    cells: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    for task in run.tasks:
+        title, _, cell = task.name.partition(" (")
+        if suite := suites.get(title):
+            found[task] = suite, (cell := cell.removesuffix(")"))
+            cells[suite.id][cell] = set(filter(None, cell.split(", ")))
+    if not found:
+        return run
+
+    def same_cell(suite: str, cell: str) -> list[str]:
+        """The giving suite may have fewer axes, or list them in another order."""
+        if cell in cells[suite]:
+            return [cell]
+        values = set(cell.split(", "))
+        return [other for other, wanted in cells[suite].items() if wanted <= values]
+
+    def link(task: Task) -> Task:
+        if task in found:
+            suite, cell = found[task]
+            givers = [f"cell {suite.receives}:{other}" for other in same_cell(suite.receives, cell)]
+            groups = ("before gate", f"suite {suite.id}", f"cell {suite.id}:{cell}")
+            return replace(task, groups=groups, needs=("select", *(f"suite {id}" for id in suite.needs), *givers))
+        if task.name == "select":
+            return replace(task, groups=("before gate", "select"))
+        return replace(task, needs=("before gate",)) if task.name == "gate" else task
+
+    return replace(run, tasks=tuple(map(link, run.tasks)))
+
+
+def from_prefixes(run: Run, pairs: list[tuple[str, str]]) -> Run:
+    """For each pair, the jobs that the first prefix names wait for all that the second names."""
+    names = {task: _tidy(task.name) for task in run.tasks}
+
+    @cache
+    def named(prefix: str) -> set[Task]:
+        """`build` is `build / x` and `build (x)`, and only if there are none of those, `build-docs`."""
+        start = _tidy(prefix)
+        loose = {task for task, name in names.items() if name.startswith(start)}
+        if not loose:
+            heads = {re.split(r" / | \(", task.name)[0] for task in run.tasks}
+            raise UserError(
+                f"--needs: no job that ran has a name that starts with {prefix!r}; {suggest(prefix, heads)}"
+            )
+        return {task for task in loose if names[task][len(start) :].lstrip()[:1] in ("", "/", "(")} or loose
+
+    groups, needs = defaultdict(set), defaultdict(set)
+    for later, earlier in pairs:
+        for task in named(earlier):
+            groups[task].add(f"prefix {earlier}")
+        for task in named(later) - named(earlier):
+            needs[task].add(f"prefix {earlier}")
+    tasks = (replace(t, groups=(*t.groups, *sorted(groups[t])), needs=(*t.needs, *sorted(needs[t]))) for t in run.tasks)
+    return replace(run, tasks=tuple(tasks))
+
+
+def _tidy(name: str) -> str:
+    return "/".join(part.strip() for part in name.split("/"))
