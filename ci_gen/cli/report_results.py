@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ci_gen.cli.output import add_output, emit
-from ci_gen.runtime.console import FAILED, OK
+from ci_gen.runtime.console import FAILED, OK, UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,8 @@ def run(args: argparse.Namespace) -> int:
     from ci_gen.report import records
     from ci_gen.report.results import data, html, junit, markdown, terminal
 
+    if len({path.resolve().parent for path in args.output if path.suffix.lower() == ".html"}) > 1:
+        raise UserError("a page's links are relative to its folder; write each page with a command of its own")
     results, skip = records.load(args.results), args.skip_no_host
     files = {path.suffix.lower(): path for path in args.output}
     emit(

@@ -266,7 +266,8 @@ def _builder(kind: Any) -> Callable[[Any], Any]:
     if origin is UnionType:
         return _builder(args[0]) if type(None) in args else _checked(lambda v: type(v) in args, "text or a number")
     if kind in (int, float):
-        return _checked(lambda v: type(v) in (int, kind) and abs(v) < MAX_NUMBER, "a number")
+        wanted = "a whole number" if kind is int else "a number"
+        return _checked(lambda v: type(v) in (int, float) and abs(v) < MAX_NUMBER and kind(v) == v, wanted, kind)
     return _checked(lambda v: isinstance(v, kind), "text" if kind is str else "true or false")
 
 

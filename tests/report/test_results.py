@@ -209,6 +209,11 @@ def test_a_damaged_record_is_named_and_never_green(tmp_path, content, message):
     assert message in terminal.render(results)
 
 
+def test_a_count_may_have_a_decimal_point(tmp_path):
+    write(tmp_path, record("io", "failed", steps=[FAILED_STEP | {"tests": {"failed": 2.0}}]))
+    assert "tests: 2 failed" in report(tmp_path).stdout
+
+
 def test_a_damaged_plan_is_never_green(tmp_path):
     write(tmp_path, {"components": []}, "plan.json")
     write(tmp_path / "io", record("io"))
@@ -291,6 +296,7 @@ def test_links_work_from_where_the_page_lies(tmp_path):
     assert files == [job / "1-build.log", job / "artifacts/a #1?.txt"]
     assert {link[1:] for link in page.links if link[0] == "#"} == page.ids - {None} != set()
     assert "artifacts/gone (missing)" in page.text
+    assert report(job, "-o", tmp_path / "a.html", "-o", tmp_path / "site/b.html").returncode == 2
 
 
 def test_outside_text_stays_text(tmp_path):

@@ -97,13 +97,13 @@ def remarks(job: Job) -> Iterator[str]:
 
 
 def failing_tests(step: Step, limit: int, detail: int) -> Iterator[str]:
-    """The first `limit` failed tests, each with the last `detail` lines of what it said."""
+    """The first `limit` failed tests, each with the first `detail` lines of what it said."""
     if step.tests:
         shown = step.tests.failures[:limit]
         for failure in shown:
             yield f"✗ {clip(failure.name)}"
             if failure.detail.strip() != failure.name:
-                yield from (f"    {line}" for line in lines(failure.detail)[-detail:])
+                yield from (f"    {line}" for line in lines(failure.detail)[:detail])
         if step.tests.failed > len(shown):
             yield f"… and {count(step.tests.failed - len(shown), 'more failed test')}"
 

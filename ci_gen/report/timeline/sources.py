@@ -1,5 +1,6 @@
 """Read a run from job records, or from GitHub's "list jobs for a workflow run" response."""
 
+import heapq
 import json
 import re
 from collections import defaultdict
@@ -55,11 +56,11 @@ def from_records(directory: Path) -> Run:
 
 def _one_at_a_time(tasks: list[Task]) -> Iterator[Task]:
     """A machine that ran several jobs at once, as when they are started by hand, counts as that many runners."""
-    slots: dict[str, list[float]] = defaultdict(list)
+    slots: dict[str, list[tuple[float, int]]] = defaultdict(list)
     for task in sorted(tasks, key=lambda task: (task.start, task.end)):
         ends = slots[task.runner]
-        slot = next((index for index, end in enumerate(ends) if task.follows(end)), len(ends))
-        ends[slot : slot + 1] = [task.end]
+        slot = heapq.heappop(ends)[1] if ends and task.follows(ends[0][0]) else len(ends)
+        heapq.heappush(ends, (task.end, slot))
         yield replace(task, runner=f"{task.runner} #{slot + 1}") if slot else task
 
 
