@@ -68,11 +68,11 @@ def _load(args: argparse.Namespace) -> "Run":
         loaded = sources.from_records(source)
     else:
         loaded = sources.from_github(source, args.attempt)
-        if manifest := needs.find_manifest(Path.cwd()):
-            loaded = needs.from_manifest(loaded, manifest)
-        if not args.needs and not any(task.groups for task in loaded.tasks):
-            loaded = Run(loaded.tasks, (*loaded.notes, NO_NEEDS))
     if not loaded.tasks:
-        why = " ".join(note for note in loaded.notes if note != NO_NEEDS)
-        raise UserError(f"no job in {source} ran to its end, so there is no timeline. {printable(why)}".strip())
-    return needs.from_prefixes(loaded, args.needs) if args.needs else loaded
+        why = printable(" ".join(loaded.notes))
+        raise UserError(f"no job in {source} ran to its end, so there is no timeline. {why}".strip())
+    if not any(task.needs for task in loaded.tasks) and (manifest := needs.find_manifest(Path.cwd())):
+        loaded = needs.from_manifest(loaded, manifest)
+    if args.needs:
+        return needs.from_prefixes(loaded, args.needs)
+    return loaded if any(task.groups for task in loaded.tasks) else Run(loaded.tasks, (*loaded.notes, NO_NEEDS))

@@ -196,6 +196,11 @@ def test_dependencies_come_from_the_manifest(timeline, tmp_path, prefix):
     assert path(120, "a / b") == path(120, "gcc, a / b") == 10 + 50 + 200 + 5
     assert path(400, "a / b") == 10 + 100 + 290 + 5
 
+    record("lib/build:debug=yes", "r1", 0, 50)
+    record("lib/build:debug=no", "r2", 0, 100)
+    record("lib/test:cc=gcc,debug=yes", "r1", 100, 300)
+    assert timeline("results")["critical_path"] == ["lib/build:debug=yes", "lib/test:cc=gcc,debug=yes"]
+
 
 def test_a_prefix_names_whole_parts_first(run, timeline):
     source = saved(job("build / x", "a", 0, 10), job("build-docs", "b", 0, 50), job("tests (1)", "a", 50, 150))

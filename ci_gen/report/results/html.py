@@ -26,6 +26,7 @@ details { border: 1px solid #d1d9e0; border-radius: 6px; margin: .5rem 0; paddin
 details:has(:target) { outline: 2px solid #0969da } .job { scroll-margin-top: 5rem }
 summary { cursor: pointer } summary b { margin: 0 .5rem } .job table { width: 100% }
 .job td { vertical-align: top } .job td:nth-child(2), .job .number { white-space: nowrap }
+.job td:nth-child(4) { min-width: 18rem }
 h3 { font-size: .9rem; margin: 1rem 0 .3rem } pre { margin: 0 0 .5rem; max-height: 26rem; border-radius: 4px }
 """
 

@@ -1,4 +1,4 @@
-"""GitHub's list of jobs has no dependencies. These come from the manifest, or from prefixes of job names."""
+"""Dependencies for a source that has none: from the manifest, or from prefixes of job names."""
 
 import re
 from collections import defaultdict
@@ -36,31 +36,30 @@ def find_manifest(folder: Path) -> Path | None:
 
 
 def from_manifest(run: Run, path: Path) -> Run:
-    """Jobs are named `[COMPONENT / ]SLUG[ (value, value)]`, between a `select` and a `gate`."""
+    """Jobs are named `[COMPONENT / ]SLUG[ (value, value)]`, between a `select` and a `gate`; records by their ids."""
     suites: dict[str, _Suite] = {}
     for name, component in parse(_Manifest, read_json(path), path).components.items():
-        suites |= {title: suite for suite in component.suites for title in (suite.slug, f"{name} / {suite.slug}")}
+        for suite in component.suites:
+            suites |= dict.fromkeys((suite.id, suite.slug, f"{name} / {suite.slug}"), suite)
     found: dict[Task, tuple[_Suite, str]] = {}
-    cells: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    cells: dict[str, dict[str, set[str]]] = defaultdict(dict)  # by suite and cell, its values
     for task in run.tasks:
-        title, _, cell = task.name.partition(" (")
+        title, cell = [*re.split(r" \(|:", task.name, maxsplit=1), ""][:2]
         if suite := suites.get(title):
             found[task] = suite, (cell := cell.removesuffix(")"))
-            cells[suite.id][cell] = set(filter(None, cell.split(", ")))
+            cells[suite.id][cell] = set(filter(None, re.split(", ?", cell)))
     if not found:
         return run
 
-    def same_cell(suite: str, cell: str) -> list[str]:
+    def same_cell(suite: _Suite, cell: str) -> list[str]:
         """The giving suite may have fewer axes, or list them in another order."""
-        if cell in cells[suite]:
-            return [cell]
-        values = set(cell.split(", "))
-        return [other for other, wanted in cells[suite].items() if wanted <= values]
+        given = cells[suite.receives]
+        return [cell] if cell in given else [other for other in given if given[other] <= cells[suite.id][cell]]
 
     def link(task: Task) -> Task:
         if task in found:
             suite, cell = found[task]
-            givers = [f"cell {suite.receives}:{other}" for other in same_cell(suite.receives, cell)]
+            givers = [f"cell {suite.receives}:{other}" for other in same_cell(suite, cell)]
             groups = ("before gate", f"suite {suite.id}", f"cell {suite.id}:{cell}")
             return replace(task, groups=groups, needs=("select", *(f"suite {id}" for id in suite.needs), *givers))
         if task.name == "select":
