@@ -45,8 +45,8 @@ def from_manifest(run: Run, path: Path) -> Run:
     cells: dict[str, dict[str, set[str]]] = defaultdict(dict)  # by suite and cell, its values
     for task in run.tasks:
         title, cell = [*re.split(r" \(|:", task.name, maxsplit=1), ""][:2]
-        if suite := suites.get(title):
-            found[task] = suite, (cell := cell.removesuffix(")"))
+        if title in suites:
+            suite, cell = found[task] = suites[title], cell.removesuffix(")")
             cells[suite.id][cell] = set(filter(None, re.split(", ?", cell)))
     if not found:
         return run
