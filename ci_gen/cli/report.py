@@ -3,20 +3,14 @@
 import argparse
 
 from ci_gen.cli import report_bench, report_results, report_timeline
-from ci_gen.runtime.console import add_directory, execute, new_parser
-
-COMMANDS = {"results": report_results, "bench": report_bench, "timeline": report_timeline}
+from ci_gen.runtime.console import add_commands, execute, new_parser
 
 
 def parser() -> argparse.ArgumentParser:
     top = new_parser("ci-report", "Explain what jobs did.")
-    commands = top.add_subparsers(dest="command", required=True)
-    for name, module in COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        add_directory(command)
-        module.add_arguments(command)
+    add_commands(top, {"results": report_results, "bench": report_bench, "timeline": report_timeline}, required=True)
     return top
 
 
 def main() -> int:
-    return execute(parser(), lambda args: COMMANDS[args.command].run(args))
+    return execute(parser(), lambda args: args.run(args))

@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable
+from types import ModuleType
 
 from . import __version__
 
@@ -32,6 +33,16 @@ def new_parser(prog: str, description: str) -> argparse.ArgumentParser:
 def add_directory(parser: argparse.ArgumentParser) -> None:
     # SUPPRESS lets -C stand before or after a subcommand.
     parser.add_argument("-C", dest="directory", metavar="DIR", default=argparse.SUPPRESS, help="run as if in DIR")
+
+
+def add_commands(parser: argparse.ArgumentParser, modules: dict[str, ModuleType], required: bool = False) -> None:
+    """Subcommands, each a module with a docstring, `add_arguments(parser)` and `run(args)`; `args.run` is the choice."""
+    commands = parser.add_subparsers(metavar="COMMAND", required=required)
+    for name, module in modules.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, epilog=parser.epilog)
+        add_directory(command)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
 
 
 def add_format(parser: argparse.ArgumentParser, *more: str) -> None:

@@ -1,0 +1,45 @@
+"""The installed `ci-select`: the runtime's selector, which here also follows specs that were edited."""
+
+import argparse
+import os
+
+from ci_gen.cli import select_replay
+from ci_gen.runtime import __version__, actions, select
+from ci_gen.runtime import manifest as manifests
+from ci_gen.runtime.console import UserError, add_commands, execute
+from ci_gen.runtime.manifest import Data
+
+
+def parser() -> argparse.ArgumentParser:
+    top = select.parser()
+    top.set_defaults(run=run)
+    add_commands(top, {"replay": select_replay})
+    return top
+
+
+def current_manifest(root: str) -> Data:
+    """The generated manifest if it is up to date, which saves loading the libraries; otherwise a fresh one."""
+    try:
+        manifest = manifests.read(root)
+        if manifest["project"]["tool"] == __version__ and not any(manifests.drift(root, manifest, generated=False)):
+            return manifest
+    except UserError:
+        pass
+    from pathlib import Path
+
+    from ci_gen.generate.manifest import compile_manifest
+    from ci_gen.spec.load import load
+
+    return compile_manifest(load(Path(root)))
+
+
+def run(args: argparse.Namespace) -> int:
+    root = manifests.find_root()
+    feeds_workflows = actions.in_actions() and not select.names_change(args)
+    if feeds_workflows and os.path.exists(os.path.join(root, manifests.MANIFEST)):
+        return select.select(args, root)  # the plan must fit the workflows that are running
+    return select.select(args, root, current_manifest(root))
+
+
+def main() -> int:
+    return execute(parser(), lambda args: args.run(args))

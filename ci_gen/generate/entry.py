@@ -1,0 +1,109 @@
+"""The entry workflow: select, then the selected components, then one gate."""
+
+from ci_gen.generate.emit import as_text
+from ci_gen.generate.jobs import render_job
+from ci_gen.generate.layout import Layout
+from ci_gen.generate.names import heading, workflow_path
+from ci_gen.generate.steps import all_of, checkout, literal, upload
+from ci_gen.generate.workflows import READ_ONLY, concurrency, render, secrets_of, takes_plan, triggers, units_of
+from ci_gen.runtime.console import UserError
+from ci_gen.runtime.manifest import ENTRY_WORKFLOW, HOME, SPECS
+from ci_gen.spec.model import Component, Data, Project, slug
+
+PLAN = "fromJSON(needs.select.outputs.plan || '{}')"
+PLAN_FILE = "${{ runner.temp }}/plan.json"
+
+
+def entry_workflow(project: Project, layout: Layout) -> str:
+    chosen = {"description": "Components or suites to run; empty for all", "type": "string", "required": False}
+    defaults: Data = {"merge_group": None, "workflow_dispatch": {"inputs": {"components": chosen}}}
+    superseded, relevant = "github.event_name == 'pull_request'", None
+    if project.label_prefix:
+        defaults["pull_request"] = {"types": ["opened", "synchronize", "reopened", "labeled"]}
+        relevant = (
+            f"github.event.action != 'labeled' || startsWith(github.event.label.name, {literal(project.label_prefix)})"
+        )
+        superseded += f" && ({relevant})"
+    jobs = _callers(project, layout) if layout.calls else _inlined(project, layout)
+    workflow = {
+        "name": "ci-gen",
+        "on": triggers(project, defaults),
+        "concurrency": concurrency("ci-gen", superseded),
+        "permissions": READ_ONLY,
+        "jobs": {"select": _select(project, relevant), **jobs, "gate": _gate(project, jobs, relevant, layout)},
+    }
+    return render(project, heading(ENTRY_WORKFLOW, [f"{SPECS}/"]), workflow)
+
+
+def _select(project: Project, relevant: str | None) -> Data:
+    select = {
+        "name": "Select the jobs",
+        "id": "select",
+        "run": f"python3 -IS {HOME}/ci-select",
+        "env": {"GITHUB_TOKEN": "${{ github.token }}", "CI_PLAN_FILE": PLAN_FILE},
+    }
+    return ({"if": all_of(relevant)} if relevant else {}) | {
+        "runs-on": as_text(project.select_on),
+        "timeout-minutes": 15,
+        "outputs": {name: f"${{{{ steps.select.outputs.{name} }}}}" for name in ("plan", "expected")},
+        # Two commits deep holds a pull request's base; the selector fetches whatever else it needs.
+        "steps": [checkout(project, {"fetch-depth": 2}), select, upload(project, "Keep the plan", "plan", PLAN_FILE)],
+    }
+
+
+def _callers(project: Project, layout: Layout) -> Data:
+    owner = {suite.id: suite.component for suite in project.suites}
+    jobs = {}
+    for name, component in project.components.items():
+        awaited = sorted({owner[need] for suite in component.suites for need in suite.needs} - {name})
+        job: Data = {"needs": ["select", *map(slug, awaited)], "if": all_of(f"{PLAN}.{slug(name)}")}
+        if (permissions := _permissions(component)) != READ_ONLY:
+            job["permissions"] = permissions
+        job["uses"] = f"./{workflow_path(name)}"
+        if takes_plan(units_of(component, layout)):
+            job["with"] = {"plan": f"${{{{ toJSON({PLAN}.{slug(name)}) }}}}"}
+        if (secrets := secrets_of(component)) != []:
+            job["secrets"] = {name: f"${{{{ secrets.{name} }}}}" for name in secrets} if secrets else "inherit"
+        jobs[slug(name)] = ({"name": str(name)} if slug(name) != name else {}) | job
+    return jobs
+
+
+def _inlined(project: Project, layout: Layout) -> Data:
+    jobs, owners = {}, {}  # type: ignore[var-annotated]
+    for unit in (unit for units in layout.entry.values() for unit in units):
+        if owners.setdefault(unit.name, unit) is not unit:
+            raise UserError(f"two jobs would be named {unit.name}; rename the component {unit.suite.component}")
+        if unit.name not in jobs:
+            wanted = f"{PLAN}.{unit.name}"
+            jobs[unit.name] = render_job(project, unit, layout.entry, lambda other: other.name, wanted, ["select"])
+    return jobs
+
+
+def _permissions(component: Component) -> Data | str:
+    """A called workflow's jobs can only narrow their caller's permissions, so the caller holds them all."""
+    asked = [suite.environment.github.get("permissions", {}) for suite in component.suites]
+    merged = dict(READ_ONLY)
+    for scope, access in (item for entry in asked if isinstance(entry, dict) for item in entry.items()):
+        if access == "write" or (access == "read" and scope not in merged):
+            merged[scope] = access
+    if "write-all" in asked or ("read-all" in asked and "write" in merged.values()):
+        return "write-all"
+    return "read-all" if "read-all" in asked else merged
+
+
+def _gate(project: Project, jobs: Data, relevant: str | None, layout: Layout) -> Data:
+    reporting = {slug(u.suite.component) for units in layout.own.values() for u in units if u.reports and layout.calls}
+    env = {"EXPECTED": "${{ needs.select.outputs.expected }}"}
+    for job in ["select", *jobs]:
+        ran = f" ${{{{ needs.{job}.outputs.ran }}}}" if job in reporting else ""
+        env[f"RESULT_{job.upper().replace('-', '_')}"] = f"{job} ${{{{ needs.{job}.result }}}}{ran}"
+    judge = {"name": "Check that every planned job passed", "run": f"python3 -IS {HOME}/ci-gate", "env": env}
+    return {
+        # GitHub counts a skipped check as passed, so a run for an unrelated label must not carry the gate's name.
+        "name": f"${{{{ ({relevant}) && 'gate' || 'unrelated label' }}}}" if relevant else "gate",
+        "needs": ["select", *jobs],
+        "if": all_of("always()", relevant),
+        "runs-on": as_text(project.select_on),
+        "timeout-minutes": 10,
+        "steps": [checkout(project, {"sparse-checkout": HOME}), judge],
+    }

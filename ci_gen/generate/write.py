@@ -1,0 +1,71 @@
+"""Bring the generated files on disk up to date, touching no file that is not ours."""
+
+import difflib
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_gen.generate.names import WORKFLOWS, mark
+from ci_gen.runtime.console import UserError
+from ci_gen.runtime.manifest import HOME
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    old: str | None  # None: there is no such file
+    new: str | None
+
+    @property
+    def verb(self) -> str:
+        return "created" if self.old is None else "removed" if self.new is None else "updated"
+
+    def diff(self) -> str:
+        sides = [(side or "").splitlines(keepends=True) for side in (self.old, self.new)]
+        return "".join(difflib.unified_diff(sides[0], sides[1], f"a/{self.path}", f"b/{self.path}"))
+
+
+def pending(root: Path, files: dict[str, str]) -> list[Edit]:
+    """What must change. Line ends do not count."""
+    found = (path for folder in (WORKFLOWS, HOME) for path in (root / folder).rglob("*"))
+    edits, foreign = [], []
+    for name in sorted({*files, *(path.relative_to(root).as_posix() for path in found)}):
+        path = root / name
+        old = path.read_text("utf-8-sig", "replace") if path.is_file() and not path.is_symlink() else None
+        if old is not None and _is_ours(name, old):
+            if old != files.get(name):
+                edits.append(Edit(name, old, files.get(name)))
+        elif name in files and os.path.lexists(path):
+            foreign.append(name)
+        elif name in files:
+            edits.append(Edit(name, None, files[name]))
+    if foreign:
+        listing = "".join(f"\n  {name}" for name in foreign)
+        raise UserError(f"nothing was written, as ci-gen did not write these files; move or rename them:{listing}")
+    return edits
+
+
+def apply(root: Path, edits: list[Edit]) -> None:
+    """Write every file aside first, so that a full disk changes nothing; then move each into place."""
+    if not edits:
+        return
+    (root / HOME).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root / HOME, prefix=".new-") as aside:
+        for number, edit in enumerate(edits):
+            if edit.new is not None:
+                (root / edit.path).parent.mkdir(parents=True, exist_ok=True)
+                draft = Path(aside, str(number))
+                draft.touch(0o777 if edit.new.startswith("#!") else 0o666)
+                draft.write_bytes(edit.new.encode())
+        # Removals first: where case does not count, a renamed component's old file is also its new one.
+        for edit in (edit for edit in edits if edit.new is None):
+            (root / edit.path).unlink()
+        for number, edit in enumerate(edits):
+            if edit.new is not None:
+                Path(aside, str(number)).replace(root / edit.path)
+
+
+def _is_ours(name: str, content: str) -> bool:
+    head = content[:1000]
+    return f"# {mark(name)}" in head or f'"generated": "{mark(name)}' in head

@@ -1,0 +1,111 @@
+"""Match changed paths against compiled patterns. The last pattern that matches decides.
+
+A path that ends in `/` is a submodule or a folder: anything beneath it may have changed.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+
+Compiled = dict[str, str]  # text, prefix, needle and regex, from spec.patterns
+
+_ATOM = r"(?s)(\(\?:\.\*/\)|\[[^]]*\]|\\.|.)([*?+]?)"
+_MAX_BACKTRACKING = 1e7
+
+
+def matcher(pattern: Compiled) -> Callable[[str], object]:
+    """A test for whole paths that never takes long, whatever the pattern."""
+    prefix, regex = pattern["prefix"], pattern["regex"]
+    atoms = re.findall(_ATOM, regex)
+    loops = sum(repeat in ("*", "+") or atom.startswith("(") for atom, repeat in atoms)
+    choices = sum(repeat == "?" for _, repeat in atoms)
+    longest = (_MAX_BACKTRACKING * 0.5**choices) ** (1 / max(loops, 1))
+    quick, start = re.compile(regex, re.DOTALL).fullmatch, len(prefix)
+
+    def matches(path: str) -> object:
+        if not path.startswith(prefix):
+            return False
+        return quick(path, start) if len(path) - start <= longest else _walk(atoms, path[start:])[-1]
+
+    return matches
+
+
+def _walk(atoms: list[tuple[str, str]], text: str) -> list[bool]:
+    """For each number of atoms, whether they can match all of `text`. Bit i of `reach` is position i."""
+    masks: dict[str, int] = {}
+
+    def where(atom: str) -> int:
+        if atom not in masks:
+            masks[atom] = sum(1 << found.start() for found in re.finditer(atom, text, re.DOTALL))
+        return masks[atom]
+
+    def repeated(reach: int, mask: int) -> int:
+        return (((reach & mask) + mask) ^ mask) | reach  # the carry runs along each stretch of matches
+
+    reach, ends = 1, [not text]
+    for atom, repeat in atoms:
+        if atom.startswith("("):
+            reach |= (repeated(reach, where(".")) & where("/")) << 1
+        else:
+            mask = where(atom)
+            reach = (reach & mask) << 1 | (reach if repeat in ("*", "?") else 0)
+            reach = repeated(reach, mask) if repeat in ("*", "+") else reach
+        ends.append(bool(reach >> len(text)))
+    return ends
+
+
+def _reaches_into(pattern: Compiled, folder: str) -> bool:
+    """Could the pattern match something beneath the folder?"""
+    prefix = pattern["prefix"]
+    if not folder.startswith(prefix):
+        return prefix.startswith(folder)
+    return any(_walk(re.findall(_ATOM, pattern["regex"]), folder[len(prefix) :]))
+
+
+class Paths:
+    """Paths sorted once, so that a pattern looks only at those under its literal prefix."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.all = sorted(set(paths))
+        self._folders = [path for path in self.all if path.endswith("/")]
+        self._files = [path for path in self.all if not path.endswith("/")] if self._folders else self.all
+        self._seen: dict[str, list[str]] = {}
+
+    def claimed(self, patterns: list[Compiled], wholly: bool = False) -> dict[str, str]:
+        """Each path that the list includes, with the pattern that decided.
+
+        A folder is included if anything in it may be; with `wholly`, only if all of it is.
+        """
+        result: dict[str, str] = {}
+        for pattern in patterns:
+            negated = pattern["text"].startswith("!")
+            hits = self._files_matching(pattern) + self._folders_matching(pattern, wholly != negated)
+            if negated:
+                for path in hits:
+                    result.pop(path, None)
+            else:
+                result.update(dict.fromkeys(hits, pattern["text"]))
+        return result
+
+    def _files_matching(self, pattern: Compiled) -> list[str]:
+        if pattern["text"] not in self._seen:
+            prefix, needle, files = pattern["prefix"], pattern["needle"], self._files
+            hits = files[bisect_left(files, prefix) : bisect_left(files, prefix + "\U0010ffff")]
+            if needle:
+                hits = [path for path in hits if needle in path]
+            if hits and pattern["regex"] != ".*":
+                hits = list(filter(matcher(pattern), hits))
+            self._seen[pattern["text"]] = hits
+        return self._seen[pattern["text"]]
+
+    def _folders_matching(self, pattern: Compiled, wholly: bool) -> list[str]:
+        if not self._folders:
+            return []
+        matches, open_ended = matcher(pattern), pattern["text"].endswith("**")
+        return [
+            folder
+            for folder in self._folders
+            if matches(folder[:-1]) or (open_ended and matches(folder) if wholly else _reaches_into(pattern, folder))
+        ]

@@ -1,0 +1,102 @@
+"""Resolve and check what components and suites say of each other."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from ci_gen.runtime.console import some, suggest
+from ci_gen.spec.diagnostics import Problems
+from ci_gen.spec.model import Component, Suite, slug
+
+_RESERVED = ("select", "gate", "all", "full")  # jobs of the entry workflow, and labels
+
+
+def link(components: dict[str, Component], problems: Problems) -> dict[str, Component]:
+    """The components, with suite ids in `needs` and `covers`."""
+    _check_names(components, problems)
+    name: Any
+    for name in (name for component in components.values() for name in component.depends_on):
+        if name not in components:
+            problems.add(name.at, f"unknown component '{name}'", suggest(name, components))
+    suites = {suite.id: suite for component in components.values() for suite in component.suites}
+    linked, covers, waits = {}, {}, {}
+    for component in components.values():
+        siblings = {suite.name: suite.id for suite in component.suites} if len(component.suites) > 1 else {}
+        written = [name for suite in component.suites for name in suite.needs]
+        # Actions waits for a called workflow as a whole, so a wait for another component is the whole component's.
+        waits[component.name] = [name for name in written if name not in siblings and name != component.name]
+        outer = _awaited(waits[component.name], components, siblings, problems)
+        inner = {suite.name: [name for name in suite.needs if name in siblings] for suite in component.suites}
+        _check_cycle(inner, "needs", problems)
+        resolved = []
+        for suite in component.suites:
+            covers[suite.id] = _covered(suite, components, suites, problems)
+            needs = tuple(dict.fromkeys([*(siblings[name] for name in inner[suite.name]), *outer]))
+            resolved.append(replace(suite, needs=needs, covers=tuple(covers[suite.id])))
+        linked[component.name] = replace(component, suites=tuple(resolved))
+    _check_cycle({name: component.depends_on for name, component in components.items()}, "depends-on", problems)
+    _check_cycle(waits, "needs", problems)
+    _check_cycle(covers, "covers", problems)
+    return linked
+
+
+def _awaited(
+    names: list[Any], components: dict[str, Component], siblings: Iterable[str], problems: Problems
+) -> list[str]:
+    awaited = []
+    for name in dict.fromkeys(names):
+        if name in components:
+            suites = [suite for suite in components[name].suites if not suite.hands_over]
+            awaited += [suite.id for suite in [s for s in suites if s.events != ()] or suites]
+        elif name.partition("/")[0] in components:
+            remedy = "name the whole component, or give that suite a spec of its own"
+            problems.add(name.at, "only a whole component or a suite of this one can be waited for", remedy)
+        else:
+            problems.add(name.at, f"unknown suite or component '{name}'", suggest(name, [*siblings, *components]))
+    return awaited
+
+
+def _covered(suite: Suite, components: dict[str, Component], suites: dict[str, Suite], problems: Problems) -> list[Any]:
+    covered = []
+    name: Any
+    for name in suite.covers:
+        own = [s for s in components[name].suites if not s.hands_over] if name in components else []
+        target = own[0] if len(own) == 1 else suites.get(name)
+        if not target or target.hands_over:
+            known = [s.id for s in own] or [s.id for s in suites.values() if not s.hands_over]
+            problems.add(name.at, f"'{name}' is not one suite", suggest(name, known))
+        elif suite.advisory or suite.environment.github.keys() & {"if", "continue-on-error"}:
+            problems.add(name.at, "a suite that may fail or be skipped cannot cover another", "remove `covers`")
+        elif not any(cell.items() <= mine.items() for cell in target.matrix.cells for mine in suite.matrix.cells):
+            remedy = "a cell is covered by one that has all of its values: give both suites the same axes"
+            problems.add(name.at, f"'{suite.id}' covers no cell of '{target.id}'", remedy)
+        else:
+            covered.append(type(name)(target.id))
+            covered[-1].at = name.at
+    return covered
+
+
+def _check_cycle(graph: Mapping[str, Iterable[Any]], key: str, problems: Problems) -> None:
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        edge = next(name for name in graph[cycle[0]] if name == cycle[1])
+        path = some(cycle, 20).replace(", ", " -> ")
+        problems.add(edge.at, f"`{key}` forms a cycle: {path}", "remove one of these links")
+
+
+def _check_names(components: dict[str, Component], problems: Problems) -> None:
+    """Names become files, job ids and variables, where case and - against _ make no difference."""
+    seen: dict[str, str] = {}
+    for component in components.values():
+        if component.name.lower() in _RESERVED:
+            problems.add(component.at, f"the name '{component.name}' is reserved", "rename the spec")
+        ids = [suite.id for suite in component.suites]
+        names = [(suite.id, suite.at) for suite in component.suites]
+        for name, at in names if component.name in ids else [(component.name, component.at), *names]:
+            key = slug(name).lower().replace("-", "_")
+            if key in seen:
+                problems.add(at, f"the names '{name}' and '{seen[key]}' collide", "rename one")
+            seen[key] = name

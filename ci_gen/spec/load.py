@@ -1,0 +1,169 @@
+"""Read a project's specs into the model."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ci_gen.runtime.manifest import SPECS, digest, find_folders, spec_files
+from ci_gen.spec import document, schema
+from ci_gen.spec.diagnostics import Place, Problems, SpecError
+from ci_gen.spec.document import Text, given, listed, text, typed
+from ci_gen.spec.links import link
+from ci_gen.spec.model import Component, Project
+from ci_gen.spec.patterns import GitHubPattern, PatternError, escape, normalize
+from ci_gen.spec.settings import check_settings
+from ci_gen.spec.suites import SuiteBuilder, build_host
+from ci_gen.spec.templates import Spec, Templates, merge
+from ci_gen.spec.validate import validate
+
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,79}")
+_NAME_RULE = "use up to 80 letters, digits and the signs _ . + -"
+
+Layers = list[tuple[str, Spec]]  # the files that define a component, with what each says
+
+
+def load(root: Path, tree: Path | None = None) -> Project:
+    """The model of `root/component_specs`, or a SpecError with every problem. `for-each` looks in `tree` (root)."""
+    problems = Problems()
+    files = spec_files(str(root))
+    specs, damaged = _read(root, files, problems)
+    project_file, settings = specs.pop("_project", (f"{SPECS}/_project.yml", {}))
+    if project_file in damaged and not settings:
+        problems.check()  # without hosts and templates, all else would be noise
+    check_settings(settings, problems)
+    hosts = {name: build_host(name, given(spec), problems) for name, spec in settings.get("hosts", {}).items()}
+    templates = Templates(settings.get("templates", {}), problems)
+    layers, folders = _layers(tree or root, specs, templates, problems)
+    builder = SuiteBuilder(hosts, problems)
+    components = {}
+    for name in sorted(layers):
+        broken = project_file in damaged or any(file in damaged for file, _ in layers[name])
+        components[name] = _component(name, layers[name], broken, builder, problems)
+    components = link(components, problems)
+    unused = tuple(name for name in templates.specs if name not in templates.resolved)
+    for name in unused:
+        templates.apply({"extends": name})  # only to report what is wrong in it
+    standalone = settings.get("workflows") == "standalone"
+    prefix = typed(settings.get("label-prefix", True))
+    project = Project(
+        default_branch=settings.get("default-branch", "main"),
+        ignore=_patterns(listed(settings.get("ignore")), problems),
+        unclaimed=settings.get("unclaimed", "nothing" if standalone else "everything"),
+        standalone=standalone,
+        schedule=tuple(listed(settings.get("schedule"))),
+        triggers=settings.get("on", {}),
+        label_prefix="ci:" if prefix is True else prefix or None,
+        select_on=tuple(listed(settings.get("select-on"))) or ("ubuntu-latest",),
+        actions=given(settings.get("actions")),
+        hosts=hosts,
+        unused_templates=unused,
+        components=components,
+        folders=tuple(folders),
+        specs={file: digest((root / file).read_bytes()) for file in files} if not problems else {},
+    )
+    if not problems:
+        _check_reachable(project, project_file, problems)
+    problems.check()
+    return project
+
+
+def _read(root: Path, files: list[str], problems: Problems) -> tuple[dict[str, tuple[str, Spec]], set[str]]:
+    """Each spec by its stem, and the files that lost something invalid."""
+    specs: dict[str, tuple[str, Spec]] = {}
+    damaged = set()
+    for file in files:
+        path, before = PurePosixPath(file), len(problems)
+        spec: Spec = {}
+        if len(path.parts) > 2:
+            problems.add(Place(file), "a spec cannot be in a subfolder", f"move it to {SPECS}/")
+            continue
+        if path.stem in specs:
+            problems.add(Place(file), f"the name collides with {specs[path.stem][0]}", "remove or rename one")
+        elif not _NAME.fullmatch(path.stem):
+            problems.add(Place(file), f"'{path.stem}' cannot name a component", _NAME_RULE)
+        try:
+            kind = schema.PROJECT if path.stem == "_project" else schema.COMPONENT
+            spec = validate(document.read(root / file, file), kind, problems)
+        except SpecError as error:
+            problems.extend(error.problems)
+        if len(problems) > before:
+            damaged.add(file)
+        specs.setdefault(path.stem, (file, spec))
+    return specs, damaged
+
+
+def _layers(
+    tree: Path, specs: dict[str, tuple[str, Spec]], templates: Templates, problems: Problems
+) -> tuple[dict[str, Layers], list[Any]]:
+    layers: dict[str, Layers] = {}
+    folders = []
+    for file, spec in specs.values():
+        if not (globs := listed(spec.get("for-each"))):
+            continue
+        found = find_folders(str(tree), globs)
+        folders.append((tuple(globs), tuple(found)))
+        if not found:
+            problems.add(globs[0].at, "`for-each` matches no folder", "write a glob such as src/components/*")
+        shared = templates.apply(spec)
+        for folder in found:
+            name = re.sub(r"[^A-Za-z0-9_.+-]|^[.+-]", "_", PurePosixPath(folder).name)[:80]
+            if name in layers:
+                other = layers[name][0][1]["folder"]
+                problems.add(globs[0].at, f"the names of {folder} and {other} collide", 'exclude one with "!path"')
+            own = text("{folder}/**", globs[0].at)
+            layers[name] = [(file, shared | {"folder": folder, "paths": [own, *listed(shared.get("paths"))]})]
+    for name, (file, spec) in specs.items():
+        if not listed(spec.get("for-each")):
+            layers.setdefault(name, []).append((file, templates.apply(spec)))
+    return layers, folders
+
+
+def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, problems: Problems) -> Component:
+    spec: Spec = {"broken": True} if broken else {}
+    for _, layer in layers:
+        spec = merge(spec, layer)
+    at = Place(layers[-1][0])
+    words = {"{name}": escape(name), "{folder}": escape(spec.get("folder", name))}
+    paths = [
+        text(re.sub(r"\{(name|folder)\}", lambda found: words[found[0]], pattern), pattern.at)
+        for _, layer in layers  # paths add up, so that a component's own file cannot lose its folder
+        for pattern in listed(layer.get("paths"))
+    ]
+    defaults = {key: value for key, value in spec.items() if key != "suites"}
+    suites = []
+    for suite, own in spec.get("suites", {}).items():
+        if not _NAME.fullmatch(suite):
+            problems.add(suite.at, f"'{suite}' cannot name a suite", _NAME_RULE)
+        suites += builder.build(name, suite, merge(defaults, own), suite.at)
+    shared = layers[0][1].get("depends-on") if "folder" in spec else None
+    return Component(
+        name=name,
+        at=at,
+        specs=tuple(file for file, _ in layers),
+        paths=_patterns(paths, problems),
+        # What all folders depend on may be one of them.
+        depends_on=tuple(n for n in listed(spec.get("depends-on")) if n != name or n not in listed(shared)),
+        suites=tuple(suites or builder.build(name, None, defaults, at)),
+    )
+
+
+def _patterns(patterns: list[Text], problems: Problems) -> tuple[str, ...]:
+    for pattern in patterns:
+        try:
+            GitHubPattern(str(pattern))
+        except PatternError as error:
+            problems.add(pattern.at, *error.args)
+    if patterns and all(pattern.startswith("!") for pattern in patterns):
+        problems.add(patterns[0].at, "a list of exclusions alone matches nothing", 'start it with "**"')
+    return tuple(text(normalize(pattern), pattern.at) for pattern in patterns)
+
+
+def _check_reachable(project: Project, project_file: str, problems: Problems) -> None:
+    if not project.components:
+        problems.add(Place(project_file), "there is no component", f"add {SPECS}/NAME.yml, or run `ci-gen init`")
+    needed = {need for suite in project.suites for need in suite.needs}
+    for component in project.components.values():
+        by_change = [s for s in component.suites if s.events is None or {"push", "pull_request"} & set(s.events)]
+        if not component.paths and not component.depends_on and by_change and by_change[0].id not in needed:
+            remedy = "add `paths` or `depends-on`, or mark it `manual: true`"
+            problems.add(component.at, f"no change can select '{component.name}'", remedy)

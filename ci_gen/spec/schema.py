@@ -1,0 +1,217 @@
+"""The one JSON Schema: it validates specs here, and `ci-gen schema` prints it for editors."""
+
+from typing import Any
+
+from ci_gen.runtime.plan import EVENTS
+
+Schema = dict[str, Any]
+
+SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
+ACTIONS = ("checkout", "upload-artifact", "download-artifact")
+MAX_MINUTES = 5 * 24 * 60  # what GitHub allows a self-hosted job
+
+_SCALAR = ["string", "number", "boolean"]  # all read as the text that was typed
+TEXT: Schema = {"type": _SCALAR}
+FLAG: Schema = {"type": "boolean"}
+ANY_MAP: Schema = {"type": "object"}
+MINUTES: Schema = {"type": "number", "exclusiveMinimum": 0, "maximum": MAX_MINUTES}
+
+
+def _whole(minimum: int) -> Schema:
+    return {"type": "integer", "minimum": minimum, "maximum": 100_000}
+
+
+def _some(item: Schema) -> Schema:
+    """A list, or one item on its own."""
+    schema = item | {"type": ["array", *_types(item)], "items": item | {"type": [*_types(item), "null"]}}
+    if "enum" in schema:
+        schema |= {"if": {"type": "array"}, "else": {"enum": schema["enum"]}}
+        del schema["enum"]
+    return schema
+
+
+def _types(schema: Schema) -> list[str]:
+    return schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
+
+
+def _either(*schemas: Schema) -> Schema:
+    """A choice between schemas of different types; unlike anyOf, it gives exact errors."""
+    merged = {key: value for schema in schemas for key, value in schema.items()}
+    return merged | {"type": [name for schema in schemas for name in _types(schema)]}
+
+
+def _word(*words: str) -> Schema:
+    return {"type": "string", "enum": list(words)}
+
+
+def _named(value: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": value | {"type": [*_types(value), "null"]}}
+
+
+def _keys(keys: dict[str, tuple[Schema, str]]) -> Schema:
+    properties = {key: schema | {"description": about} for key, (schema, about) in keys.items()}
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+TEXTS = _some(TEXT)
+ENV = _named(TEXT)
+CELLS = _some(_named(_either(TEXTS, ANY_MAP)))
+
+RESULTS = _keys(
+    {
+        "passed": (TEXT, "Regular expression for an output line that reports a passed test."),
+        "failed": (TEXT, "Regular expression for a failed test. A group (?P<name>...) gives the test's name."),
+        "skipped": (TEXT, "Regular expression for a skipped test."),
+        "junit": (TEXTS, "Globs of the JUnit XML reports that the step writes."),
+        "tap": (FLAG, "The step prints TAP."),
+    }
+)
+ACTIVE = _keys(
+    {
+        "names": (TEXTS, "What must be active, by exact name. {name} is the component's."),
+        "pattern": (TEXT, "Regular expression for a line that reports something active; its group is the name."),
+        "after": (TEXT, "Regular expression; only lines after its first match count."),
+    }
+)
+BENCHMARK = _keys(
+    {
+        "revision": (TEXT, "Compare with this git revision, run on the same host; `base` is where the change began."),
+        "folder": (TEXT, "Compare with the results in this folder."),
+        "cell": (ENV, "Compare with the cell that has these values instead."),
+        "runs": (_whole(1), "How many times each side runs (5)."),
+        "options": (TEXTS, "Options for `ci-report bench`."),
+    }
+)
+STEP = _keys(
+    {
+        "name": (TEXT, "Shown in logs and reports."),
+        "run": (TEXT, "Bash commands. A failing command or pipe fails the step."),
+        "when": (CELLS, "Run only in cells that have these values."),
+        "env": (ENV, "Environment variables."),
+        "working-directory": (TEXT, "Where to start, from the project root."),
+        "timeout-minutes": (MINUTES, "Limit on the step's time."),
+        "silence-minutes": (MINUTES, "Limit on the time without output."),
+        "always": (FLAG, "Run after an earlier step has failed too."),
+        "results": (RESULTS, "Where the tests' verdicts come from."),
+        "active": (ACTIVE, "Names that the step's output must report as active."),
+        "sanitize": (_some(_word("all", *SANITIZERS)), "Run once under each of these compute-sanitizer tools."),
+        "sanitizer-options": (_keys(dict.fromkeys(SANITIZERS, (TEXTS, "Its options."))), "More options, by tool."),
+        "benchmark": (BENCHMARK, "Compare the results that the step writes to $CI_BENCH_DIR with a reference."),
+        "uses": (TEXT, "A GitHub action, in place of `run`. Only Actions runs it."),
+        "with": (ANY_MAP, "The action's inputs."),
+        "id": (TEXT, "The id of a `uses` step."),
+        "if": (TEXT, "The condition of a `uses` step."),
+        "continue-on-error": (TEXT, "Lets a `uses` step fail."),
+    }
+)
+MATRIX: Schema = {
+    "type": "object",
+    "properties": {"include": _some(ANY_MAP), "exclude": _some(ANY_MAP)},
+    "additionalProperties": _either(TEXT, {"type": ["array", "null"]}, _named(TEXTS)),
+}
+TIER = _either(
+    TEXT,
+    _keys(
+        {
+            "changed": (TEXT, "The tier when the component's own files changed."),
+            "dependency": (TEXT, "The tier when it is selected only through another."),
+        }
+    ),
+)
+TIERS = _keys(
+    dict.fromkeys(EVENTS, (TIER, "full, reduced, pairwise or the name of a subset."))
+    | {"labels": (ENV, "Pull-request labels, less their prefix, and the tier that each adds.")}
+)
+SPLIT = _keys(
+    {
+        "host": (TEXT, "The host that builds."),
+        "after": (TEXT, "The name of the last step that runs there (the first step)."),
+        "files": (TEXTS, "Files and folders to hand over, as globs from the project root."),
+        "relocatable": (FLAG, "The build works from another path, even if its files mention the old one."),
+    }
+)
+_SHARED = {
+    "modules": (TEXTS, "Modules to load in each step (Lmod or Environment Modules)."),
+    "setup": (TEXTS, "Commands that start each step's shell, before modules are loaded."),
+    "env": (ENV, "Environment variables, as literal text."),
+    "known-failures": (TEXTS, "Names of tests that may fail."),
+    "ccache": (_either(FLAG, {"type": "string"}), "Compile through ccache: true, or the folder for the caches."),
+    "github": (ANY_MAP, "Keys for the GitHub job, passed through: container, services, permissions, ..."),
+}
+_SUITE = _SHARED | {
+    "extends": (TEXTS, "Templates to start from."),
+    "host": (TEXT, "The host that runs the suite."),
+    "matrix": (MATRIX, "Axes, each a list of values or a map from value to build flags; include; exclude."),
+    "steps": (_some(STEP), "What each job does."),
+    "timeout-minutes": (MINUTES, "Limit on a job's time (60)."),
+    "silence-minutes": (MINUTES, "Limit on any step's time without output."),
+    "gpus": (_whole(0), "GPUs that each job leases."),
+    "cpus": (_whole(1), "CPUs to ask a scheduler for."),
+    "memory": ({"type": "string", "pattern": "^[1-9][0-9]* ?[MGT]B?$", "examples": ["8G"]}, "Memory to ask for."),
+    "nodes": (_whole(1), "Nodes to ask Slurm for."),
+    "scheduler-options": (TEXTS, "More sbatch options, or lines of an HTCondor submit file."),
+    "artifacts": (TEXTS, "Files to keep, as globs from the project root."),
+    "checkout": (ANY_MAP, "Inputs for actions/checkout, such as fetch-depth, lfs or submodules (recursive)."),
+    "needs": (TEXTS, "Suites of this component, or other components, that must pass first."),
+    "covers": (TEXTS, "Components, or component/suite, whose cells this suite also tests."),
+    "split": (SPLIT, "Build on another host, and only test on this one."),
+    "tiers": (TIERS, "Which cells run, by event and label. The default is all."),
+    "subsets": (_named(CELLS), "Named sets of cells, for `tiers`."),
+    "events": (_some(_word(*EVENTS)), "The events that may select the suite (all)."),
+    "manual": (FLAG, "Run only when asked for by name."),
+    "advisory": (FLAG, "Report a failure without failing the run."),
+}
+_COMPONENT = _SUITE | {
+    "paths": (TEXTS, "The files that select the component, as GitHub path patterns."),
+    "depends-on": (TEXTS, "Components whose changes also select this one."),
+    "suites": (_named(_keys(_SUITE)), "Several suites by name. Suite keys beside this one are their defaults."),
+}
+COMPONENT = _keys(_COMPONENT | {"for-each": (TEXTS, "Globs of folders: the spec stands for one component each.")})
+REQUIRES = _keys(
+    {
+        "devices": (TEXTS, "Device files that must open."),
+        "commands": (TEXTS, "Commands that must be on PATH once modules are loaded."),
+        "gpus": (_whole(0), "GPUs that must be visible."),
+    }
+)
+HOST = _keys(
+    _SHARED
+    | {
+        "labels": (TEXTS, "Runner labels."),
+        "requires": (REQUIRES, "What is checked before any step."),
+        "gpu-vendor": (_word("nvidia", "amd", "intel"), "Whose GPUs count (NVIDIA's, or else AMD's)."),
+        "scheduler": (_word("slurm", "htcondor"), "In Actions, the runner submits each job to this scheduler."),
+        "slurm": (
+            _keys({key: (TEXT, f"sbatch's --{key}.") for key in ("partition", "constraint", "account")}),
+            "Where Slurm places this host's jobs.",
+        ),
+        "htcondor": (
+            _keys({"requirements": (TEXT, "A ClassAd expression.")}),
+            "Where HTCondor places this host's jobs.",
+        ),
+        "scheduler-options": _SUITE["scheduler-options"],
+    }
+)
+PROJECT = _keys(
+    {
+        "version": ({"type": "integer", "enum": [1]}, "The spec format."),
+        "default-branch": (TEXT, "The branch that pull requests go into (main)."),
+        "ignore": (TEXTS, "Files that select nothing, whoever claims them."),
+        "unclaimed": (_word("everything", "nothing"), "What a file selects that is neither claimed nor ignored."),
+        "hosts": (_named(HOST), "Classes of machine."),
+        "templates": (_named(_keys(_COMPONENT)), "Shared keys, for `extends`."),
+        "workflows": (_word("selected", "standalone"), "standalone: native `paths:` filters and no select job."),
+        "schedule": (TEXTS, "Cron expressions (UTC) for runs of everything."),
+        "on": (ANY_MAP, "Triggers that replace the defaults, event by event; false removes one."),
+        "label-prefix": (_either({"type": "string"}, FLAG), "Start of the labels that run more (ci:), or false."),
+        "select-on": (TEXTS, "Runner labels for the select and gate jobs (ubuntu-latest)."),
+        "actions": (_keys(dict.fromkeys(ACTIONS, (TEXT, "owner/name@commit"))), "Other pins for the actions."),
+    }
+)
+SCHEMA: Schema = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "title": "ci-gen spec",
+    "description": "A file in component_specs/: _project.yml, or a component.",
+    "anyOf": [{"$ref": "#/$defs/component"}, {"$ref": "#/$defs/project"}],
+    "$defs": {"component": COMPONENT, "project": PROJECT},
+}

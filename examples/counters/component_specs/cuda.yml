@@ -1,0 +1,2 @@
+host: nvidia
+gpus: 1
