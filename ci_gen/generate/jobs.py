@@ -25,7 +25,7 @@ def render_job(
     """`units` are those in the same workflow, by suite. `wanted` is the expression that says whether to run, and
     holds the legs unless they are fixed. `first` are jobs that all others wait for."""
     suite = unit.suite
-    github = _rename_needs(suite.environment.github, unit, units, job_id)
+    github: Data = _rename_needs(suite.environment.github, unit, units, job_id)
     if suite.receives:
         # The legs whose builds passed go on, whatever became of the others.
         needs = [job_id(other) for other in units[suite.receives] if other.cells == unit.cells]

@@ -5,21 +5,28 @@ from ci_gen.runtime.change import Change
 from ci_gen.runtime.console import UserError
 from ci_gen.runtime.outputs import MAX_LEFT_OUT, outputs
 from ci_gen.runtime.plan import Request, make_plan
-from ci_gen.spec.diagnostics import Problems
-from ci_gen.spec.model import Data, Project
+from ci_gen.spec.diagnostics import Problem, Problems
+from ci_gen.spec.model import Data, Project, Suite
 
 MAX_WORKFLOW_BYTES = 500_000
 MAX_OUTPUTS = 500_000  # characters: GitHub's 1 MB, counted as UTF-16
 MAX_VARIABLE = 128_000  # bytes that Linux allows one environment variable
 
 
+def check_steps(suites: list[Suite]) -> None:
+    _without_steps(suites).check()
+
+
+def _without_steps(suites: list[Suite]) -> Problems:
+    remedy = "add a `run` step; a spec with none can be selected and replayed, but not generated or run"
+    bare = (suite for suite in suites if not suite.native and not any(step.run for step in suite.steps))
+    return Problems(Problem(suite.at, f"'{suite.id}' has no steps to run", remedy) for suite in bare)
+
+
 def check_suites(project: Project, layout: Layout) -> None:
-    problems = Problems()
+    problems = _without_steps(project.suites)
     for suite in project.suites:
         own = {other.id for other in project.components[suite.component].suites}
-        if not suite.native and not any(step.run for step in suite.steps):
-            remedy = "add a `run` step; a spec with none can be selected and replayed, but not generated"
-            problems.add(suite.at, f"'{suite.id}' has no steps to run", remedy)
         if suite.native and layout.own[suite.id][0].legs != "fixed":
             message = f"'{suite.id}' is a whole GitHub job, whose cells cannot vary"
             problems.add(suite.at, message, "remove its tiers and take it out of `covers`, or give it `steps`")

@@ -23,11 +23,8 @@ def render(project: Project, title: str, workflow: Data) -> str:
     sections = [dump({key: value}) for key, value in workflow.items() if key != "jobs"]
     jobs = (textwrap.indent(dump({name: job}), "  ") for name, job in workflow["jobs"].items())
     result = "\n".join([f"# {title}\n" + sections[0], *sections[1:], "jobs:\n" + "\n".join(jobs)])
-    for pin in (PINS | project.actions).values():
-        result = re.sub(
-            rf"(?m)^( +(- )?uses: ){re.escape(pin.split()[0])}$", lambda line, pin=pin: line[1] + pin, result
-        )  # type: ignore[misc]
-    return result
+    pins = {pin.split()[0]: pin for pin in (PINS | project.actions).values()}
+    return re.sub(r"(?m)(?<= uses: )\S+$", lambda action: pins.get(action[0], action[0]), result)
 
 
 def triggers(project: Project, defaults: Data) -> Data:

@@ -11,10 +11,10 @@ from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from ci_gen.runtime.console import UserError, printable
+from ci_gen.runtime.record import VERSION, WORK
 
 T = TypeVar("T")
 
-VERSION = 1
 MAX_MIB = 256
 MAX_NUMBER = 1e15
 
@@ -184,7 +184,7 @@ def _find(directory: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add((status.st_dev, status.st_ino))
-        folders[:] = sorted(name for name in folders if name != "artifacts" or "record.json" not in files)
+        folders[:] = sorted(set(folders) - {WORK, "artifacts" if "record.json" in files else ""})
         yield from (Path(folder, name) for name in ("plan.json", "record.json") if name in files)
 
 

@@ -8,7 +8,7 @@ import subprocess
 TIMEOUT_S = 300
 SUBMODULE = "160000"
 
-_SCRUBBED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")  # set inside git's hooks
+HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 _FIXED = {
     "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -26,7 +26,7 @@ class Unknown(Exception):
 class Git:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        inherited = {k: v for k, v in os.environ.items() if k not in _SCRUBBED and not k.endswith("_PATHSPECS")}
+        inherited = {k: v for k, v in os.environ.items() if k not in HOOK_VARIABLES and not k.endswith("_PATHSPECS")}
         self.env = {**inherited, **_FIXED}
         if os.environ.get("GITHUB_ACTIONS") == "true":  # a container's user often does not own the workspace
             self.configure("safe.directory", os.path.realpath(folder))

@@ -124,6 +124,4 @@ def _run(run: JobRun, results: str, handover: str | None, span: str | None) -> i
 
 
 def main(root: str) -> int:
-    command = parser()
-    command.parse_args = command.parse_intermixed_args  # type: ignore[method-assign, assignment]
-    return execute(command, lambda args: launch(args, root))
+    return execute(parser(), lambda args: launch(args, root), intermixed=True)

@@ -124,7 +124,7 @@ class StepRun:
         return {**self.record, "seconds": round(time.monotonic() - self.started, 3), "log": log, "tail": tail}
 
     def _exit_reasons(self, exit: int | None, excused: bool) -> list[str]:
-        """Known failures excuse a test driver's exit status, but not a crash, nor commands that it kept from running."""
+        """Known failures excuse a driver's exit status, but not a crash, nor commands that it kept from running."""
         if not exit:
             return []
         if exit < 0:

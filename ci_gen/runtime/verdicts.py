@@ -82,7 +82,8 @@ class Tap:
     """Several streams may follow each other; each needs its plan."""
 
     _LINE = re.compile(
-        r"(?P<indent>\s*)(?:(?P<result>ok|not ok)(?:\s+(?P<number>\d+)\b)?(?:\s|$)|1\.\.(?P<plan>\d{1,18})\b|(?i:bail out!))"
+        r"(?P<indent>\s*)(?:(?P<result>ok|not ok)(?:\s+(?P<number>\d+)\b)?(?:\s|$)"
+        r"|1\.\.(?P<plan>\d{1,18})\b|(?i:bail out!))"
     )
     _DIRECTIVE = re.compile(r"(?i)(?:^|\s)#\s*(skip|todo\b)")
 

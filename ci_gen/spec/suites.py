@@ -110,7 +110,7 @@ class SuiteBuilder:
 
     def _split(self, suite: Suite, own: Environment, spec: Spec) -> list[Suite]:
         at, names = next(iter(spec)).at, [step.name for step in suite.steps]
-        last = spec.get("after", names[0] if names else None)
+        last: Any = spec.get("after", names[0] if names else None)
         files = _inside(spec.get("files"), self.problems)
         if "host" not in spec or (names and not files) or suite.native:
             self.problems.add(at, "`split` needs a `host`, `files` and `run` steps", "write {host: cpu, files: build}")

@@ -36,7 +36,7 @@ def validate(document: Any, schema: Schema, problems: Problems) -> dict[Any, Any
         for part in error.path:
             parent, value = value, value[part]
         if error.validator == "additionalProperties":
-            known = error.schema["properties"]  # type: ignore[index]
+            known = error.schema["properties"]
             for key in value:
                 if key not in known:
                     problems.add(key.at, f"unknown key '{key}'", _ELSEWHERE.get(key) or suggest(key, known))

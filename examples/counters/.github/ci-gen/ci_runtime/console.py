@@ -37,7 +37,7 @@ def add_directory(parser: argparse.ArgumentParser) -> None:
 
 
 def add_commands(parser: argparse.ArgumentParser, modules: dict[str, ModuleType], required: bool = False) -> None:
-    """Subcommands, each a module with a docstring, `add_arguments(parser)` and `run(args)`; `args.run` is the choice."""
+    """Subcommands: modules with a docstring, `add_arguments(parser)` and `run(args)`, which `args.run` names."""
     commands = parser.add_subparsers(metavar="COMMAND", required=required)
     for name, module in modules.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, epilog=parser.epilog)
@@ -50,12 +50,14 @@ def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
     parser.add_argument("--format", choices=("text", "json", *more), default="text", help="output format (text)")
 
 
-def execute(parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace], int]) -> int:
+def execute(
+    parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace], int], intermixed: bool = False
+) -> int:
     """Parse the command line and run `command`, turning expected failures into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
     try:
         os.chdir(getattr(args, "directory", "."))
         status = command(args)

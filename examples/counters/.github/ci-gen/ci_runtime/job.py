@@ -18,6 +18,7 @@ from .process import TICK_S, Supervisor
 from .step import Shell, StepRun, log_name
 
 CLEAN_UP_S = 60  # what an `always` step gets when the job's time is up
+KILLED = "cancelled", "it was stopped before it could finish"  # state and reason while it runs
 UNFINISHED = "not-run", "its later steps did not run"  # state and reason while a workflow runs a `uses` step
 
 
@@ -78,7 +79,7 @@ class JobRun:
         """Run these steps, by number, and bring the record `entry` up to date."""
         earlier = entry["state"], entry["reason"]
         self.deadline -= time.time() - entry["started"]
-        entry.update(state="cancelled", reason="the job was stopped before it could finish")
+        entry["state"], entry["reason"] = KILLED
         record.save(folder, entry)
         try:
             self._prepare(entry, handover if steps.start == 1 else None)

@@ -14,6 +14,7 @@ from .plan import Job
 
 VERSION = 1
 NAME = "record.json"
+WORK = ".ci-run"  # scratch space in a results folder
 
 
 def new_record(job: Job, state: str, reason: str) -> Data:

@@ -30,7 +30,7 @@ def as_json(plan: Plan) -> str:
 
 
 def as_text(plan: Plan) -> str:
-    lines = [_headline(plan)]
+    lines = [headline(plan)]
     for name, reasons, suites in _components(plan):
         lines += ["", name, *(f"  because {reason}" for reason in reasons)]
         for title, details in suites:
@@ -40,7 +40,7 @@ def as_text(plan: Plan) -> str:
 
 
 def as_markdown(plan: Plan) -> str:
-    lines = [f"### {markdown(_headline(plan))}", ""]
+    lines = [f"### {markdown(headline(plan))}", ""]
     if plan.reasons:
         lines += ["| Component | Jobs | Why |", "|---|---|---|"]
     size = 0
@@ -55,7 +55,7 @@ def as_markdown(plan: Plan) -> str:
     return "\n".join([*lines, "", *(f"- {markdown(line)}" for line in _footer(plan))]).rstrip()
 
 
-def _headline(plan: Plan) -> str:
+def headline(plan: Plan) -> str:
     jobs = count(len(plan.jobs), "job") if plan.jobs else "No jobs"
     if plan.everything:
         return f"{jobs}: everything, because {plan.everything}"

@@ -1,0 +1,90 @@
+"""The `ci-run` command."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from ci_gen.runtime import cache, select, show
+from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, add_format, execute, new_parser, printable
+from ci_gen.runtime.manifest import find_root
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number from 1")
+    return int(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = new_parser("ci-run", "Run the jobs that your change selects, or those named, each in a copy of your work.")
+    add = top.add_argument
+    add("names", nargs="*", metavar="COMPONENT", help="a component, component/suite or job id; AXIS=VALUE narrows")
+    add("--backend", choices=("local",), default="local", help="where the jobs run (local)")
+    add(
+        "-j",
+        "--jobs",
+        metavar="N",
+        type=_positive,
+        default=max(2, (os.cpu_count() or 1) // 2),
+        help="local jobs at a time (half the CPUs)",
+    )
+    add("--results", metavar="DIR", type=Path, help="where records and logs go (under ~/.cache/ci-gen)")
+    add("-n", "--dry-run", action="store_true", help="show what would run, and what cannot run here")
+    add("--failed", action="store_true", help="run again only what did not pass last time")
+    add("--skip-no-host", action="store_true", help="leave no-host jobs out of the verdict")
+    add("--keep", action="store_true", help="keep the jobs' work trees until the next run")
+    add("-v", "--verbose", action="store_true", help="show the jobs' output as it comes")
+    select.add_change_options(top)
+    add_format(top)
+    return top
+
+
+def run(args: argparse.Namespace) -> int:
+    from ci_gen.report import records
+    from ci_gen.report.results import data, terminal
+    from ci_gen.run import session, tree
+    from ci_gen.run.workspace import open_workspace
+
+    root = Path(find_root())
+    folder = args.results or Path(cache.project_folder(str(root)), "results")
+    if args.dry_run:
+        return _dry_run(args, root, folder)
+    with open_workspace(folder) as space:
+        try:
+            interrupted = session.execute(session.prepare(args, root, space), space, plain=args.verbose)
+        finally:
+            if not args.keep:
+                tree.remove(space.work)
+    results = records.load(space.results)
+    print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
+    print(f"Records and logs: {space.results}" + f"\nWork trees: {space.work}" * args.keep, file=sys.stderr)
+    return INTERRUPTED if interrupted else OK if results.passed(args.skip_no_host) else FAILED
+
+
+def _dry_run(args: argparse.Namespace, root: Path, folder: Path) -> int:
+    from ci_gen.run import session, tree
+    from ci_gen.run.workspace import open_workspace
+
+    with tempfile.TemporaryDirectory() as scratch, open_workspace(folder if args.failed else Path(scratch)) as space:
+        prepared = session.prepare(args, root, space)
+        tree.remove(space.work)
+    refused = prepared.refused
+    if args.format == "json":
+        jobs = [
+            job.describe() | {"state": "no-host" if why else "not-run", "reason": why or "this is a dry run"}
+            for job in prepared.jobs
+            for why in [refused.get(job.suite["id"])]
+        ]
+        print(json.dumps({"jobs": jobs}))
+        return OK
+    print(show.as_text(prepared.plan) if prepared.plan else "\n".join(printable(job.id) for job in prepared.jobs))
+    for suite, why in sorted(refused.items()):
+        print(printable(f"no-host: {suite}: {why}"))
+    return OK
+
+
+def main() -> int:
+    return execute(parser(), run, intermixed=True)

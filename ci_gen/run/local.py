@@ -1,0 +1,107 @@
+"""Run jobs on this machine, a few at a time."""
+
+import os
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_gen.run import tree
+from ci_gen.run.backend import Status
+from ci_gen.run.workspace import Workspace
+from ci_gen.runtime.manifest import HOME
+from ci_gen.runtime.plan import Job
+
+POLL_S = 0.02
+_IN_A_COPY = 'cp -a -- "$1" "$2" && shift 2 && exec "$@"'
+
+
+@dataclass(frozen=True)
+class _Running:
+    job: Job
+    process: subprocess.Popen[bytes]
+    errors: Path
+
+
+class Local:
+    def __init__(
+        self, space: Workspace, prefix: Path, env: dict[str, str], slots: int, keep: bool, verbose: bool
+    ) -> None:
+        """`prefix` is the project's folder within the snapshot."""
+        self.space, self.prefix, self.env, self.slots, self.keep, self.verbose = (
+            space,
+            prefix,
+            env,
+            slots,
+            keep,
+            verbose,
+        )
+        self.queue: deque[Job] = deque()
+        self.running: dict[int, _Running] = {}
+
+    def refusals(self, jobs: Sequence[Job]) -> Mapping[str, str]:
+        def check(job: Job) -> str:
+            argv = [*self._launcher(self.space.snapshot), job.id, "--check"]
+            done = subprocess.run(argv, env=self.env, capture_output=True, errors="replace")
+            return done.stdout.strip() if done.returncode == 1 else ""
+
+        with ThreadPoolExecutor(self.slots) as pool:
+            return {job.id: why for job, why in zip(jobs, pool.map(check, jobs), strict=True) if why}
+
+    def submit(self, jobs: Sequence[Job]) -> None:
+        # A build that is ready to be tested goes first, which brings verdicts sooner and frees its disk space.
+        self.queue.extendleft(job for job in jobs if job.suite["receives"])
+        self.queue.extend(job for job in jobs if not job.suite["receives"])
+
+    def poll(self) -> Mapping[str, Status]:
+        while self.queue and self._has_room(self.queue[0]):
+            slot = min(set(range(1, self.slots + 1)) - set(self.running))
+            self.running[slot] = self._start(self.queue.popleft(), slot)
+        time.sleep(POLL_S)
+        statuses = {}
+        for slot, run in list(self.running.items()):
+            runner = f"{os.uname().nodename}/{slot}"
+            if run.process.poll() is None:
+                statuses[run.job.id] = Status("running", runner)
+                continue
+            del self.running[slot]
+            said = " ".join(run.errors.read_text(errors="replace").split())[-500:]
+            statuses[run.job.id] = Status(
+                "ended", runner, reason=said or f"its process ended with {run.process.returncode}"
+            )
+            if not self.keep:
+                tree.remove(self.space.tree(run.job))
+        return statuses
+
+    def cancel(self) -> None:
+        self.queue.clear()
+        for run in self.running.values():
+            run.process.terminate()
+
+    def _has_room(self, job: Job) -> bool:
+        """A benchmark has the machine to itself."""
+        jobs = [job, *(run.job for run in self.running.values())]
+        alone = any("benchmark" in step for other in jobs for step in other.suite["steps"])
+        return len(self.running) < (1 if alone else self.slots)
+
+    def _launcher(self, top: Path) -> list[str]:
+        return [sys.executable, "-IS", str(top / self.prefix / HOME / "ci-job")]
+
+    def _start(self, job: Job, slot: int) -> _Running:
+        space, own, errors = self.space, self.space.tree(job), self.space.work / f"slot-{slot}.log"
+        tree.remove(own)
+        command = [*self._launcher(own), job.id, "--results", str(space.results), "--handover", str(space.handover)]
+        with errors.open("wb") as stderr:
+            process = subprocess.Popen(
+                ["sh", "-c", _IN_A_COPY, "sh", space.snapshot, own, *command],
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=sys.stderr if self.verbose else subprocess.DEVNULL,
+                stderr=stderr,
+                pass_fds=[space.lock],  # if ci-run is killed, its folder stays taken until its jobs end
+            )
+        return _Running(job, process, errors)

@@ -1,0 +1,62 @@
+"""Copy the project once, so that jobs never touch the checkout and do not see later edits."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from ci_gen.runtime.git import SUBMODULE, Git, Unknown
+
+
+def snapshot(root: Path, copy: Path, head: str | None, leave_out: Path) -> Path:
+    """Copy the repository that holds `root`, as it is now or at `head`; returns the project's root in the copy."""
+    git = Git(str(root))
+    try:
+        prefix = git.prefix()
+    except Unknown:
+
+        def unwanted(folder: str, names: list[str]) -> list[str]:
+            return [name for name in names if Path(folder, name) == leave_out]
+
+        shutil.copytree(root, copy, symlinks=True, ignore=unwanted)
+        return copy
+    top = Path(*root.parts[: len(root.parts) - prefix.count("/")])
+    _copy_repository(top, copy, head and git.commit(head), leave_out)
+    return copy / prefix
+
+
+def _copy_repository(top: Path, copy: Path, commit: str | None, leave_out: Path) -> None:
+    """With its history, which is borrowed, since builds ask git for their version."""
+    source, target = Git(str(top)), Git(str(copy))
+    copy.mkdir(parents=True, exist_ok=True)
+    source.run("clone", "-q", "--mirror", "--shared", "--template=", "-o", "origin", ".", str(copy / ".git"))
+    target.run("config", "--file", ".git/config", "core.bare", "false")
+    target.run("config", "--file", ".git/config", "--remove-section", "remote.origin")  # no job can push to it
+    if commit:
+        target.run("checkout", "-q", "--detach", commit)
+    elif source.commit("HEAD"):
+        target.run("read-tree", "HEAD")
+    listing = (entry.partition("\t") for entry in (target if commit else source).names("ls-files", "-z", "--stage"))
+    entries = {name: about.split() for about, _, name in listing}
+    others = [] if commit else source.names("ls-files", "-z", "--others", "--exclude-standard")
+    for name in [*entries, *others]:
+        path, twin = top / name, copy / name
+        if name.endswith("/") or (name in entries and entries[name][0] == SUBMODULE):
+            if (path / ".git").exists() and not path.is_relative_to(leave_out):
+                _copy_repository(path, twin, commit and entries[name][1], leave_out)
+            else:
+                twin.mkdir(parents=True, exist_ok=True)
+        elif not commit and (path.is_symlink() or path.is_file()) and not path.is_relative_to(leave_out):
+            twin.parent.mkdir(parents=True, exist_ok=True)
+            if not os.path.lexists(twin):
+                shutil.copy2(path, twin, follow_symlinks=False)
+
+
+def remove(tree: Path) -> None:
+    """Remove a tree of ours, even if a build made parts of it read-only."""
+    shutil.rmtree(tree, ignore_errors=True)
+    for folder, folders, _ in os.walk(tree):
+        for path in (Path(folder, name) for name in [".", *folders]):
+            if not path.is_symlink() and path.stat().st_uid == os.getuid():
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(tree, ignore_errors=True)

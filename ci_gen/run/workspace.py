@@ -1,0 +1,81 @@
+"""The results folder of a run, and the scratch space inside it."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_gen.run import tree
+from ci_gen.runtime import record
+from ci_gen.runtime.cells import job_folder
+from ci_gen.runtime.console import UserError
+from ci_gen.runtime.manifest import Data
+from ci_gen.runtime.plan import Job
+from ci_gen.runtime.record import WORK
+
+
+@dataclass(frozen=True)
+class Workspace:
+    results: Path
+    lock: int  # held for as long as any process has it open
+
+    @property
+    def work(self) -> Path:
+        return self.results / WORK / "work"
+
+    @property
+    def snapshot(self) -> Path:
+        return self.work / "snapshot"
+
+    @property
+    def handover(self) -> Path:
+        return self.work / "builds"
+
+    def tree(self, job: Job) -> Path:
+        """Both halves of a split job get the same path, one after the other."""
+        return self.work / job_folder(job.builder_id)
+
+    def folder(self, job: Job) -> Path:
+        return self.results / job_folder(job.id)
+
+    def last_plan(self) -> Data | None:
+        path = self.results / "plan.json"
+        if not path.exists():
+            return None
+        try:
+            plan: Data = json.loads(path.read_bytes())
+            if all("id" in job for job in [*plan["jobs"], *plan["left_out"]]):
+                return plan
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise UserError(f"ci-run did not write {path}; choose another folder with --results")
+
+    def start(self, plan: str) -> None:
+        """Clear the last run's records, and note what is to run, so that a job with no record shows as missing."""
+        self.last_plan()
+        for folder in self.results.iterdir():
+            entry = record.load(str(folder))
+            if isinstance(entry, dict) and job_folder(str(entry.get("id"))) == folder.name:
+                tree.remove(folder)
+        (self.results / "plan.json").write_text(plan)
+
+
+@contextmanager
+def open_workspace(results: Path) -> Iterator[Workspace]:
+    results.mkdir(parents=True, exist_ok=True)
+    # So that a results folder inside the checkout is no change to it.
+    for folder in [results / WORK] if any(results.iterdir()) else [results, results / WORK]:
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    lock = os.open(results / WORK / "lock", os.O_CREAT | os.O_RDWR, 0o666)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another ci-run is using {results}; wait, or choose a folder with --results") from None
+        yield Workspace(results.resolve(), lock)
+    finally:
+        os.close(lock)
