@@ -1,0 +1,2 @@
+extends: [component, hardware]
+host: nvidia

@@ -1,0 +1,3 @@
+extends: component
+paths: [src/components/sde/**, src/sde_lib/**]
+host: intel

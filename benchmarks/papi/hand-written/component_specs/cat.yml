@@ -1,0 +1,3 @@
+extends: cells
+paths: src/counter_analysis_toolkit/**
+host: intel

@@ -1,0 +1,3 @@
+extends: cells
+paths: [src/components/perf_event/**, src/components/perf_event_uncore/**, src/components/sysdetect/**]
+host: intel

@@ -1,0 +1,2 @@
+extends: component
+host: intel

@@ -1,0 +1,1 @@
+"""Run specs over past changes, and price them against others."""

@@ -1,0 +1,91 @@
+"""Plan each past change, and add up the jobs and their time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from ci_gen.adopt.replay.history import Past
+from ci_gen.adopt.replay.policy import Policy
+from ci_gen.adopt.replay.times import Times
+from ci_gen.runtime.change import Change
+from ci_gen.runtime.console import some
+from ci_gen.runtime.manifest import Data, suites
+from ci_gen.runtime.plan import Job, Plan, Request, make_plan
+
+
+@dataclass(frozen=True)
+class Cost:
+    jobs: int = 0
+    seconds: float | None = None  # None unless every job has a time
+
+
+@dataclass(frozen=True)
+class Replay:
+    policy: Policy
+    plans: list[Plan]
+    costs: list[Cost]  # by change
+    total: Cost
+    hosts: dict[str, Cost]
+    components: dict[str, Cost]
+    full_run: dict[str, Cost]  # by host: one scheduled run of everything
+    notes: list[str]
+
+
+def replay(
+    policy: Policy, changes: list[Past], event: str, labels: list[str], times: Times | None, hosts: dict[str, str]
+) -> Replay:
+    """`hosts` names each suite's host."""
+    manifest = policy.manifest
+    prefix = (manifest["project"]["label_prefix"] or "").lower()
+    plans = []
+    for number, change in enumerate(changes):
+        own = [label for label in change.labels if prefix and label.lower().startswith(prefix)]
+        names = [label.lower().removeprefix(prefix).strip() for label in (*labels, *own)]
+        turn = number if change.pr is None else change.pr
+        plans.append(make_plan(manifest, Request(Change(change.paths), event, labels=names, turn=turn)))
+    everything = make_plan(manifest, Request(Change(everything="a schedule"), "schedule")).jobs
+    jobs = [job for plan in plans for job in plan.jobs]
+    distinct = {(job.suite["id"], job.number): job for job in (*jobs, *everything)}
+    prices = {key: times.of(job) for key, job in distinct.items()} if times else {}
+
+    def cost(group: Sequence[Job]) -> Cost:
+        known = [p for job in group if isinstance(p := prices.get((job.suite["id"], job.number), ""), int | float)]
+        return Cost(len(group), sum(known) if times and len(known) == len(group) else None)
+
+    def by(key: Callable[[Data], str], group: Iterable[Job]) -> dict[str, Cost]:
+        groups = defaultdict(list)
+        for job in group:
+            groups[key(job.suite)].append(job)
+        return {name: cost(groups[name]) for name in sorted(groups, key=lambda name: (-len(groups[name]), name))}
+
+    notes = [*policy.notes, *dict.fromkeys(note for plan in plans for note in plan.notes)]
+    untimed = (prices.get((job.suite["id"], job.number)) for job in jobs)
+    if missing := [reason for reason, _ in Counter(r for r in untimed if isinstance(r, str)).most_common()]:
+        notes.append(f"No time is known for {some(missing)}; add records, or state it with --times.")
+    if times and times.free_hand_over and any(job.suite["receives"] for job in jobs):
+        notes.append("Handing over a build is taken as free; state the steps `send` and `receive` with --times.")
+    return Replay(
+        policy=policy,
+        plans=plans,
+        costs=[cost(plan.jobs) for plan in plans],
+        total=cost(jobs),
+        hosts=by(lambda suite: hosts[suite["id"]], jobs),
+        components=by(lambda suite: suite["component"], jobs),
+        full_run=by(lambda suite: hosts[suite["id"]], everything),
+        notes=notes,
+    )
+
+
+def host_names(policy: Policy, first: Policy) -> dict[str, str]:
+    """By suite, its host's name; or, so that two policies can be compared, what `first` calls the same labels."""
+
+    def labels(suite: Data) -> frozenset[str]:
+        return frozenset(label.lower() for label in suite["labels"])
+
+    known: dict[frozenset[str], str] = {
+        labels(suite): suite["host"] for suite in suites(first.manifest).values() if suite["labels"]
+    }
+    return {
+        name: (policy is not first and known.get(labels(suite))) or suite["host"]
+        for name, suite in suites(policy.manifest).items()
+    }

@@ -1,0 +1,74 @@
+"""Run the specs over past changes: count the jobs and their time, and compare with other specs or workflows."""
+
+import argparse
+
+from ci_gen.runtime.console import OK, UserError
+
+_RULES = "FOLDER|REV[:FOLDER]"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the changes").add_argument
+    add("revisions", nargs="?", metavar="RANGE", help="a branch or a range such as v1.0..main (the default branch)")
+    add("--by", choices=("pull-request", "landing", "commit"), help="what one change is (as the history suggests)")
+    add("--since", type=date, metavar="DATE", help="only what landed on or after DATE, as in 2025-01-31")
+    add("-n", dest="limit", type=positive, metavar="N", help="only the latest N (1,000 without a range or a date)")
+    add("--changes", metavar="FILE", help='JSON Lines such as {"pr": 1, "paths": [...]}, not git; - for standard input')
+    add = parser.add_argument_group("the rules").add_argument
+    add("--specs", metavar=_RULES, help="the specs or workflows to replay (this project's specs)")
+    add("--against", metavar=_RULES, help="specs to compare with, or workflows: .github/workflows")
+    # SUPPRESS keeps what was given before the word `replay`.
+    add("--event", choices=("pull_request", "push", "merge_group"), default=argparse.SUPPRESS, help="(pull_request)")
+    add("--label", action="append", default=argparse.SUPPRESS, help="as if each pull request had this label")
+    add = parser.add_argument_group("runner time").add_argument
+    add("--records", metavar="DIR", nargs="+", action="extend", default=[], help="results folders to take times from")
+    add("--times", metavar="FILE", action="append", default=[], help="a YAML file that states the times of steps")
+    formats = ("text", "json", "markdown")
+    parser.add_argument("--format", choices=formats, default=argparse.SUPPRESS, help="output format (text)")
+
+
+def date(text: str) -> str:
+    """Checked here, because git reads any text as some date."""
+    import datetime
+
+    return datetime.date.fromisoformat(text).isoformat()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def run(args: argparse.Namespace) -> int:
+    import json
+    from pathlib import Path
+
+    from ci_gen.adopt.replay import history, listed, policy, show, tally, times
+    from ci_gen.runtime.select import names_change
+
+    if names_change(args) or args.pr is not None:
+        raise UserError("replay takes its changes from a range such as v1.0..main, or from --changes FILE")
+    if args.changes is not None and (args.revisions or args.by or args.since):
+        raise UserError("--changes stands in for git, so it takes no range, --by or --since")
+    if args.event in ("schedule", "workflow_dispatch"):
+        raise UserError(f"a {args.event} event has no change to replay; try `ci-select --event {args.event}`")
+    if "" in (args.revisions, args.specs, args.against):
+        raise UserError("an empty argument names nothing; check the variable that it came from")
+    root, event = policy.find_root(needs_specs=not args.specs), args.event or "pull_request"
+    first = policy.read(args.specs, root, event) if args.specs else policy.own(root)
+    other = policy.read(args.against, root, event) if args.against else None
+    if args.changes is not None:
+        past = listed.from_file(args.changes, args.limit)
+    else:
+        branch = first.manifest["project"]["default_branch"]
+        past = history.from_git(root, args.revisions, branch, args.by, args.since, args.limit)
+    timed = args.times or args.records
+    prices = times.read([*map(Path, args.times)], [*map(Path, args.records)]) if timed else None
+
+    def replay(rules: policy.Policy) -> tally.Replay:
+        return tally.replay(rules, past.changes, event, args.label, prices, tally.host_names(rules, first))
+
+    result = show.describe(past, replay(first), replay(other) if other else None)
+    print(json.dumps(result) if args.format == "json" else show.render(result, args.format))
+    return OK
