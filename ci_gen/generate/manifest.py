@@ -26,7 +26,7 @@ def compile_manifest(project: Project, layout: Layout | None = None, generated: 
         "project": {
             "tool": __version__,
             "default_branch": project.default_branch,
-            "ignore": [compile_pattern(str(pattern)) for pattern in project.ignore],
+            "ignore": _compiled(project.ignore),
             "unclaimed": project.unclaimed,
             "label_prefix": project.label_prefix,
             "folders": project.folders,
@@ -50,6 +50,10 @@ def dumps(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(f"{inner}{json.dumps(k)}: {dumps(v, inner)}" for k, v in value.items()) + f"\n{indent}}}"
 
 
+def _compiled(patterns: tuple[str, ...]) -> list[Data]:
+    return [compile_pattern(str(pattern)) for pattern in patterns]
+
+
 def _host(host: Host) -> Data:
     return {"requires": host.requires, "gpu_vendor": host.gpu_vendor, "scheduler": host.scheduler, **host.placement}
 
@@ -64,7 +68,7 @@ def _component(project: Project, component: Component, layout: Layout) -> Data:
             _host(suite.host),
             vars(suite.environment),
             [vars(step) for step in suite.steps],
-            [suite.matrix.flags, suite.checkout, component.paths, component.depends_on, project.actions],
+            [suite.matrix.flags, suite.checkout, component.paths, component.on, component.depends_on, project.actions],
             suite.receives and suites[suite.receives]["digest"],
         ]
         units = [_unit(unit, layout) for unit in layout.entry[suite.id]]
@@ -72,7 +76,11 @@ def _component(project: Project, component: Component, layout: Layout) -> Data:
     return {
         "specs": component.specs,
         "workflow": workflow_path(component.name),
-        "paths": [compile_pattern(str(pattern)) for pattern in component.paths],
+        "paths": _compiled(component.paths),
+        "on": {
+            event: rules if event == "schedule" else {key: _compiled(patterns) for key, patterns in rules.items()}
+            for event, rules in component.on.items()
+        },
         "depends_on": component.depends_on,
         "suites": list(suites.values()),
     }

@@ -137,21 +137,24 @@ def _on_events(component: Component, suite: Suite) -> str | None:
 
 
 def _filtered(project: Project, component: Component) -> Data:
-    paths = as_text(_native_paths(project, component))
     on = triggers(project, {"workflow_dispatch": None})
+    if "schedule" in component.on:
+        on["schedule"] = [{"cron": str(cron)} for cron in component.on["schedule"]]
     for event in on.keys() & {"pull_request", "push"}:
-        on[event] = (on[event] or {}) | {"paths": paths}
-    return on
+        refs = {key: as_text(value) for key, value in component.on.get(event, {}).items() if key != "paths"}
+        kept = {key: value for key, value in (on[event] or {}).items() if not refs or key == "types"}
+        on[event] = kept | refs | {"paths": as_text(_native_paths(project, component, event))}
+    wanted = {event for suite in component.suites for event in (on if suite.events is None else suite.events)}
+    return {event: rules for event, rules in on.items() if event in wanted or event == "workflow_dispatch"}
 
 
-def _native_paths(project: Project, component: Component) -> list[str]:
+def _native_paths(project: Project, component: Component, event: str) -> list[str]:
     """One list for GitHub's `paths:`. Where one list cannot say it exactly, it matches more, never less."""
     names = [component.name]
     for name in names:
         names += [other for other in project.components[name].depends_on if other not in names]
-    lists = sorted(
-        (project.components[name].paths for name in names), key=lambda paths: -sum(p[0] == "!" for p in paths)
-    )
+    lists = [other.on.get(event, {}).get("paths", other.paths) for other in map(project.components.__getitem__, names)]
+    lists.sort(key=lambda paths: -sum(pattern[0] == "!" for pattern in paths))
     # A later list's exclusions would cut into the earlier ones, and `ignore` cannot take a file back.
     patterns = [*lists[0], *(pattern for paths in lists[1:] for pattern in paths if pattern[0] != "!")]
     taken_back = max((place + 1 for place, pattern in enumerate(project.ignore) if pattern[0] == "!"), default=0)

@@ -24,6 +24,8 @@ class Request(NamedTuple):
     labels: Sequence[str] = ()  # in lower case, less their prefix
     turn: int = 0  # which set of cells a tier takes: the pull request's number
     full: bool = False  # no tiers, and no regard to events
+    ref: str = ""  # what was pushed, or is merged into, as refs/heads/main; empty if unknown
+    cron: str = ""
 
 
 class Job(NamedTuple):
@@ -75,7 +77,7 @@ def make_plan(manifest: Data, request: Request, absent: Container[str] = ()) -> 
     ignored = paths.claimed(project["ignore"], wholly=True)
     if ignored:
         paths = Paths(path for path in paths.all if path not in ignored)
-    direct, unclaimed = _claims(components, paths)
+    direct, unclaimed = _claims(components, paths, request.event)
     edited, everything = redefined(manifest, change.before, own)
     everything = change.everything or everything
     if unclaimed and project["unclaimed"] == "everything":
@@ -120,12 +122,13 @@ def named_suites(manifest: Data, name: str) -> list[Data]:
     return found
 
 
-def _claims(components: Data, paths: Paths) -> tuple[dict[str, list[str]], list[str]]:
+def _claims(components: Data, paths: Paths, event: str) -> tuple[dict[str, list[str]], list[str]]:
     """The components whose own files changed, with reasons; and the files that no automatic suite tests."""
     direct = {}
     claimed: set[str] = set()
     for name, component in components.items():
-        hits = paths.claimed(component["paths"])
+        rules = component["on"].get(event)
+        hits = paths.claimed(rules["paths"] if rules and "paths" in rules else component["paths"])
         if not hits:
             continue
         if any(suite["events"] != [] for suite in component["suites"]):
@@ -159,6 +162,16 @@ def _dependants(components: Data, direct: dict[str, list[str]]) -> Iterator[tupl
                 queue.append(user)
 
 
+def _admits(rules: Data, request: Request) -> bool:
+    """Does a component's `on` let this event through? What is unknown passes."""
+    if request.event == "schedule":
+        return not request.cron or request.cron in rules
+    if not request.ref.startswith("refs/") or not rules.keys() & {"branches", "tags"}:
+        return True
+    kind, _, name = request.ref[len("refs/") :].partition("/")
+    return bool(Paths([name]).claimed(rules.get("tags" if kind == "tags" else "branches", [])))
+
+
 class _Choice:
     """The cells chosen so far. Whatever is added only widens it."""
 
@@ -172,9 +185,10 @@ class _Choice:
 
     def is_due(self, suite: Data) -> bool:
         events, request = suite["events"], self.request
-        return events is None or (
-            bool(events) and (request.full or request.event in events or request.event not in EVENTS)
-        )
+        if request.full or request.event not in EVENTS:
+            return bool(events != [])
+        rules = self.manifest["components"][suite["component"]]["on"].get(request.event)
+        return (events is None or request.event in events) and (not rules or _admits(rules, request))
 
     def add_component(self, name: str, cause: str, reasons: list[str]) -> None:
         for suite in self.manifest["components"][name]["suites"]:

@@ -4,6 +4,7 @@ import re
 import shlex
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -119,8 +120,8 @@ def parse(source: str, name: str) -> Any:
         )
         if "\t" in at.source:
             remedy = "use spaces, not tabs"
-        elif unquoted := [place for place in (at, opened) if _UNQUOTED.search(place.source)]:
-            at, remedy = unquoted[0], QUOTE_IT
+        elif unquoted := [(place, hit) for place in (at, opened) if (hit := _UNQUOTED.search(place.source))]:
+            at, remedy = replace(unquoted[0][0], column=unquoted[0][1].end()), QUOTE_IT
         elif "mapping values" in str(error.problem):
             remedy += "; a value that holds ': ' needs quotes"
         raise _refuse(at, f"invalid YAML: {error.problem}", remedy) from None

@@ -25,7 +25,7 @@ def link(components: dict[str, Component], problems: Problems) -> dict[str, Comp
         siblings = {suite.name: suite.id for suite in component.suites} if len(component.suites) > 1 else {}
         written = [name for suite in component.suites for name in suite.needs]
         # Actions waits for a called workflow as a whole, so a wait for another component is the whole component's.
-        waits[component.name] = [name for name in written if name not in siblings and name != component.name]
+        waits[component.name] = [name for name in written if name not in siblings]
         outer = _awaited(waits[component.name], components, siblings, problems)
         inner = {suite.name: [name for name in suite.needs if name in siblings] for suite in component.suites}
         _check_cycle(inner, "needs", problems)

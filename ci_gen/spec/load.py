@@ -13,7 +13,7 @@ from ci_gen.spec.model import Component, Project
 from ci_gen.spec.patterns import GitHubPattern, PatternError, escape, normalize
 from ci_gen.spec.settings import check_settings
 from ci_gen.spec.suites import SuiteBuilder, build_host
-from ci_gen.spec.templates import Spec, Templates, merge
+from ci_gen.spec.templates import Spec, Templates, fill, merge
 from ci_gen.spec.validate import validate
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,79}")
@@ -110,7 +110,7 @@ def _layers(
             if name in layers:
                 other = layers[name][0][1]["folder"]
                 problems.add(globs[0].at, f"the names of {folder} and {other} collide", 'exclude one with "!path"')
-            own = text("{folder}/**", globs[0].at)
+            own = text("${{ folder }}/**", globs[0].at)
             layers[name] = [(file, shared | {"folder": folder, "paths": [own, *listed(shared.get("paths"))]})]
     for name, (file, spec) in specs.items():
         if not listed(spec.get("for-each")):
@@ -123,12 +123,22 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
     for _, layer in layers:
         spec = merge(spec, layer)
     at = Place(layers[-1][0])
-    words = {"{name}": escape(name), "{folder}": escape(spec.get("folder", name))}
-    paths = [
-        text(re.sub(r"\{(name|folder)\}", lambda found: words[found[0]], pattern), pattern.at)
-        for _, layer in layers  # paths add up, so that a component's own file cannot lose its folder
-        for pattern in listed(layer.get("paths"))
-    ]
+
+    def patterns(written: Any) -> tuple[str, ...]:
+        written = [
+            text(p.replace("{name}", "${{ component }}").replace("{folder}", "${{ folder }}"), p.at)
+            for p in listed(written)
+        ]  # OLD
+        named = fill(listed(written), "component", escape(name))
+        return _patterns(fill(named, "folder", escape(spec.get("folder", name))), problems)
+
+    # Paths add up, so that a component's own file cannot lose its folder.
+    paths = patterns([pattern for _, layer in layers for pattern in listed(layer.get("paths"))])
+    on = {
+        event: tuple(listed(rules)) if event == "schedule" else {k: patterns(v) for k, v in given(rules).items()}
+        for event, rules in given(spec.get("on")).items()
+    }
+    spec = fill(spec, "component", name)
     defaults = {key: value for key, value in spec.items() if key != "suites"}
     suites = []
     for suite, own in spec.get("suites", {}).items():
@@ -140,7 +150,8 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
         name=name,
         at=at,
         specs=tuple(file for file, _ in layers),
-        paths=_patterns(paths, problems),
+        paths=paths,
+        on=on,
         # What all folders depend on may be one of them.
         depends_on=tuple(n for n in listed(spec.get("depends-on")) if n != name or n not in listed(shared)),
         suites=tuple(suites or builder.build(name, None, defaults, at)),
@@ -164,6 +175,14 @@ def _check_reachable(project: Project, project_file: str, problems: Problems) ->
     needed = {need for suite in project.suites for need in suite.needs}
     for component in project.components.values():
         by_change = [s for s in component.suites if s.events is None or {"push", "pull_request"} & set(s.events)]
-        if not component.paths and not component.depends_on and by_change and by_change[0].id not in needed:
+        for cron in set(component.on.get("schedule", ())).difference(project.schedule):
+            problems.add(cron.at, f"the project has no schedule '{cron}'", "add it to `schedule` in _project.yml")
+        if (
+            not component.paths
+            and not component.on
+            and not component.depends_on
+            and by_change
+            and by_change[0].id not in needed
+        ):
             remedy = "add `paths` or `depends-on`, or mark it `manual: true`"
             problems.add(component.at, f"no change can select '{component.name}'", remedy)

@@ -103,6 +103,7 @@ class Component:
     at: Place
     specs: tuple[str, ...]  # the files that define it, the most specific last
     paths: tuple[str, ...]
+    on: Data  # by event, the `paths`, `branches` and `tags` that narrow it; and for `schedule`, crons
     depends_on: tuple[str, ...]
     suites: tuple[Suite, ...]
 

@@ -68,7 +68,7 @@ RESULTS = _keys(
 )
 ACTIVE = _keys(
     {
-        "names": (TEXTS, "What must be active, by exact name. {name} is the component's."),
+        "names": (TEXTS, "What must be active, by exact name."),
         "pattern": (TEXT, "Regular expression for a line that reports something active; its group is the name."),
         "after": (TEXT, "Regular expression; only lines after its first match count."),
     }
@@ -161,7 +161,19 @@ _SUITE = _SHARED | {
     "manual": (FLAG, "Run only when asked for by name."),
     "advisory": (FLAG, "Report a failure without failing the run."),
 }
+FILTERS = _keys(
+    {
+        "paths": (TEXTS, "Used for this event in place of the component's `paths`."),
+        "branches": (TEXTS, "Patterns for the branch that is pushed to or merged into."),
+        "tags": (TEXTS, "Patterns for the tag that is pushed."),
+    }
+)
+NARROWING = _keys(
+    dict.fromkeys(("pull_request", "push", "merge_group"), (FILTERS, "Filters for this event."))
+    | {"schedule": (TEXTS, "Which of the project's cron expressions run the component.")}
+)
 _COMPONENT = _SUITE | {
+    "on": (NARROWING, "Narrows the project's triggers for this component."),
     "paths": (TEXTS, "The files that select the component, as GitHub path patterns."),
     "depends-on": (TEXTS, "Components whose changes also select this one."),
     "suites": (_named(_keys(_SUITE)), "Several suites by name. Suite keys beside this one are their defaults."),

@@ -14,7 +14,7 @@ _ACTION_ONLY = ("with", "id", "if", "continue-on-error")
 _RUN_ONLY = ("run", "working-directory", "silence-minutes", "results", "active", "sanitize", "benchmark")
 
 
-def build_step(entry: Any, component: str, cells: tuple[Cell, ...], silence: float | None, problems: Problems) -> Step:
+def build_step(entry: Any, cells: tuple[Cell, ...], silence: float | None, problems: Problems) -> Step:
     spec = given(entry)
     when = conditions(spec.get("when"), cells, "this `when`", problems) if cells else []
     always = typed(spec.get("always", False))
@@ -39,7 +39,7 @@ def build_step(entry: Any, component: str, cells: tuple[Cell, ...], silence: flo
         silence_minutes=typed(spec.get("silence-minutes", silence)),
         always=always,
         results=_results(spec["results"], problems) if "results" in spec else None,
-        active=_active(spec["active"], component, problems) if "active" in spec else None,
+        active=_active(spec["active"], problems) if "active" in spec else None,
         sanitize=_sanitizers(listed(spec.get("sanitize")), spec.get("sanitizer-options", {}), problems),
         benchmark=_benchmark(spec["benchmark"], cells, problems) if "benchmark" in spec else None,
     )
@@ -94,9 +94,9 @@ def _results(entry: Any, problems: Problems) -> Data:
     return results
 
 
-def _active(entry: Any, component: str, problems: Problems) -> Data:
+def _active(entry: Any, problems: Problems) -> Data:
     spec = given(entry)
-    names = [name.replace("{name}", component) for name in listed(spec.get("names"))]
+    names = listed(spec.get("names"))
     if not names or "pattern" not in spec:
         problems.add(entry.at, "`active` needs `names` and a `pattern`", r"add, say, pattern: '^(\S+): active'")
         return {}

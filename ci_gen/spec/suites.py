@@ -47,7 +47,7 @@ class SuiteBuilder:
         expanded = matrix.expand(spec.get("matrix", {}), problems)
         cells = expanded.cells if expanded and "broken" not in spec else ()  # none: nothing is checked against them
         silence = typed(spec.get("silence-minutes"))
-        steps = tuple(build_step(step, component, cells, silence, problems) for step in listed(spec.get("steps")))
+        steps = tuple(build_step(step, cells, silence, problems) for step in listed(spec.get("steps")))
         own = _environment(spec, problems)
         host = self._host(spec.get("host"))
         if "host" not in spec and "broken" not in spec and not own.github.keys() & {"runs-on", "uses"}:

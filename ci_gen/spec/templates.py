@@ -1,10 +1,12 @@
 """Apply `extends`, and lay one spec over another."""
 
+import re
+from copy import copy
 from typing import Any
 
 from ci_gen.runtime.console import suggest
 from ci_gen.spec.diagnostics import Problems
-from ci_gen.spec.document import given, listed
+from ci_gen.spec.document import Text, given, listed, text
 
 Spec = dict[Any, Any]
 
@@ -22,6 +24,18 @@ def merge(base: Spec, over: Spec) -> Spec:
                 for name in base[key].keys() & over[key].keys():
                     merged[key][name] = merge(base[key][name], over[key][name])
     return merged
+
+
+def fill(value: Any, word: str, filling: str) -> Any:
+    """A copy with `${{ word }}` replaced in all text. GitHub has no such contexts, so no expression is mistaken."""
+    if isinstance(value, Text) and "${{" in value:
+        return text(re.sub(rf"\$\{{\{{ *{word} *\}}\}}", lambda _: filling, value), value.at, value.plain)
+    if not isinstance(value, dict | list):
+        return value
+    filled = copy(value)
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        filled[key] = fill(item, word, filling)
+    return filled
 
 
 class Templates:

@@ -26,7 +26,7 @@ templates:
         run: ./build.sh --with-components="$CI_COMPONENT" "${BUILD_FLAGS[@]}"
       - name: is active
         run: build/bin/counters-avail
-        active: {names: "{name}", pattern: '^(\S+): active'}
+        active: {names: "${{ component }}", pattern: '^(\S+): active'}
       - &all-tests
         name: all tests
         when: {shlib: without}

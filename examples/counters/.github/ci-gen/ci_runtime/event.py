@@ -41,7 +41,9 @@ def from_event(root: str, project: Data) -> Request:
         change = Change(everything=str(error))
     finally:
         history.close()
-    return Request(change, name, labels=labels, turn=turn)
+    base = _at(event, "pull_request", "base", "ref")
+    ref = f"refs/heads/{base}" if base else _at(event, "merge_group", "base_ref") or _at(event, "ref")
+    return Request(change, name, labels=labels, turn=turn, ref=str(ref or ""), cron=str(_at(event, "schedule") or ""))
 
 
 def _change(history: _History, name: str, event: Any, default_branch: str) -> Change:

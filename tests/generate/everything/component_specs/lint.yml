@@ -1,0 +1,7 @@
+host: cpu
+checkout: {fetch-depth: 0}
+steps:
+  - run: |
+      cat <<END
+        indented
+      END

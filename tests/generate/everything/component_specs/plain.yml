@@ -1,0 +1,2 @@
+extends: grid
+host: cpu

@@ -1,0 +1,221 @@
+"""No false green: what a step's tests say counts, whatever its exit status."""
+
+import random
+import sys
+
+import pytest
+
+from ci_gen.runtime import sanitizer, verdicts
+from ci_gen.runtime.output import Output
+
+PATTERNS = {"passed": "PASSED", "failed": "FAILED", "skipped": "SKIPPED"}
+
+
+def printing(suite, text, results, then="", **keys):
+    return suite.write({"out": text}).define({"run": f"cat out{then}", "results": results}, **keys).job()
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("a ... PASSED\nb ... SKIPPED\n", ""),
+        ("a ... PASSED\n" + "b ... FAILED\n" * 41, "41 tests failed: b, b, b, ..."),
+        ("a PASSED\r\nb FAILED", "1 test failed: b"),
+        ("a PASSED\nb \x1b[31mFAI\x1b[1mLED\x1b[0m\n", "1 test failed: b"),
+        ("a PASSED, then FAILED\n", "1 test failed"),
+        (b"a PASSED\n\xff\0 FAILED\n", "1 test failed"),
+        ("a PASSED\n" + "x" * 300_000 + "FAILED" + "x" * 300_000, "failed"),
+        ("", "no test ran"),
+        ("a SKIPPED\n", "no test ran"),
+    ],
+    ids=range(9),
+)
+def test_patterns(suite, text, reason):
+    record = printing(suite, text, PATTERNS)
+    assert (record["state"], reason in record["reason"]) == ("failed" if reason else "passed", True)
+
+
+def test_passing_tests_do_not_excuse_the_exit_status(suite):
+    assert printing(suite, "a PASSED\n", PATTERNS, then="; exit 3")["reason"].endswith("exit status 3")
+
+
+@pytest.mark.parametrize("command", ["false; echo on", "false | cat", "kill -9 $$", "absent-command"])
+def test_a_failing_command_or_pipe_fails_the_step(suite, command):
+    assert suite.define({"run": command}, host={"setup": "set +e +o pipefail"}).job()["state"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("TAP version 14\n1..3\nok 1 - a\nnot ok 2 b # TODO later\nok 3 # SKIP no GPU\n", ""),
+        ("\ufeffok\r\nokay then\r\n1..1\r\n", ""),
+        ("1..1\nok 1\n1..2\nok 1\nok 2\n", ""),
+        ("ok 1\n1..1\nok 1\nok 2\n1..2\n", ""),
+        ("1..1\n    1..2\n    ok 1\n    ok 2\nok 1 - parent\n", ""),
+        ("1..2\nok 1\nnot ok 2 - größe\n", "1 test failed: größe"),
+        ("1..1\nnot ok 1 # SKIP\n", "1 test failed"),
+        ("1..1\nnot ok 1 - a \\# TODO\n", "1 test failed"),
+        ("1..1\n    not ok 1 - inner\nok 1\n", "1 test failed: inner"),
+        ("1..3\nok 1\nok 2\n", "cut off"),
+        ("1..2\nok 1\n1..1\nok 1\nok 2\n", "cut off"),
+        ("ok 1\n", "no plan"),
+        ("1..1\nok 1\nBail out! no disk\n", "bailed out: no disk"),
+        ("1..0 # SKIP\n", "no test ran"),
+    ],
+)
+def test_tap(suite, text, reason):
+    record = printing(suite, text.encode(), {"tap": True})
+    assert (record["state"], reason in record["reason"]) == ("failed" if reason else "passed", True), record["reason"]
+
+
+GOOD = '<testsuites><testsuite failures="0"><testcase classname="m" name="é"/>%s</testsuite></testsuites>'
+
+
+@pytest.mark.parametrize(
+    ("xml", "reason"),
+    [
+        (GOOD % "<testcase name='s'><skipped/></testcase>", ""),
+        ("\ufeff" + GOOD % "\r\n", ""),
+        ((GOOD % "").encode("utf-16"), ""),
+        (('<?xml version="1.0" encoding="ISO-8859-1"?>' + GOOD % "").encode("latin-1"), ""),
+        (GOOD % '<testcase classname="m" name="b"><failure message="boom"/></testcase>', "1 test failed: m.b"),
+        (GOOD % '<testcase name="b"><error/><skipped/></testcase>', "1 test failed: b"),
+        (GOOD % '<testcase name="b"><skipped message="Unable to find executable"/></testcase>', "1 test failed: b"),
+        (GOOD % '<error message="set-up"/>', "error outside its tests"),
+        ((GOOD % "").replace('"0"', '"10"'), "counts failures"),
+        ((GOOD % "")[:-5], "cut off"),
+        ("", "cut off"),
+        ("<testsuite/>", "no test ran"),
+        ('<testsuite><testcase name="a" status="notrun"/></testsuite>', "no test ran"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><a/>', "entities"),
+        ("<a>" * 100_000, "nested"),
+    ],
+    ids=range(15),
+)
+def test_junit(suite, xml, reason):
+    record = printing(suite, xml, {"junit": "**/*.xml"}, then=" > report.xml")
+    assert (record["state"], reason in record["reason"]) == ("failed" if reason else "passed", True), record["reason"]
+
+
+def test_a_real_junit_report(suite):
+    suite.write({"sub/test_x.py": "def test_good(): pass\ndef test_bad(): assert 1 == 2\n"})
+    step = {"run": f"{sys.executable} -m pytest --junitxml=r.xml || true", "results": {"junit": "r.xml"}}
+    tests = suite.define(step | {"working-directory": "sub"}).job()["steps"][0]["tests"]
+    assert (tests["passed"], tests["failures"][0]["name"]) == (1, "test_x.test_bad")
+    assert "1 == 2" in tests["failures"][0]["detail"]
+
+
+def test_a_report_of_an_earlier_run_does_not_count(suite):
+    record = suite.write({"old.xml": GOOD % ""}).define({"run": "true", "results": {"junit": "*.xml"}}).job()
+    assert "wrote no report *.xml" in record["reason"]
+    assert (suite.root / "old.xml").exists()
+
+
+def test_known_failures(suite):
+    keys = {"known_failures": ["io", "fixed"], "host": {"known-failures": "here"}}
+    record = printing(suite, "io FAILED\nhere: FAILED\nfixed PASSED\n", PATTERNS, **keys)
+    tests = record["steps"][0]["tests"]
+    assert (record["state"], tests["known_failures"], tests["now_passing"]) == ("passed", ["here", "io"], ["fixed"])
+    assert "now passing, so remove from `known-failures`: fixed" in record["output"]
+    assert printing(suite, "appio FAILED\n", PATTERNS, **keys)["state"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("run", "status", "state"),
+    [("cd . && bash t", 1, "passed"), ("bash t", 139, "failed"), ("bash t\necho b FAILED", 1, "failed")],
+)
+def test_known_failures_excuse_only_their_own_exit_status(suite, run, status, state):
+    suite.write({"t": f"echo a FAILED; exit {status}"}).define({"run": run, "results": PATTERNS}, known_failures="a")
+    assert suite.job()["state"] == state
+
+
+def test_active_by_exact_name(suite):
+    text = "Compiled-in:\nName: io  I/O\n   \\-> Disabled: no /proc\nName: appio\n\nActive:\nName: appio\nName: a\n"
+    active = {"names": ["${{ component }}", "appio"], "pattern": r"^Name: +(\S+)", "after": "^Active"}
+    assert suite.write({"out": text}).define({"run": "cat out", "active": active}).job()["state"] == "passed"
+    reason = suite.define({"run": "cat out", "active": active | {"names": ["io", "cuda"]}}).job()["reason"]
+    assert "io is not active: Name: io I/O \\-> Disabled: no /proc" in reason
+    assert "cuda is not active: the output never mentions it" in reason
+
+
+def test_a_pattern_cannot_hang_the_job(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("ci_gen.runtime.output.MAX_MATCH_S", 0.1)
+    with (tmp_path / "log").open("wb") as log:
+        output = Output(log)
+        output.readers = [verdicts.Patterns({"passed": "(a+)+b"}, verdicts.Tests([])).read]
+        output.write(b"a" * 100 + b"\n")
+    assert "a pattern took over" in output.fault
+
+
+def test_however_the_output_is_cut_up_the_tally_is_the_same(tmp_path, capfd):
+    rng = random.Random(4)
+    pieces = [
+        "ok",
+        "not ok",
+        " 1",
+        " 2",
+        "1..2",
+        "\n",
+        "\r\n",
+        " é ",
+        "# TODO",
+        "# skip",
+        "FAILED",
+        "PASSED",
+        "  ",
+        "\x1b[0m",
+    ]
+    for _ in range(300):
+        data, tallies = "".join(rng.choices(pieces, k=30)).encode(), []
+        for size in (len(data), 1, 7):
+            tests = verdicts.Tests([])
+            sources = verdicts.sources(PATTERNS | {"tap": True}, [], tests)
+            with (tmp_path / "log").open("wb") as log:
+                output = Output(log)
+                output.readers = [source.read for source in sources]
+                for start in range(0, len(data), size):
+                    output.write(data[start : start + size])
+                output.finish()
+            for source in sources:
+                source.finish()
+            tallies.append((tests.counts, tests.faults))
+        assert tallies[0] == tallies[1] == tallies[2]
+
+
+@pytest.mark.parametrize(
+    ("log", "exit", "state", "errors"),
+    [
+        ("ERROR SUMMARY: 0 errors", 0, "passed", 0),
+        ("ERROR SUMMARY: 0 errors", 1, "failed", 0),
+        ("ERROR SUMMARY: 1 error", 0, "failed", 1),
+        ("ERROR SUMMARY: 130 errors\nERROR SUMMARY: 30 errors were not printed. Use --print-limit", 0, "failed", 130),
+        ("RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)", 0, "passed", 0),
+        ("RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)", 0, "failed", 1),
+        ("Target application doesn't exist or is not a valid executable", 0, "missing", None),
+    ],
+)
+def test_sanitizer_logs(tmp_path, log, exit, state, errors):
+    (tmp_path / "log").write_text("".join(f"========= {line}\n" for line in f"COMPUTE-SANITIZER\n{log}".split("\n")))
+    verdict = sanitizer.judge("tool", str(tmp_path / "log"), exit)
+    assert (verdict["state"], verdict["errors"]) == (state, errors)
+
+
+def test_each_sanitizer_has_its_own_log_and_count(suite):
+    stand_in = """tool=$2; while [[ $1 != --log-file ]]; do shift; done; log=$2; shift 2; "$@"
+        echo "========= ERROR SUMMARY: $([[ $tool == initcheck ]] && echo 3 || echo 0) errors" > "$log" """
+    env = suite.tool("compute-sanitizer", stand_in)
+    record = suite.define({"name": "gpu", "run": "echo a PASSED", "sanitize": "all", "results": PATTERNS}).job(env=env)
+    runs = [(run["tool"], run["errors"], run["log"]) for run in record["steps"][0]["sanitizers"]]
+    assert runs == [
+        (t, 3 * (t == "initcheck"), f"1-gpu.{t}.log") for t in ("memcheck", "racecheck", "initcheck", "synccheck")
+    ]
+    assert record["reason"] == "gpu: initcheck found 3 errors (see 1-gpu.initcheck.log)"
+
+
+def test_the_real_sanitizer_does_not_pass_a_program_that_it_never_checked(suite, compute_sanitizer):
+    options = {"memcheck": "--leak-check full --kill"}
+    suite.define({"run": "echo the target ran", "sanitize": "all", "sanitizer-options": options})
+    record = suite.job(env=suite.tool("compute-sanitizer", f'exec {compute_sanitizer} "$@"'))
+    assert record["output"].count("the target ran") == 4
+    assert [run["state"] for run in record["steps"][0]["sanitizers"]] == ["missing"] * 4
+    assert all(run["log"] for run in record["steps"][0]["sanitizers"])
