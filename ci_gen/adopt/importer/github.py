@@ -1,0 +1,130 @@
+"""What GitHub makes of a workflow, worked out from its documentation alone.
+
+The proof holds the planner and the generator against this, so it shares no code with them.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from ci_gen.spec.model import Data
+
+_PIECE = re.compile(r"(?:^|(?<=/))\*\*/|\*\*+|\*|(?:\\.|\[[\w.-]+\]|.)[?+]?", re.DOTALL)
+_STARS = {"**/": "(?:.*/)?", "*": "[^/]*"}
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    ref: str = ""  # what was pushed, or the base of a pull request or merge group
+    cron: str = ""
+
+    def __str__(self) -> str:
+        kind, _, short = self.ref.removeprefix("refs/").partition("/")
+        where = f"of the tag {short}" if kind == "tags" else f"to {short}" if short else self.cron
+        return f"{self.name} {where}".strip()
+
+    @property
+    def has_diff(self) -> bool:
+        return self.ref.startswith("refs/heads/")
+
+
+def load(source: str | bytes) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False
+    return yaml.load(
+        re.sub(r"(?m)^%YAML 1\.1", "", source.decode("utf-8-sig") if isinstance(source, bytes) else source)
+    )
+
+
+def as_list(value: Any) -> list[Any]:
+    return [item for item in (value if isinstance(value, list) else [value]) if item is not None]
+
+
+def triggers(workflow: Data) -> Data:
+    on = workflow["on"]
+    return (
+        {name: filters or {} for name, filters in on.items()} if isinstance(on, dict) else {e: {} for e in as_list(on)}
+    )
+
+
+@cache
+def _regex(pattern: str) -> re.Pattern[str]:
+    pieces = []
+    for piece in _PIECE.findall(pattern):
+        if piece.startswith("*"):
+            pieces.append(_STARS.get(piece, ".*"))
+        else:
+            atom, repeat = (piece[:-1], piece[-1]) if re.fullmatch(r"(\\.|\[.*\]|[^\\])[?+]", piece) else (piece, "")
+            pieces.append((atom if re.fullmatch(r"\[.+\]", atom) else re.escape(atom[-1])) + repeat)
+    try:
+        return re.compile("".join(pieces), re.DOTALL)
+    except re.error:  # a range such as [z-a]
+        return re.compile(re.escape(pattern))
+
+
+class Filter:
+    """Applies `paths`, `branches` or `tags`, and their `-ignore` forms, to a set of names."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = frozenset(names)
+        self._matched: dict[str, set[str]] = {}
+
+    def passing(self, filters: Data, key: str) -> frozenset[str]:
+        if as_list(filters.get(key)):
+            return self._included(filters[key])
+        return self.names - self._included(filters.get(f"{key}-ignore"))
+
+    def _included(self, patterns: Any) -> frozenset[str]:
+        found: set[str] = set()
+        for pattern in map(str, as_list(patterns)):
+            body = pattern.removeprefix("!")
+            if body not in self._matched:
+                self._matched[body] = set(filter(_regex(body).fullmatch, self.names))
+            found = found | self._matched[body] if body == pattern else found - self._matched[body]
+        return frozenset(found)
+
+
+def starts(on: Data, event: Event) -> bool:
+    """Does the event start the workflow, path filters aside?"""
+    if event.name not in on:
+        return False
+    filters = on[event.name]
+    if event.cron:
+        return any(" ".join(str(entry["cron"]).split()) == event.cron for entry in filters)
+    if not event.ref:
+        return True
+    named = {key.removesuffix("-ignore") for key, value in filters.items() if as_list(value)} & {"branches", "tags"}
+    kind, name = "branches" if event.has_diff else "tags", event.ref.split("/", 2)[2]
+    return not named or (kind in named and bool(Filter([name]).passing(filters, kind)))
+
+
+def examples(pattern: str) -> set[str]:
+    """A few branch or tag names that the pattern matches."""
+    body = re.sub(r"\[(.)[^]]*\]|\\(.)|[?+]", lambda found: found[1] or found[2] or "", pattern.removeprefix("!"))
+    return {re.sub(r"\*+", "x", body), re.sub(r"\*+", "x", re.sub(r"\*\*+", "x/y", body))}
+
+
+def combinations(matrix: Data) -> list[Data]:
+    axes = {key: values for key, values in matrix.items() if key not in ("include", "exclude")}
+    product = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())] if axes else []
+    originals = [cell for cell in product if not any(_within(rule, cell) for rule in matrix.get("exclude") or ())]
+    cells, added = [dict(cell) for cell in originals], []
+    for rule in matrix.get("include") or ():
+        fixed = {key: value for key, value in rule.items() if key in axes}
+        fitting = [cell for cell, original in zip(cells, originals, strict=True) if _within(fixed, original)]
+        for cell in fitting:
+            cell.update({key: value for key, value in rule.items() if key not in axes})
+        added += [] if fitting else [dict(rule)]
+    return cells + added
+
+
+def _within(part: Any, whole: Any) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(key in whole and _within(value, whole[key]) for key, value in part.items())
+    return bool(part == whole)

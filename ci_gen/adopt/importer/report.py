@@ -1,0 +1,122 @@
+"""What import did, and what is left for the user to do."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ci_gen.adopt.importer.convert import Conversion
+from ci_gen.adopt.importer.proof import Proof
+from ci_gen.generate.names import WORKFLOWS
+from ci_gen.runtime.console import count, printable, some
+from ci_gen.runtime.manifest import SPECS
+from ci_gen.spec.model import Data
+
+
+@dataclass(frozen=True)
+class Report:
+    conversion: Conversion
+    proof: Proof | None  # None if there was nothing to import
+    written: bool
+
+    @property
+    def removable(self) -> list[str]:
+        return [f"{WORKFLOWS}/{entry.workflow.file}" for entry in self.conversion.imported if not entry.triggers.kept]
+
+    def data(self) -> Data:
+        conversion, proof = self.conversion, self.proof
+        imported = [
+            {
+                "workflow": entry.workflow.file,
+                "component": entry.component,
+                "passed_through": entry.passed_through,
+                "keep_for": entry.triggers.kept,
+                "notes": entry.notes,
+            }
+            for entry in conversion.imported
+        ]
+        return {
+            "imported": imported,
+            "left": [{"workflow": file, "reason": reason} for file, reason in conversion.left.items()],
+            "standalone": conversion.apart,
+            "written": list(conversion.specs) if self.written else [],
+            "remove": self.removable,
+            "checked": proof and {"files": proof.files, "events": proof.events, "jobs": proof.jobs},
+            "differences": [
+                {"workflow": file, "difference": what} for file, what in (proof.differences if proof else ())
+            ],
+        }
+
+    def text(self) -> str:
+        sections = (self._imported(), self._left(), self._notes(), self._proof(), self._next())
+        return "\n\n".join(filter(None, ("\n".join(map(printable, section)) for section in sections)))
+
+    def _imported(self) -> Iterator[str]:
+        imported = self.conversion.imported
+        if not imported:
+            yield "No workflow can be imported. To start from scratch, run `ci-gen init`."
+            return
+        lines = sum(text.count("\n") for text in self.conversion.specs.values())
+        workflows = count(len(imported), "workflow")
+        yield (
+            f"Imported {workflows} into {SPECS}/ ({count(lines, 'line')}):"
+            if self.written
+            else f"{workflows} for {SPECS}/; nothing was written:"
+        )
+        widths = [max(len(entry.workflow.file) for entry in imported), max(len(entry.component) for entry in imported)]
+        for entry in imported:
+            passed = len(entry.passed_through)
+            scripts = len(entry.workflow.jobs) - passed
+            kinds = [count(scripts, "script")] * bool(scripts)
+            if passed:
+                kinds.append(
+                    f"{count(passed, 'job')} passed through ({some(list(dict.fromkeys(entry.passed_through.values())), 1)})"
+                )
+            yield f"  {entry.workflow.file:{widths[0]}}  ->  {entry.component:{widths[1]}}  {', '.join(kinds)}"
+
+    def _left(self) -> Iterator[str]:
+        if self.conversion.left:
+            yield "Left alone:"
+            yield from (f"  {file}: {reason}" for file, reason in self.conversion.left.items())
+
+    def _notes(self) -> Iterator[str]:
+        by_note: dict[str, list[str]] = {}
+        for entry in self.conversion.imported:
+            for note in entry.notes:
+                by_note.setdefault(note, []).append(entry.workflow.file)
+        notes = [f"{some(files)}: {note}" for note, files in by_note.items()]
+        if self.conversion.apart:
+            notes.insert(
+                0, f"The workflows are standalone, with no select job and no gate, because {self.conversion.apart}"
+            )
+        if notes:
+            yield "To review:"
+        for note in notes:
+            yield from textwrap.wrap(
+                printable(note), 118, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
+            )
+
+    def _proof(self) -> Iterator[str]:
+        if not (proof := self.proof):
+            return
+        scope = f"{count(proof.files, 'file')} under {count(proof.events, 'event')}, and the labels, cells and steps of {count(proof.jobs, 'job')}"
+        yield f"Proof: {count(len(proof.differences), 'difference') if proof.differences else 'no difference'} in {scope}."
+        yield from (f"  {file}: {what}" for file, what in proof.differences)
+
+    def _next(self) -> Iterator[str]:
+        if not self.written:
+            return
+        yield "Next:"
+        yield "  - Copy over any comments that you want to keep, then run `ci-gen`."
+        if self.removable:
+            yield "  - Remove the originals:"
+            paths = [shlex.quote(path) for path in self.removable]
+            yield from (
+                f"      {'git rm' if n == 0 else '      '} {path}" + " \\" * (n + 1 < len(paths))
+                for n, path in enumerate(paths)
+            )
+        for entry in self.conversion.imported:
+            if entry.triggers.kept:
+                yield f"  - Keep {entry.workflow.file}, with only these triggers: {', '.join(entry.triggers.kept)}."
+        yield "  - Update the required checks" + ("." if self.conversion.apart else ": `gate` stands for them all.")
+        yield "  - As before, a file that no component claims selects nothing. `ci-gen audit` lists such files."

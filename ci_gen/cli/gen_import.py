@@ -1,0 +1,40 @@
+"""Turn .github/workflows/ into specs, and prove that they select and run the same."""
+
+import argparse
+import json
+from pathlib import Path
+
+from ci_gen.runtime.console import FAILED, OK, UserError, add_format, some
+from ci_gen.runtime.manifest import SPECS, spec_files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--dry-run", action="store_true", help="convert and prove, but write nothing")
+    mode.add_argument("--check", action="store_true", help="write nothing; prove the specs that are there, as edited")
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from ci_gen.adopt.importer.convert import compile_specs, convert, write
+    from ci_gen.adopt.importer.proof import prove
+    from ci_gen.adopt.importer.report import Report
+    from ci_gen.adopt.importer.repository import inspect
+
+    repository = inspect(Path.cwd())
+    root, writing = repository.root, not (args.check or args.dry_run)
+    existing = spec_files(str(root))
+    if existing and writing:
+        remedy = "move them away to import afresh, or prove them against the workflows with `ci-gen import --check`"
+        raise UserError(f"nothing was written, as there are specs already ({some(existing)}); {remedy}")
+    if args.check and not existing:
+        raise UserError(f"there are no specs in {SPECS}/ to check; run `ci-gen import` first")
+    conversion, proof = convert(repository), None
+    if conversion.compiled:
+        project, generated = compile_specs(root, root) if args.check else conversion.compiled
+        proof = prove(root, conversion.imported, project, generated, repository.files)
+        if writing:
+            write(root, conversion.specs)
+    report = Report(conversion, proof, written=writing and bool(proof))
+    print(json.dumps(report.data()) if args.format == "json" else report.text())
+    return OK if proof and not proof.differences else FAILED
