@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.tag import Tag
 
-from ci_gen.spec.document import Text
+from ci_gen.spec.document import Text, is_null
 
 _TAG = Tag(suffix="?")  # never written, as every scalar is implicit
 _AMBIGUOUS = re.compile(r"(?i)|[-+]?\.?[0-9].*|y|n|yes|no|on|off|true|false|null|~|<<|=|[-+]?\.(inf|nan)", re.DOTALL)
@@ -47,6 +47,8 @@ def _events(value: Any, key: bool = False) -> Iterator[events.Event]:
         for item in value:
             yield from _events(item)
         yield events.SequenceEndEvent()
+    elif is_null(value) and not key:
+        yield events.ScalarEvent(None, _TAG, (True, True), "null")
     elif isinstance(value, str):
         yield events.ScalarEvent(None, _TAG, (True, True), str(value), style=_style(value, key))
     else:
@@ -59,6 +61,8 @@ def _style(value: str, key: bool) -> str | None:
         return '"'
     if "\n" in value:
         return '"' if value[0].isspace() or value.endswith("\n\n") else "|"
+    if value.startswith(":") or ("?" in value and "${{" not in value):  # some parsers trip on these inside [ ] or { }
+        return '"'
     if (isinstance(value, Text) and value.plain) or (key and value == "on"):
         return None
     return '"' if _AMBIGUOUS.fullmatch(value) or value[0] in "!*" else None

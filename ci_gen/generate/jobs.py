@@ -10,7 +10,9 @@ from ci_gen.generate.layout import Unit
 from ci_gen.generate.steps import all_of, job_steps
 from ci_gen.spec.document import text
 from ci_gen.spec.model import Data, Project, slug
+from ci_gen.spec.schema import MAX_MINUTES
 
+QUEUE_MINUTES = 12 * 60  # what a job may wait in a scheduler's queue
 _ORDER = ("name", "needs", "if", "runs-on", "timeout-minutes", "continue-on-error", "permissions", "strategy")
 
 
@@ -43,7 +45,8 @@ def render_job(
     }
     if "uses" not in github:
         job["runs-on"] = as_text(suite.host.labels)
-        job["timeout-minutes"] = math.ceil(max(member.timeout_minutes for member in unit.suites))
+        minutes = max(member.timeout_minutes for member in unit.suites) + QUEUE_MINUTES * bool(suite.host.scheduler)
+        job["timeout-minutes"] = min(MAX_MINUTES, math.ceil(minutes))
         job["continue-on-error"] = suite.advisory
     job = {key: value for key, value in job.items() if value} | github
     if matrix := _matrix(unit, wanted):

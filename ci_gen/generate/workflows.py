@@ -2,7 +2,6 @@
 
 import json
 import re
-import textwrap
 
 from ci_gen.generate.emit import as_text, dump
 from ci_gen.generate.jobs import render_job
@@ -21,7 +20,7 @@ MAX_INPUT = 60_000  # characters; GitHub takes 65,535 for all the inputs of a ma
 def render(project: Project, title: str, workflow: Data) -> str:
     """With a blank line between sections and between jobs, and each pinned action's version beside it."""
     sections = [dump({key: value}) for key, value in workflow.items() if key != "jobs"]
-    jobs = (textwrap.indent(dump({name: job}), "  ") for name, job in workflow["jobs"].items())
+    jobs = (re.sub(r"(?m)^(?=.)", "  ", dump({name: job})) for name, job in workflow["jobs"].items())
     result = "\n".join([f"# {title}\n" + sections[0], *sections[1:], "jobs:\n" + "\n".join(jobs)])
     pins = {pin.split()[0]: pin for pin in (PINS | project.actions).values()}
     return re.sub(r"(?m)(?<= uses: )\S+$", lambda action: pins.get(action[0], action[0]), result)

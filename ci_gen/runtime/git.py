@@ -86,7 +86,7 @@ class Git:
         """The paths that differ: both names of a move, and submodules with a slash at the end."""
         options = ("-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
         fields = self.names("diff-tree", *options, base, head, "--")
-        return [path + "/" if SUBMODULE in modes[:14] else path for modes, path in zip(fields[::2], fields[1::2])]
+        return [path + "/" if SUBMODULE in about[:14] else path for about, path in zip(fields[::2], fields[1::2])]
 
     def merge_bases(self, head: str, *others: str) -> list[str]:
         """Where `head` left the others; nothing if they are unrelated or a shallow history could hide the answer."""

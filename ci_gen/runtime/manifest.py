@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import Any
 
-from .console import UserError
+from .console import UserError, some
 
 Data = dict[str, Any]  # JSON, laid out as in generate.manifest
 
@@ -67,7 +67,7 @@ def digest(data: bytes) -> str:
 
 
 def digest_of(value: object) -> str:
-    return digest(json.dumps(value).encode())
+    return digest(json.dumps(value, check_circular=False).encode())
 
 
 def seals(manifest: Data) -> dict[str, str]:
@@ -92,6 +92,14 @@ def read(root: str) -> Data:
     if manifest is None:
         state = "is missing" if data is None else "was edited or comes from another version"
         raise UserError(f"{MANIFEST} {state}; {REGENERATE}")
+    return manifest
+
+
+def read_checked(root: str) -> Data:
+    manifest = read(root)
+    stale = list(drift(root, manifest, generated=True))
+    if stale:
+        raise UserError(f"since ci-gen last ran, {some(stale, 5)}; {REGENERATE}")
     return manifest
 
 

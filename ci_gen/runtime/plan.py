@@ -26,6 +26,7 @@ class Request(NamedTuple):
     full: bool = False  # no tiers, and no regard to events
     ref: str = ""  # what was pushed, or is merged into, as refs/heads/main; empty if unknown
     cron: str = ""
+    plain: bool = False  # specs and generated files are files like any other, as they are to hand-written workflows
 
 
 class Job(NamedTuple):
@@ -72,11 +73,12 @@ class Plan(NamedTuple):
 def make_plan(manifest: Data, request: Request, absent: Container[str] = ()) -> Plan:
     """`absent` names suites that cannot run here, and so cover nothing."""
     components, project, change = manifest["components"], manifest["project"], request.change
-    own = own_files(manifest, change.before, list(change.paths))
-    paths = Paths(path for path in change.paths if path not in own)
-    ignored = paths.claimed(project["ignore"], wholly=True)
-    if ignored:
-        paths = Paths(path for path in paths.all if path not in ignored)
+    paths = Paths(change.paths)
+    changed = paths.all
+    own = set() if request.plain else own_files(manifest, change.before, changed)
+    ignored = paths.claimed(project["ignore"], wholly=True).keys() - own
+    if own or ignored:
+        paths = Paths(path for path in changed if path not in own and path not in ignored)
     direct, unclaimed = _claims(components, paths, request.event)
     edited, everything = redefined(manifest, change.before, own)
     everything = change.everything or everything
@@ -100,7 +102,6 @@ def make_plan(manifest: Data, request: Request, absent: Container[str] = ()) -> 
     jobs, left_out = choice.jobs(absent)
     selected = {name: list(choice.reasons[name]) for name in components if name in choice.reasons}
     skipped = [name for name in components if name not in selected]
-    changed = sorted(set(change.paths))
     return Plan(
         everything, selected, jobs, left_out, skipped, changed, sorted(ignored), unclaimed, change.source, notes
     )
@@ -133,14 +134,15 @@ def _claims(components: Data, paths: Paths, event: str) -> tuple[dict[str, list[
             continue
         if any(suite["events"] != [] for suite in component["suites"]):
             claimed.update(hits)
-        by_pattern: dict[str, list[str]] = {}
-        for path, pattern in hits.items():
-            by_pattern.setdefault(pattern, []).append(path)
+        deciding = list(dict.fromkeys(hits.values()))[:MAX_PATTERNS_SHOWN]
+        groups = (
+            [[path for path in hits if hits[path] == pattern] for pattern in deciding] if deciding[1:] else [list(hits)]
+        )
         direct[name] = [
             f"{min(files)} matches {pattern}" + (f" (and {count(len(files) - 1, 'more file')})" if files[1:] else "")
-            for pattern, files in list(by_pattern.items())[:MAX_PATTERNS_SHOWN]
+            for pattern, files in zip(deciding, groups)
         ]
-    return direct, [path for path in paths.all if path not in claimed]
+    return direct, [path for path in paths.all if path not in claimed] if len(claimed) < len(paths.all) else []
 
 
 def _dependants(components: Data, direct: dict[str, list[str]]) -> Iterator[tuple[str, str]]:

@@ -49,7 +49,7 @@ def escape(path: str) -> str:
 
 @cache
 def compile_pattern(pattern: str) -> Compiled:
-    """A literal prefix, a regular expression for the rest, and the longest literal that the rest must hold."""
+    """A literal prefix, a regular expression for the rest, and literals that the rest must hold and end with."""
     pattern = normalize(pattern)
     body = pattern.removeprefix("!")
     _check(body)
@@ -77,7 +77,8 @@ def compile_pattern(pattern: str) -> Compiled:
             regex += re.escape(atom[-1]) if len(literals) > 1 else ""
             continue
         literals.append("")
-    return {"text": pattern, "prefix": literals[0], "needle": max(["", *literals[1:]], key=len), "regex": regex}
+    needle, suffix = max(["", *literals[1:-1]], key=len), literals[-1] * (len(literals) > 1)
+    return {"text": pattern, "prefix": literals[0], "needle": needle, "suffix": suffix, "regex": regex}
 
 
 def _check(body: str) -> None:

@@ -31,13 +31,16 @@ def crowd(repo, number, spec=GRID):
 
 
 @pytest.mark.parametrize("root", [CHECKOUT, EXAMPLE], ids=["own", "example"])
-def test_committed_workflows_are_valid(root, lint_workflows):
-    assert lint_workflows(root) == []
+def test_committed_workflows_are_valid(root, lint_workflows, tmp_path):
+    copy = Repo(shutil.copytree(root / ".github", tmp_path / ".github").parent)
+    copy.commit()  # actionlint follows called workflows only within a repository
+    assert lint_workflows(copy.root) == []
 
 
 @pytest.mark.parametrize("more", [0, 60])
 def test_every_feature_is_valid(everything, lint_workflows, more):
     repo = (crowd(everything, more) if more else everything).generate()
+    repo.commit()
     assert lint_workflows(repo.root) == []
     for path in (repo.root / ".github/workflows").iterdir():
         flow = workflow(repo, path.stem)

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.job.jobs import FAMILY, SCRIPT, alive, wait_for
+from tests.job.jobs import FAMILY, SCRIPT, Suite, alive, wait_for
 
 
 def states(record):
@@ -105,7 +105,8 @@ def test_preflight_names_all_that_is_missing_before_any_step(suite):
 
 
 @pytest.mark.parametrize("system", ["lmod", "environment_modules", "bare"])
-def test_modules(suite, request, system):
+def test_modules(tmp_path, request, system):
+    suite = Suite(tmp_path / "project")  # Lmod cannot read Tcl modules from a path with a space
     login = request.getfixturevalue("lmod" if system == "bare" else system)
     suite.tool("demo-cc", "echo compiled with $DEMO")
     suite.write({"modules/demo/1.0": f'#%Module\nsetenv DEMO 1.0\nprepend-path PATH "{suite.root}/bin"\n'})
@@ -161,7 +162,7 @@ def test_on_a_bare_python_39(suite, python39):
 
 
 class TestGpus:
-    HOLD = 'mkdir "held-$CUDA_VISIBLE_DEVICES"; sleep .1; rmdir "held-$CUDA_VISIBLE_DEVICES"; touch "used-$CUDA_VISIBLE_DEVICES"'
+    HOLD = 'gpu=$CUDA_VISIBLE_DEVICES; mkdir "held-$gpu"; sleep .1; rmdir "held-$gpu"; touch "used-$gpu"'
 
     def test_12_jobs_never_share_one_of_2(self, suite):
         suite.define({"run": self.HOLD}, gpus=1, matrix={"n": list(range(12))})
@@ -186,8 +187,10 @@ class TestGpus:
 
     def test_a_device_is_one_by_number_and_by_uuid(self, suite):
         env = suite.tool("nvidia-smi", "echo 'GPU 0: A (UUID: GPU-aa-1)'; echo 'GPU 1: A (UUID: GPU-bb-2)'")
-        show = "touch up-$MATRIX_N; echo $CUDA_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ZE_AFFINITY_MASK"
-        suite.define({"run": show + "; [[ $MATRIX_N == 2 ]] || sleep 300"}, gpus=1, matrix={"n": [1, 2]})
+        show = "echo $CUDA_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ZE_AFFINITY_MASK"
+        suite.define(
+            {"run": show + "; touch up-$MATRIX_N; [[ $MATRIX_N == 2 ]] || sleep 300"}, gpus=1, matrix={"n": [1, 2]}
+        )
         holder = suite.start("n=1", env=env | {"CUDA_VISIBLE_DEVICES": "GPU-aa"})
         try:
             wait_for((suite.root / "up-1").exists)

@@ -214,8 +214,8 @@ def test_each_sanitizer_has_its_own_log_and_count(suite):
 
 def test_the_real_sanitizer_does_not_pass_a_program_that_it_never_checked(suite, compute_sanitizer):
     options = {"memcheck": "--leak-check full --kill"}
-    suite.define({"run": "echo the target ran", "sanitize": "all", "sanitizer-options": options})
+    suite.define({"run": "true", "sanitize": "all", "sanitizer-options": options})
     record = suite.job(env=suite.tool("compute-sanitizer", f'exec {compute_sanitizer} "$@"'))
-    assert record["output"].count("the target ran") == 4
     assert [run["state"] for run in record["steps"][0]["sanitizers"]] == ["missing"] * 4
-    assert all(run["log"] for run in record["steps"][0]["sanitizers"])
+    logs = [log.read_text() for log in suite.results.glob("*/*check.log")]  # so it took our options
+    assert [log.startswith("========= COMPUTE-SANITIZER") for log in logs] == [True] * 4

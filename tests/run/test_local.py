@@ -40,10 +40,9 @@ def test_the_example(tmp_path):
 
 def test_the_examples_benchmark_catches_a_slowdown(tmp_path):
     repo = example(tmp_path / "counters")
-    name = next(path for path in repo.git("grep", "-l", "^[a-z].* counters_real_[a-z]*(.*[^;]$", "src").split())
-    source = repo.read(name)
-    start = source.index("{", source.index(" counters_real_")) + 1
-    repo.write({name: source[:start] + "for (volatile int i = 0; i < 5000; i++);" + source[start:]})
+    source = repo.read("src/counters.c")
+    start = source.index("{", source.index("*counters_find(")) + 1
+    repo.write({"src/counters.c": source[:start] + "for (volatile int i = 0; i < 5000; i++);" + source[start:]})
     (job,) = repo.json("ci-run", "bench", status=1)["jobs"]
     assert job["reason"] == "compare: the benchmarks do not match their reference"
 

@@ -143,7 +143,7 @@ def private_server(hub):
             reply = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True).stdout
             self.wfile.write(b"HTTP/1.0 200 OK\r\n" + reply)
 
-        do_POST = do_GET  # noqa: N815
+        do_POST = do_GET
 
         def log_message(self, *args):
             pass

@@ -39,7 +39,8 @@ def test_values_are_text_from_spec_to_workflow_to_step(repo):
         "null",
     ]
     spec = (
-        f"%YAML 1.1\n---\nhost: cpu\npaths: a\nmatrix: {{v: [{', '.join(values)}]}}\nsteps: {{run: 'echo =$MATRIX_V='}}"
+        "%YAML 1.1\n---\nhost: cpu\npaths: a\nsteps: {run: 'echo =$MATRIX_V='}\n"
+    spec += f"matrix: {{v: [{', '.join(values)}]}}"
     )
     repo.specs(a=spec).generate()
     assert ids(repo.plan("--all")) == [f"a:v={value}" for value in values]

@@ -14,10 +14,12 @@ def flatten(cell: Cell, prefix: str = "") -> dict[str, str]:
     """`{node: {version: 14}}` becomes `{"node.version": "14"}`."""
     flat = {}
     for key, value in cell.items():
-        if isinstance(value, dict):
+        if isinstance(value, str):
+            flat[prefix + key] = value
+        elif isinstance(value, dict):
             flat.update(flatten(value, f"{prefix}{key}."))
         else:
-            flat[prefix + key] = value if isinstance(value, str) else json.dumps(value)
+            flat[prefix + key] = json.dumps(value)
     return flat
 
 

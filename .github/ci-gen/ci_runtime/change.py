@@ -10,6 +10,7 @@ from . import manifest
 from .console import UserError
 from .git import SUBMODULE, Git, Unknown
 from .manifest import Data
+from .match import under
 
 
 class Change(NamedTuple):
@@ -22,10 +23,13 @@ class Change(NamedTuple):
 
 def between(git: Git, pairs: list[tuple[str, str]], prefix: str, source: str, more: Sequence[str] = ()) -> Change:
     """What differs in any of the (base, head) pairs, plus `more`, within the project's folder."""
-    found = [path for base, head in pairs for path in git.diff(base, head)]
-    paths = [path[len(prefix) :] for path in [*found, *more] if path.startswith(prefix)]
+    paths = [*more]
+    for pair in pairs:
+        paths += git.diff(*pair)
+    if prefix:
+        paths = [path[len(prefix) :] for path in paths if path.startswith(prefix) and path != prefix]
     base, before = pairs[0][0], None
-    if len({base for base, _ in pairs}) == 1 and any(p.startswith((manifest.SPECS, manifest.HOME)) for p in paths):
+    if len({base for base, _ in pairs}) == 1 and under(sorted(paths), manifest.SPECS, manifest.HOME):
         before = manifest.parse(git.run("cat-file", "blob", f"{base}:{prefix}{manifest.MANIFEST}", fine=(0, 128)))
     return Change(paths, source, None, base, before)
 

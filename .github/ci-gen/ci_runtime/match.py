@@ -10,10 +10,11 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 
-Compiled = dict[str, str]  # text, prefix, needle and regex, from spec.patterns
+Compiled = dict[str, str]  # text, prefix, needle, suffix and regex, from spec.patterns
 
 _ATOM = r"(?s)(\(\?:\.\*/\)|\[[^]]*\]|\\.|.)([*?+]?)"
 _MAX_BACKTRACKING = 1e7
+_FEW = 200
 
 
 def matcher(pattern: Compiled) -> Callable[[str], object]:
@@ -65,13 +66,22 @@ def _reaches_into(pattern: Compiled, folder: str) -> bool:
     return any(_walk(re.findall(_ATOM, pattern["regex"]), folder[len(prefix) :]))
 
 
+def under(paths: list[str], *prefixes: str) -> list[str]:
+    """Those of the sorted paths that start with one of the prefixes."""
+    found = []
+    for prefix in prefixes:
+        found += paths[bisect_left(paths, prefix) : bisect_left(paths, prefix + "\U0010ffff")]
+    return found
+
+
 class Paths:
-    """Paths sorted once, so that a pattern looks only at those under its literal prefix."""
+    """Paths sorted once, so that a pattern looks only at those with its literal prefix and suffix."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.all = sorted(set(paths))
-        self._folders = [path for path in self.all if path.endswith("/")]
-        self._files = [path for path in self.all if not path.endswith("/")] if self._folders else self.all
+        self.all = sorted(dict.fromkeys(paths))  # which is quick on git's order
+        self._folders = [path for path in self.all if path[-1] == "/"]
+        self._files = [path for path in self.all if path[-1] != "/"] if self._folders else self.all
+        self._endings: dict[str, list[str]] = {}
         self._seen: dict[str, list[str]] = {}
 
     def claimed(self, patterns: list[Compiled], wholly: bool = False) -> dict[str, str]:
@@ -92,14 +102,22 @@ class Paths:
 
     def _files_matching(self, pattern: Compiled) -> list[str]:
         if pattern["text"] not in self._seen:
-            prefix, needle, files = pattern["prefix"], pattern["needle"], self._files
-            hits = files[bisect_left(files, prefix) : bisect_left(files, prefix + "\U0010ffff")]
+            prefix, needle, suffix = pattern["prefix"], pattern["needle"], pattern["suffix"]
+            hits = under(self._files, prefix) if prefix else self._files
+            if suffix and len(hits) > _FEW:
+                hits = min(hits, self._ending(suffix), key=len)
             if needle:
                 hits = [path for path in hits if needle in path]
             if hits and pattern["regex"] != ".*":
                 hits = list(filter(matcher(pattern), hits))
             self._seen[pattern["text"]] = hits
         return self._seen[pattern["text"]]
+
+    def _ending(self, suffix: str) -> list[str]:
+        extension = suffix[suffix.rfind(".") :]  # few differ, so each is worth one pass
+        if extension not in self._endings:
+            self._endings[extension] = [path for path in self._files if path.endswith(extension)]
+        return [path for path in self._endings[extension] if path.endswith(suffix)]
 
     def _folders_matching(self, pattern: Compiled, wholly: bool) -> list[str]:
         if not self._folders:

@@ -4,11 +4,12 @@
 from __future__ import annotations
 
 from .manifest import ENTRY_WORKFLOW, HOME, MANIFEST, SPECS, Data, suites
+from .match import under
 
 
 def own_files(manifest: Data, before: Data | None, paths: list[str]) -> set[str]:
-    """The specs and generated files among `paths`. No pattern claims or ignores them."""
-    candidates = [path for path in paths if path.startswith((".github/", SPECS + "/"))]
+    """The specs and generated files among the sorted `paths`. No pattern claims or ignores them."""
+    candidates = under(paths, ".github/", SPECS + "/")
     if not candidates:
         return set()
     workflows = {c["workflow"] for m in (manifest, before or manifest) for c in m["components"].values()}

@@ -1,6 +1,6 @@
 version: 1
 default-branch: main
-ignore: ["**.md"]
+ignore: ["**.md", .gitignore]
 
 hosts:
   cpu:

@@ -4,13 +4,14 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 
 from . import actions, show
 from . import manifest as manifests
 from .change import Change, from_git
-from .console import FAILED, OK, UserError, add_format, execute, new_parser, printable, some
+from .console import FAILED, OK, UserError, add_format, execute, new_parser, printable
 from .manifest import Data
 from .plan import EVENTS, Plan, Request, make_plan
 
@@ -70,12 +71,10 @@ def read_request(args: argparse.Namespace, root: str, project: Data) -> Request:
 
 def select(args: argparse.Namespace, root: str, manifest: Data | None = None) -> int:
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
+    gc.disable()  # a short process with no cycles to free
     if manifest is None:
         try:
-            manifest = manifests.read(root)
-            stale = list(manifests.drift(root, manifest, generated=True))
-            if stale:
-                raise UserError(f"since ci-gen last ran, {some(stale, 5)}; {manifests.REGENERATE}")
+            manifest = manifests.read_checked(root)
         except UserError as error:
             message = printable(str(error))
             print(
@@ -89,6 +88,7 @@ def select(args: argparse.Namespace, root: str, manifest: Data | None = None) ->
         # The runner obeys `##[` anywhere in a line, and file names are in the text.
         text = text.replace("##[", "#\\u0023[" if args.format == "json" else "## [")
     print(text)
+    gc.freeze()  # which also spares the collection at exit
     return OK
 
 
