@@ -1,7 +1,7 @@
 """Measure what it costs to hand over a build: python handover_cost.py BUILT_PROJECT... [--files GLOB]
 
-In Actions the archive is packed, zipped by upload-artifact, sent, received, unzipped and unpacked. This times all
-but the network, whose cost it works out from the zipped size.
+In Actions the archive is packed, zipped as it is sent, unzipped as it arrives, and unpacked. This times all but the
+network, whose cost it works out from the zipped size.
 """
 
 import argparse
@@ -13,6 +13,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ci_gen.runtime import handover
+
+FILES = [
+    *("src/ctests", "src/ftests", "src/validation_tests", "src/components"),
+    *("src/utils/papi_component_avail", "src/lib*.so*", "src/sde_lib", "src/libpfm4/lib/*.so*"),
+]
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -46,7 +51,7 @@ def measure(root: Path, files: list[str], scratch: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("builds", nargs="+", type=Path)
-    parser.add_argument("--files", action="append", help="what to hand over (src)")
+    parser.add_argument("--files", action="append", help="what to hand over (what PAPI's test drivers use)")
     parser.add_argument("--runs", type=int, default=3, help="the median of this many runs counts (3)")
     parser.add_argument("--mbit", type=float, default=1000, help="the network's speed in Mbit/s (1000)")
     parser.add_argument("--latency", type=float, default=1, help="seconds that each transfer takes anyway (1)")
@@ -55,11 +60,11 @@ def main() -> None:
         runs = []
         for _ in range(args.runs):
             with tempfile.TemporaryDirectory() as scratch:
-                runs.append(measure(build.resolve(), args.files or ["src"], Path(scratch).resolve()))
+                runs.append(measure(build.resolve(), args.files or FILES, Path(scratch).resolve()))
         row = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
-        row["transfer"] = args.latency + row["zip MB"] * 8 / args.mbit
-        row["send"] = row["pack"] + row["zip"] + row["transfer"]
-        row["receive"] = row["transfer"] + row["unzip"] + row["unpack"]
+        row["transfer"] = row["zip MB"] * 8 / args.mbit
+        row["send"] = row["pack"] + args.latency + max(row["zip"], row["transfer"])
+        row["receive"] = args.latency + max(row["transfer"], row["unzip"]) + row["unpack"]
         print(f"{build.name}:", ", ".join(f"{key} {value:.1f}" for key, value in row.items()), flush=True)
 
 

@@ -56,8 +56,8 @@ def run(args: argparse.Namespace) -> int:
     if "" in (args.revisions, args.specs, args.against):
         raise UserError("an empty argument names nothing; check the variable that it came from")
     root, event = policy.find_root(needs_specs=not args.specs), args.event or "pull_request"
-    first = policy.read(args.specs, root, event) if args.specs else policy.own(root)
-    other = policy.read(args.against, root, event) if args.against else None
+    first = policy.read(args.specs, root) if args.specs else policy.own(root)
+    other = policy.read(args.against, root) if args.against else None
     if args.changes is not None:
         past = listed.from_file(args.changes, args.limit)
     else:
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     prices = times.read([*map(Path, args.times)], [*map(Path, args.records)]) if timed else None
 
     def replay(rules: policy.Policy) -> tally.Replay:
-        return tally.replay(rules, past.changes, event, args.label, prices, tally.host_names(rules, first))
+        return tally.replay(rules, first, past.changes, event, args.label, prices)
 
     result = show.describe(past, replay(first), replay(other) if other else None)
     print(json.dumps(result) if args.format == "json" else show.render(result, args.format))

@@ -68,12 +68,11 @@ def _unclaimed(project: Project, unclaimed: list[str], claimed: set[str]) -> Ite
 
 
 def _idle_patterns(project: Project, files: Paths, ignored: set[str]) -> Iterator[Finding]:
-    """Patterns whose files are all ignored, and the dead ones that `ci-gen` itself lets pass."""
-    own: list[Any] = [pattern for component in project.components.values() for pattern in component.paths]
+    """Patterns whose files are all ignored, and exclusions that match no file."""
     problems = set()
     pattern: Any
-    for number, pattern in enumerate([*own, *project.ignore]):
-        claims = number < len(own) and not pattern.startswith("!")
+    for pattern in (pattern for component in project.components.values() for pattern in component.paths):
+        claims = not pattern.startswith("!")
         hits = files.claimed([compile_pattern(str(pattern).removeprefix("!"))])
         if not hits and not claims:
             problem = Problem(pattern.at, f"'{pattern}' matches no file", "correct it, or remove it")

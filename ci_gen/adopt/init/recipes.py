@@ -13,6 +13,7 @@ OUT = ".ci-build"
 _MAKE_OUT = f"mkdir -p {OUT} && echo '*' > {OUT}/.gitignore"
 _CORES = '"$(getconf _NPROCESSORS_ONLN)"'
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_IDLE = "^ *((echo|printf|true|:)( [^;&|]*)?|for [^ ]+ in *;.*)?$"  # a command that runs no test
 _AUTOMAKE = {
     "passed": "^(PASS|XFAIL): (?P<name>.+)",
     "failed": "^(FAIL|XPASS|ERROR): (?P<name>.+)",
@@ -92,17 +93,18 @@ def _make_test(tree: Tree, makefile: str) -> tuple[Step, tuple[str, ...]]:
         if recipe or set(rest.split()) - {"all", "build"}
         for name in names.split()
     }
-    target = next((name for name in ("check", "test", "tests") if name in real), None)
+    target = next((name for name in ("fulltest", "check", "test", "tests") if name in real), None)
     script = tree.first("run_tests.sh", "run-tests.sh", "runtests.sh", "test.sh")
-    if script and not re.search(rf"(?m)^(?:{target})\b.*\n(?:\t.*\n)*?\t.*{re.escape(script)}", makefile):
+    if target:
+        guard = f"grep -qvE '{_IDLE}' < <(make --dry-run --silent {target})"
+        commands = [f"{guard} ||", f'  {{ echo "no test ran: make {target} has nothing to run"; exit 1; }}']
+        commands.append(f"make {target}")
+    elif script:
         commands = [f"bash {script}"]
-    elif target:
-        guard = f'if make --question {target}; then echo "no test ran: make {target} has nothing to do"; exit 1; fi'
-        commands = [guard, f"make {target}"]
     else:
         return _missing("test"), ("No test target was found, so the job fails until you name the tests.",)
     sources = sorted(name for name in tree.files if "test" in name.lower() and name.lower().endswith(CODE))
-    said = re.compile(r"""(print|puts|echo|cout).*\b(PASS(ED)?|[Pp]assed)\b""")
+    said = re.compile(r"""(print|puts|echo|cout).*(\b|\\n)(PASS(ED)?|[Pp]assed)\b""")
     if said.search(makefile) or any(said.search(tree.text(name)) for name in sources):
         return Step("test", commands, "A line must say that a test passed, and none that one failed.", _WORDS), ()
     comment = "Only the exit status counts. If the tests print verdicts, add results: {passed: ..., failed: ...}."

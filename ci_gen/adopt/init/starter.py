@@ -92,15 +92,15 @@ def _recipe(tree: Tree, system: str | None) -> tuple[Recipe, str | None, list[st
     places = [(None, tree), *((name, tree.within(name)) for name in ("src", "source"))]
     found = [(name, folder, inner) for folder, inner in places for name in recipes.detect(inner)]
     # Python scripts beside the source do not make it a Python project.
-    found.sort(key=lambda choice: choice[0] == "python" and not choice[2].first("pyproject.toml", "setup.py"))
-    chosen = next((choice for choice in found if system in (None, choice[0])), None)
+    sure = [choice for choice in found if choice[0] != "python" or choice[2].first("pyproject.toml", "setup.py")]
+    chosen = next((choice for choice in (*sure, *found) if system in (None, choice[0])), None)
     if not chosen and system:
         raise UserError(f"no {system} project is here or in src/; leave out --build-system, or go to the project")
     if not chosen:
         return recipes.UNKNOWN, None, list(recipes.UNKNOWN.notes)
     name, folder, inner = chosen
     recipe = recipes.SYSTEMS[name](inner)
-    others = [other for other in recipes.detect(inner) if other != name and not system]
+    others = [other for other, _, _ in sure if other != name and not system]
     return recipe, folder, [*recipe.notes, *(f"--build-system {other} would fit too." for other in others[:1])]
 
 

@@ -12,7 +12,8 @@ from ci_gen.runtime.console import UserError, printable
 
 MAX_MIB = 256
 _EXAMPLE = '{"pr": 12, "paths": ["src/a.c"]}'
-_START = re.compile(r"[^\s,\ufeff]")  # files joined with `cat` have a byte order mark each
+# Between values: commas, comments, Markdown fences, and the byte order marks of files that were joined.
+_BETWEEN = re.compile(r"(?:[\s,\ufeff]+|(?:#|//|```).*)*+")
 
 
 def from_file(source: str, limit: int | None) -> History:
@@ -40,14 +41,17 @@ def from_file(source: str, limit: int | None) -> History:
 
 def _values(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """JSON values one after another, however they are laid out. A list of objects, as `gh` prints, is its items."""
-    decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
-    while found := _START.search(text, end):
-        line, counted = line + text.count("\n", counted, found.start()), found.start()
+    decoder, line, counted, end = json.JSONDecoder(parse_constant=lambda _: None), 1, 0, 0
+    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
+        line, counted = line + text.count("\n", counted, gap.end()), gap.end()
         try:
             value, end = decoder.raw_decode(text, counted)
         except json.JSONDecodeError as error:
             within = "" if error.lineno == line else f", in the value from line {line}"
-            raise UserError(f"{name}:{error.lineno}: not JSON ({error.msg}{within}); write {_EXAMPLE}") from None
+            comma = text[: error.pos + 1].replace(" ", "").replace("\n", "").endswith((",]", ",}"))
+            cause = "a comma before a closing bracket" if comma else error.msg.removesuffix(" at")
+            place = f"{name}:{error.lineno}:{error.colno}"
+            raise UserError(f"{place}: not JSON ({cause}{within}); write {_EXAMPLE}") from None
         except (RecursionError, ValueError):
             raise UserError(f"{name}:{line}: a value is too long or nested too deeply; write {_EXAMPLE}") from None
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
@@ -86,6 +90,6 @@ def _text(item: Any, key: str) -> str:
 
 def _path(text: str) -> str:
     path = posixpath.normpath(text)
-    if "\\" in path or (path + "/").startswith(("/", "../", "./")):
+    if re.search(r"[\\\t\b\f\r]", path) or (path + "/").startswith(("/", "../", "./")):
         raise ValueError(f"'{text[:200]}' is not a path as git gives it; write it from the project root, with /")
     return path + "/" * text.endswith("/")

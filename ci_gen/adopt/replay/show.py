@@ -92,7 +92,8 @@ def _blocks(result: Data) -> Iterator[str | Table]:
     costs = result["full_run"].values()
     times = [cost["seconds"] for cost in costs]
     full = {"jobs": sum(cost["jobs"] for cost in costs), "seconds": None if None in times else sum(times)}
-    yield f"Not counted: a scheduled run of everything is {_words(full)}."
+    if full["jobs"]:
+        yield f"Not counted: each scheduled run would be {_words(full)}."
     if old:
         yield from _less(result["runs_less"], unit)
     yield from result["notes"]
@@ -111,7 +112,7 @@ def _less(changes: list[Data], unit: str) -> Iterator[str | Table]:
     for cause, words in CAUSES.items():
         for change in reversed(changes):
             if suites := Counter(job["id"].partition(":")[0] for job in change["jobs"] if job["cause"] == cause):
-                rows.append([change["name"], words, clip(some([f"{s} ({n})" for s, n in suites.items()], 2), 100)])
+                rows.append([change["name"], words, clip(some([f"{s} ({n})" for s, n in suites.items()], 1), 100)])
     yield Table([[unit, "why", "no longer run"], *rows[:ROWS_SHOWN]], numbers=False)
     if rows[ROWS_SHOWN:]:
         yield f"... and {len(rows) - ROWS_SHOWN:,} more; --format json lists every job."
@@ -127,7 +128,9 @@ def _costs(title: str, new: Data, old: Data | None) -> Table:
         row = [name]
         for _, key, words in columns:
             after, before = (side[name][key] if name in side else 0 for side in (new, old or {}))
-            row += [words(after)] if old is None else [words(after), words(before), _ratio(before, after)]
+            # A component on one side only may just have been renamed, so it gets no ratio.
+            ratio = _ratio(before, after) if name in new or title == "host" else ""
+            row += [words(after)] if old is None else [words(after), words(before), ratio]
         rows.append(row)
     return Table(rows)
 

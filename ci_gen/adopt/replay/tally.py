@@ -32,17 +32,19 @@ class Replay:
 
 
 def replay(
-    policy: Policy, changes: list[Past], event: str, labels: list[str], times: Times | None, hosts: dict[str, str]
+    policy: Policy, first: Policy, changes: list[Past], event: str, labels: list[str], times: Times | None
 ) -> Replay:
-    """`hosts` names each suite's host."""
-    manifest = policy.manifest
+    """`first` is the policy that this one is compared with, or itself. It names the hosts and the branch."""
+    manifest, hosts = policy.manifest, host_names(policy, first)
+    ref = f"refs/heads/{first.manifest['project']['default_branch']}"
     prefix = (manifest["project"]["label_prefix"] or "").lower()
     plans = []
     for number, change in enumerate(changes):
         own = [label for label in change.labels if prefix and label.lower().startswith(prefix)]
         names = [label.lower().removeprefix(prefix).strip() for label in (*labels, *own)]
         turn = number if change.pr is None else change.pr
-        plans.append(make_plan(manifest, Request(Change(change.paths), event, labels=names, turn=turn)))
+        request = Request(Change(change.paths), event, labels=names, turn=turn, ref=ref, plain=policy.hand_written)
+        plans.append(make_plan(manifest, request))
     everything = make_plan(manifest, Request(Change(everything="a schedule"), "schedule")).jobs
     jobs = [job for plan in plans for job in plan.jobs]
     distinct = {(job.suite["id"], job.number): job for job in (*jobs, *everything)}
@@ -85,7 +87,10 @@ def host_names(policy: Policy, first: Policy) -> dict[str, str]:
     known: dict[frozenset[str], str] = {
         labels(suite): suite["host"] for suite in suites(first.manifest).values() if suite["labels"]
     }
-    return {
-        name: (policy is not first and known.get(labels(suite))) or suite["host"]
-        for name, suite in suites(policy.manifest).items()
-    }
+
+    def host(suite: Data) -> str:
+        if not suite["labels"]:
+            return "(computed runs-on)"
+        return (policy is not first and known.get(labels(suite))) or suite["host"]
+
+    return {name: host(suite) for name, suite in suites(policy.manifest).items()}

@@ -46,9 +46,9 @@ templates:
     extends: cells
   component:
     extends: cells
-    paths: src/components/{name}/**
+    paths: src/components/${{ component }}/**
   # For a component that no host has the hardware or service for. The host must have its SDK or cross compiler.
   compile-only:
-    paths: src/components/{name}/**
+    paths: src/components/${{ component }}/**
     host: cpu
     matrix: {debug: [yes, no]}  # shlib changes only how the tools and tests are linked

@@ -18,4 +18,4 @@ templates:
     matrix: {debug: [yes, no], shlib: [with, without]}
   component:
     extends: cells
-    paths: src/components/{name}/**
+    paths: src/components/${{ component }}/**

@@ -1,0 +1,168 @@
+"""`ci-gen init`: what it writes must generate and run, and must not pass without tests."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.helpers import names
+
+SOURCE = "int main(void) { return %d; }\n"
+CMAKE = """\
+cmake_minimum_required(VERSION 3.21)
+project(demo C)
+option(DEMO_BUILD_TESTS "Build the tests" OFF)
+option(DEMO_NO_TESTS "Leave out the tests" OFF)
+add_executable(t t.c)
+enable_testing()
+"""
+ADD_TEST = "if(DEMO_BUILD_TESTS AND NOT DEMO_NO_TESTS)\nadd_test(NAME t COMMAND t)\nendif()\n"
+CONFIGURE = "AC_INIT([demo], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n"
+MAKE = "all: t\ncheck: all\n\t./t\n"
+
+
+def need(*tools):
+    for tool in tools:
+        if not shutil.which(tool):
+            pytest.skip(f"needs {tool}")
+
+
+def start(repo, files):
+    repo.write(files).commit()
+    result = repo.json("ci-gen", "init")
+    assert repo.run("ci-gen").stderr == ""
+    return result
+
+
+def job(repo, *cell, status=0, suite="core"):
+    done = repo.run(f".github/ci-gen/scripts/{suite}.sh", *cell, status=status)
+    return done.stdout + done.stderr
+
+
+def test_cmake(repo):
+    need("cmake", "cc")
+    assert start(repo, {"CMakeLists.txt": CMAKE + ADD_TEST, "t.c": SOURCE % 0})["build_system"] == "CMake"
+    job(repo, "type=debug")
+    repo.run("ci-gen", "audit")
+    assert ".ci-build" not in repo.git("status", "--porcelain")
+    assert "1 test failed" in job(repo.write({"t.c": SOURCE % 1}), "type=debug", status=1)
+    assert "No tests were found" in job(repo.write({"CMakeLists.txt": CMAKE}), "type=release", status=1)
+
+
+def test_autotools(repo):
+    need("autoreconf", "automake", "cc")
+    files = {"configure.ac": CONFIGURE, "Makefile.am": "check_PROGRAMS = t\nTESTS = t\n", "t.c": SOURCE % 0}
+    assert start(repo, files)["build_system"] == "autotools"
+    job(repo)
+    assert "no test ran" in job(repo.write({"Makefile.am": "check_PROGRAMS = t\n"}), status=1)
+
+
+def test_make_in_src(repo):
+    need("make", "cc")
+    assert start(repo, {"src/Makefile": MAKE, "src/t.c": SOURCE % 0, "tools/test_x.py": ""})["build_system"] == "Make"
+    job(repo)
+    for recipe in ("", "\t@echo no tests yet\n", "\tfor t in $(TESTS); do ./$$t; done\n"):
+        assert "no test ran" in job(repo.write({"src/Makefile": f"all: t\ncheck: all\n{recipe}"}), status=1)
+    job(repo.write({"src/Makefile": MAKE, "src/t.c": SOURCE % 1}), status=1)
+
+
+@pytest.mark.parametrize(
+    ("said", "status"),
+    [
+        ("PASSED: 3\nFAILED: 0", 0),
+        ("3 tests, 3 passed, 0 failed", 0),
+        ("a PASSED\nb FAILED", 1),
+        ("3 passed, 1 failed", 1),
+        ("PASSED: 0\nFAILED: 0", 1),
+        ("0 tests passed", 1),
+    ],
+)
+def test_a_driver_that_prints_verdicts_is_held_to_them(repo, said, status):
+    need("make")
+    start(repo, {"Makefile": "all:\ntest:\n\t@sh test.sh\n", "test.sh": f"# echo PASSED\necho '{said}'\n"})
+    job(repo, status=status)
+
+
+def test_python(repo, tmp_path):
+    """A stand-in for `python3 -m venv` lends this environment's pytest, so that nothing is downloaded."""
+    project = "[project]\nname = 'demo'\nversion = '1'\noptional-dependencies = {test = []}\n"
+    start(repo, {"pyproject.toml": project, "Makefile": "docs:\n", "tests/test_a.py": "def test_a(): pass\n"})
+    python = f'#!/bin/sh\n[ "$2" = pip ] && exec echo "$@"\nexec {sys.executable} "$@"\n'
+    venv = f'#!/bin/sh\n[ "$2" = venv ] || exec {sys.executable} "$@"\nmkdir -p $4/bin; cp {tmp_path}/python $4/bin\n'
+    for name, text in (("python", python), ("python3", venv)):
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    command = f"PATH={tmp_path}:$PATH exec .github/ci-gen/scripts/core.sh"
+    assert "pip install pytest --editable .[test]" in repo.run("bash", "-c", command).stdout
+    repo.write({"tests/test_a.py": "import pytest\ndef test_a(): pytest.skip('later')\n"})
+    done = repo.run("bash", "-c", command, status=1)
+    assert "no test ran" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("files", [{}, {"Makefile": "all:\ntest: all\n"}])
+def test_with_no_tests_to_find_the_job_fails_and_says_so(repo, files):
+    need("make")
+    assert "fails until you name" in start(repo, files)["notes"][0]
+    assert "no test ran" in job(repo, status=1)
+
+
+def test_component_folders(repo):
+    need("make", "cc")
+    folders = {f"src/plugins/{name}/a.c": "" for name in ("core", "net")} | {"third_party/libs/a/a.c": ""}
+    result = start(repo, {"Makefile": MAKE, "t.c": SOURCE % 0, "README.md": "", "docs/a.txt": "", **folders})
+    assert result["components"] == ["core", "framework", "net"]
+    assert names(repo.plan("--files", "src/plugins/net/a.c", "README.md")) == {"net"}
+    assert names(repo.plan("--files", "t.c", "docs/a.txt")) == {"framework"}
+    repo.run("ci-gen", "audit")
+    repo.run("ci-run", "--all")
+
+
+def test_a_component_is_configured_in(repo):
+    need("make")
+    configure = '#!/bin/sh\n# --with-components\nprintf "all:\\ncheck:\\n\\tenv echo given:$*.\\n" > Makefile\n'
+    repo.write({"configure": configure, "Makefile.in": MAKE, "components/a/a.c": "", "components/b/b.c": ""})
+    (repo.root / "configure").chmod(0o755)
+    start(repo, {})
+    assert "given:--with-components=b." in job(repo, suite="b")
+    assert "given:." in job(repo)
+
+
+def test_folders_that_cannot_be_components(repo):
+    result = start(repo, {"Makefile": MAKE, "modules/select/a.c": "", "modules/poll/a.c": ""})
+    assert result["components"] == ["core"]
+    assert "'select' is reserved" in result["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("commands", "branch"),
+    [
+        (["init -b trunk"], "trunk"),
+        (["init -b master", "commit --allow-empty -m a", "switch -c topic"], "master"),
+        (["init -b 1.10", "commit --allow-empty -m a", "switch --detach"], "1.10"),
+        (
+            [
+                *("init -b main", "commit --allow-empty -m a", "update-ref refs/remotes/origin/release/2 HEAD"),
+                "symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/release/2",
+            ],
+            "release/2",
+        ),
+        ([], "main"),
+    ],
+)
+def test_default_branch(repo, commands, branch):
+    for command in commands:
+        repo.git(*command.split())
+    assert repo.json("ci-gen", "init")["default_branch"] == branch
+    assert f'"default_branch": "{branch}"' in repo.generate().read(".github/ci-gen/manifest.json")
+
+
+def test_no_spec_is_overwritten(repo):
+    repo.write({"component_specs/mine.yaml": "not: [valid", "Makefile": MAKE})
+    assert "specs already (component_specs/mine.yaml)" in repo.run("ci-gen", "init", status=2).stderr
+    assert [path.read_text() for path in (repo.root / "component_specs").iterdir()] == ["not: [valid"]
+
+
+def test_choosing_the_build_system(repo):
+    repo.write({"CMakeLists.txt": CMAKE, "Makefile": MAKE})
+    assert "no python project" in repo.run("ci-gen", "init", "--build-system", "python", status=2).stderr
+    assert repo.json("ci-gen", "init", "--build-system", "make")["build_system"] == "Make"
