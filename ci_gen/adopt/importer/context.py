@@ -12,6 +12,7 @@ EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 NO_INPUTS = "github.event.no_inputs"  # null, as `inputs` is when a change starts the run
 UPLOAD, DOWNLOAD = "actions/upload-artifact", "actions/download-artifact"
 
+_ELSEWHERE = {"run-id", "artifact-ids"}
 _NAME = re.compile(
     r"""'[^']*' | (?<![\w.-])(?: (?P<workflow>github\.workflow) | (?P<job>github\.job)
     | (?P<inputs>(?:github\.event\.)?inputs) )(?![\w-]) | \bneeds\['(?P<need>[\w-]+)'\]""",
@@ -65,9 +66,16 @@ def moved(job: Data, title: str, job_id: str, artifact_prefix: str) -> Data:
     result: Data = map_text(job, change)
     for step in result.get("steps", ()) if artifact_prefix else ():
         inputs = step["with"] if isinstance(step.get("with"), dict) else {}
-        if is_action(step, UPLOAD) or (is_action(step, DOWNLOAD) and "run-id" not in inputs):
+        if is_action(step, DOWNLOAD) and is_wildcard(inputs):
+            step["with"] = inputs | {"pattern": f"{artifact_prefix}{inputs.get('pattern', '*')}"}
+        elif is_action(step, UPLOAD) or (is_action(step, DOWNLOAD) and not inputs.keys() & _ELSEWHERE):
             step["with"] = inputs | {"name": f"{artifact_prefix}{inputs.get('name', 'artifact')}"}
     return result
+
+
+def is_wildcard(inputs: Data) -> bool:
+    """Does a download with these inputs take whichever artifacts of the run match?"""
+    return not inputs.keys() & {"name", *_ELSEWHERE}
 
 
 def condition(text: str) -> str | None:

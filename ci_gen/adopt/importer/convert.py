@@ -16,7 +16,15 @@ from ci_gen.adopt.importer.names import component_names
 from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, workflow_files
 from ci_gen.adopt.importer.repository import Repository
 from ci_gen.adopt.importer.scripts import Scripter
-from ci_gen.adopt.importer.triggers import Triggers, combined, component_keys, project_keys, read_triggers
+from ci_gen.adopt.importer.triggers import (
+    ALL,
+    Triggers,
+    combined,
+    common_types,
+    component_keys,
+    project_keys,
+    read_triggers,
+)
 from ci_gen.generate.emit import Inline, dump
 from ci_gen.generate.files import generate
 from ci_gen.generate.names import WORKFLOWS
@@ -58,8 +66,13 @@ def convert(repository: Repository) -> Conversion:
     for file in files:
         try:
             workflows[file] = read(repository.root, file)
-            found = read_triggers(workflows[file])
-            _check_belongs(workflows[file], found)
+        except Leave as reason:
+            left[file] = str(reason)
+    types = common_types(workflows.values())
+    for file, workflow in workflows.items():
+        try:
+            found = read_triggers(workflow, types)
+            _check_belongs(workflow, found)
             triggers[file] = found
         except Leave as reason:
             left[file] = str(reason)
@@ -74,7 +87,7 @@ def convert(repository: Repository) -> Conversion:
             except UserError as error:
                 problem = error.problems[0].message if isinstance(error, SpecError) else error
                 left[file] = f"it would not make a valid spec: {problem}"
-        return converter.convert([file for file in triggers if file not in left], dict(sorted(left.items())))
+        return converter.convert([file for file in triggers if file not in left], left)
 
 
 def compile_specs(folder: Path, root: Path) -> tuple[Project, dict[str, str]]:
@@ -104,6 +117,7 @@ class _Converter:
     taken: set[str]
 
     def convert(self, files: list[str], left: dict[str, str]) -> Conversion:
+        left = dict(sorted(left.items()))
         if not files:
             return Conversion(left=left)
         chosen = [self.workflows[file] for file in files]
@@ -120,11 +134,11 @@ class _Converter:
     def _attempt(self, chosen: list[Workflow], left: dict[str, str], apart: str | None) -> Conversion:
         names = component_names(chosen, self.taken)
         union = combined([self.triggers[workflow.file] for workflow in chosen])
-        renamed = set() if apart else {workflow.file for workflow in sharing.clashing(chosen)}
+        renamed = set() if apart else {workflow.file for workflow in sharing.entangled(chosen, self.workflows)}
         hosts, specs, imported = Hosts(), {}, []
         for workflow in chosen:
             name = names[workflow.file]
-            specs[name], entry = self._component(workflow, name, f"{name}-" * (workflow.file in renamed), union, hosts)
+            specs[name], entry = self._component(workflow, name, f"{name}--" * (workflow.file in renamed), union, hosts)
             imported.append(entry)
         specs, templates = factor(specs)
         project: Data = {"version": 1, "default-branch": self.repository.default_branch, "unclaimed": "nothing"}
@@ -151,7 +165,8 @@ class _Converter:
             else None
         )
         scripter = Scripter(self.repository.speakers, veto)
-        suites, passed = {}, {}
+        suites: dict[str, Data] = {}
+        passed: dict[str, str] = {}
         for job_id, written in workflow.jobs.items():
             job = standing_alone(workflow, job_id, prefix)
             if "permissions" not in job and (scopes := sharing.granted(job, self.workflows)):
@@ -159,6 +174,8 @@ class _Converter:
             suites[job_id], why = to_suite(job, given(written.get("strategy")).get("matrix"), hosts, scripter)
             passed |= {str(job_id): why} if why else {}
         notes = [*triggers.notes, *sharing.changes(workflow, self.workflows)]
+        if (triggers.paths.get("pull_request") or triggers.paths["push"]) == ALL:
+            notes.append("it has no path filter, so it claims every file and `ci-gen audit` finds none unclaimed")
         if prefix:
             notes.append("artifacts take the component's name as a prefix, since other components use the same names")
         if triggers.types and (more := [kind for kind in union.types if kind not in triggers.types]):

@@ -1,7 +1,6 @@
 """Say once what several specs have in common."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -54,7 +53,7 @@ def factor(specs: dict[str, Data]) -> tuple[dict[str, Data], dict[str, Data]]:
 
 def _fingerprint(value: Any) -> str:
     """Equal only for values that are typed alike: 3.10, 3.1 and "3.10" all differ."""
-    return json.dumps([value, typed(value)])
+    return json.dumps([value, typed(value)], sort_keys=True)
 
 
 def _steps(suite: Data) -> Any:
@@ -149,9 +148,9 @@ def _specific(spec: Data, name: str) -> Data:
 
 
 def _title(members: list[str], taken: Iterable[str]) -> str:
-    """What the members' names start or end with."""
+    """The words that the members' names share."""
     words = [re.split(r"[-_.]", member) for member in members]
-    shared = os.path.commonprefix(words) or os.path.commonprefix([parts[::-1] for parts in words])[::-1]
+    shared = [word for word in words[0] if all(word in others for others in words)]
     title = "-".join(shared) or ("component" if len(members) > 3 else f"like-{members[0]}")
     return next(name for n in range(1, 1 << 30) if (name := title + f"-{n}" * (n > 1)) not in taken)
 

@@ -5,12 +5,14 @@ The proof holds the planner and the generator against this, so it shares no code
 
 import itertools
 import re
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 
 from ci_gen.spec.model import Data
 
@@ -34,12 +36,21 @@ class Event:
         return self.ref.startswith("refs/heads/")
 
 
-def load(source: str | bytes) -> Any:
+class _Constructor(SafeConstructor):
+    """YAML 1.2's core schema, which has no dates, no `=` and no numbers such as 1_000."""
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        kind = node.tag.rpartition(":")[2]
+        if kind in ("timestamp", "value") or (kind in ("int", "float") and re.search("_|^[-+]?0b", node.value)):
+            return node.value
+        return super().construct_object(node, deep)
+
+
+def load(source: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
-    yaml.composer.warn_double_anchors = False
-    return yaml.load(
-        re.sub(r"(?m)^%YAML 1\.1", "", source.decode("utf-8-sig") if isinstance(source, bytes) else source)
-    )
+    yaml.Constructor = _Constructor
+    with warnings.catch_warnings(action="ignore"):  # about an anchor that is used twice
+        return yaml.load(source)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -102,6 +113,13 @@ def starts(on: Data, event: Event) -> bool:
     named = {key.removesuffix("-ignore") for key, value in filters.items() if as_list(value)} & {"branches", "tags"}
     kind, name = "branches" if event.has_diff else "tags", event.ref.split("/", 2)[2]
     return not named or (kind in named and bool(Filter([name]).passing(filters, kind)))
+
+
+def activities(on: Data) -> set[str]:
+    """What must happen to a pull request to start the workflow."""
+    if "pull_request" not in on:
+        return set()
+    return set(as_list(on["pull_request"].get("types")) or ("opened", "synchronize", "reopened"))
 
 
 def examples(pattern: str) -> set[str]:

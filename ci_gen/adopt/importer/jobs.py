@@ -55,9 +55,10 @@ def standing_alone(workflow: Workflow, job_id: str, artifact_prefix: str) -> Dat
 
 def to_suite(job: Data, written: Any, hosts: Hosts, scripter: Scripter) -> tuple[Data, str | None]:
     """The suite, and why it is not a script if it is not. `written` is the job's matrix as it was read."""
-    github, suite = dict(job), {}
+    github = dict(job)
+    suite: Data = {}
     labels = listed(github.get("runs-on"))
-    if labels and all(isinstance(label, str) and "${{" not in label for label in labels):
+    if labels and all(isinstance(typed(label), str) and "${{" not in label for label in labels):
         suite["host"] = hosts.named([str(label) for label in labels])
         del github["runs-on"]
     if needs := listed(github.pop("needs", None)):
@@ -103,7 +104,6 @@ def _cells(matrix: Any) -> tuple[Cell, ...]:
 
 
 def _compact(values: list[Any]) -> list[Any]:
-    short = all(
-        isinstance(value, dict) and len(json.dumps(value)) < 100 and "\\n" not in json.dumps(value) for value in values
-    )
+    """Short `include` entries on a line each."""
+    short = all(isinstance(value, dict) and re.fullmatch(r"[^\\]{,100}", json.dumps(value)) for value in values)
     return [Inline(value) for value in values] if short else values

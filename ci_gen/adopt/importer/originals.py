@@ -99,6 +99,7 @@ def _check_shape(data: Data) -> None:
     for level in (data, *map(given, data["jobs"].values())):
         for key in level.keys() & _JOB_MAPS:
             expect(level[key], dict, f"`{key}` written out as keys and values")
+        expect(given(level.get("defaults")).get("run", {}), dict, "`shell` or `working-directory`")
 
 
 def expect(value: Any, kind: Any, what: str) -> Any:

@@ -1,6 +1,7 @@
 """Hold the specs, as the real loader, planner and generator take them, against the originals read afresh."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,6 @@ from ci_gen.adopt.importer.github import Event, Filter
 from ci_gen.adopt.importer.proof_jobs import compare_jobs
 from ci_gen.generate.names import WORKFLOWS, workflow_path
 from ci_gen.runtime.change import Change
-from ci_gen.runtime.console import count, some
 from ci_gen.runtime.manifest import ENTRY_WORKFLOW, MANIFEST
 from ci_gen.runtime.match import Paths
 from ci_gen.runtime.plan import EVENTS, Request, make_plan
@@ -19,7 +19,16 @@ from ci_gen.runtime.redefined import own_files
 from ci_gen.spec.model import Data, Project
 
 Selection = dict[str, frozenset[str]]  # by component, the files that run it
+_NONE = frozenset[str]()
 _NO_DIFF = frozenset([""])  # stands for the change of an event that has none
+
+
+@dataclass(frozen=True)
+class Difference:
+    workflow: str
+    difference: str
+    files: Sequence[str] = ()  # those whose changes it concerns
+    events: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,18 @@ class Proof:
     files: int
     events: int
     jobs: int
-    differences: list[tuple[str, str]]  # the workflow's file, and what differs
+    differences: list[Difference]
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """An original and the workflow of its component, each as GitHub reads it."""
+
+    entry: Imported
+    old: Data
+    new: Data
+    old_on: Data
+    new_on: Data  # its own triggers if it is standalone, or else its caller's
 
 
 def prove(
@@ -35,45 +55,52 @@ def prove(
 ) -> Proof:
     """`files` are the repository's, with submodules by their own paths as GitHub sees them."""
     manifest = json.loads(generated[MANIFEST])
-    files = sorted(set(files) - own_files(manifest, None, list(files)))
-    differences = [
-        (entry.workflow.file, f"there is no component '{entry.component}'")
-        for entry in imported
-        if entry.component not in project.components
-    ]
-    imported = [entry for entry in imported if entry.component in project.components]
-    old = {entry.component: github.load((root / WORKFLOWS / entry.workflow.file).read_bytes()) for entry in imported}
-    new = {entry.component: github.load(generated[workflow_path(entry.component)]) for entry in imported}
-    old_on = {entry.component: _moved_triggers(entry, github.triggers(old[entry.component])) for entry in imported}
-    new_on = {name: github.triggers(workflow) for name, workflow in new.items()}
-    entry_on = (
-        {} if project.standalone else github.triggers(github.load(generated[ENTRY_WORKFLOW].partition("\njobs:\n")[0]))
-    )
-    events = _events([*old_on.values(), *new_on.values(), entry_on], project.default_branch)
-    names, planner = Filter(files), _Planner(manifest, files)
-    found: dict[tuple[str, str], list[str]] = {}
-    for event in events:
-        before = _by_filters(old_on, event, names)
-        after = planner.select(event) if project.standalone or github.starts(entry_on, event) else {}
-        if project.standalone:  # the planner speaks for `ci-run`, and the workflows' own filters for GitHub
-            outcomes = [_by_filters(new_on, event, names), after] if event.name != "workflow_dispatch" else [after]
-        else:
-            outcomes = [after]
-        for entry in imported:
-            for outcome in outcomes:
-                for what in _compare(
-                    before.get(entry.component, frozenset()), outcome.get(entry.component, frozenset())
-                ):
-                    found.setdefault((entry.workflow.file, what), []).append(str(event))
-    differences += [(file, f"{what}, on {some(list(dict.fromkeys(when)))}") for (file, what), when in found.items()]
-    jobs = 0
+    files = sorted(set(files) - own_files(manifest, None, sorted(files)))
+    caller = None if project.standalone else github.load(generated[ENTRY_WORKFLOW].partition("\njobs:\n")[0])
+    pairs, differences = {}, []
     for entry in imported:
-        name = entry.component
-        differences += [
-            (entry.workflow.file, what) for what in compare_jobs(entry, old[name], new[name], project.components[name])
-        ]
-        jobs += sum(len(suite.matrix.cells) for suite in project.components[name].suites)
-    return Proof(len(files), len(events), jobs, differences)
+        name, file = entry.component, entry.workflow.file
+        if name not in project.components:
+            differences.append(Difference(file, f"there is no component '{name}'"))
+            continue
+        old = github.load((root / WORKFLOWS / file).read_text("utf-8-sig"))
+        new = github.load(generated[workflow_path(name)])
+        pairs[name] = _Pair(
+            entry, old, new, _moved_triggers(entry, github.triggers(old)), github.triggers(caller or new)
+        )
+        found = [*_lost_activities(pairs[name]), *compare_jobs(entry, old, new, project.components[name])]
+        differences += [Difference(file, what) for what in found]
+    events = _events([on for pair in pairs.values() for on in (pair.old_on, pair.new_on)], project.default_branch)
+    differences += _compare_selection(pairs, events, manifest, files, project.standalone)
+    jobs = sum(len(suite.matrix.cells) for name in pairs for suite in project.components[name].suites)
+    return Proof(len(files), len(events), jobs, sorted(differences, key=lambda difference: difference.workflow))
+
+
+def _compare_selection(
+    pairs: dict[str, _Pair], events: list[Event], manifest: Data, files: Sequence[str], standalone: bool
+) -> list[Difference]:
+    names, planner = Filter(files), _Planner(manifest, files)
+    found: dict[tuple[str, str, frozenset[str]], dict[str, None]] = {}
+    for event in events:
+        planned = planner.select(event)
+        for name, pair in pairs.items():
+            before = _by_filters(pair.old_on, event, names)
+            outcomes = [planned.get(name, _NONE) if github.starts(pair.new_on, event) else _NONE]
+            if standalone and event.name != "workflow_dispatch":  # in Actions, the workflow's own filters decide
+                outcomes.append(_by_filters(pair.new_on, event, names))
+            for after in outcomes:
+                for what, changed in (("it no longer runs", before - after), ("it newly runs", after - before)):
+                    if changed:
+                        found.setdefault((pair.entry.workflow.file, what, changed), {})[str(event)] = None
+    return [Difference(file, what, sorted(paths - _NO_DIFF), list(when)) for (file, what, paths), when in found.items()]
+
+
+def _lost_activities(pair: _Pair) -> Iterator[str]:
+    kept = " ".join(name for name in pair.entry.triggers.kept if name.startswith("pull_request ("))
+    lost = github.activities(pair.old_on) - github.activities(pair.new_on) if "pull_request" in pair.new_on else ()
+    for activity in sorted(lost):
+        if activity not in re.findall(r"\w+", kept):
+            yield f"it no longer runs on the pull request activity '{activity}'"
 
 
 def _moved_triggers(entry: Imported, on: Data) -> Data:
@@ -104,17 +131,10 @@ def _events(triggers: list[Data], default_branch: str) -> list[Event]:
     )
 
 
-def _by_filters(triggers: dict[str, Data], event: Event, files: Filter) -> Selection:
-    started = {name: on[event.name] for name, on in triggers.items() if github.starts(on, event)}
-    return {name: files.passing(filters, "paths") if event.has_diff else _NO_DIFF for name, filters in started.items()}
-
-
-def _compare(before: frozenset[str], after: frozenset[str]) -> Iterator[str]:
-    for files, verb in ((before - after, "no longer"), (after - before, "newly")) if before != after else ():
-        if files == _NO_DIFF:
-            yield f"it {verb} runs"
-        elif files:
-            yield f"it {verb} runs for {count(len(files), 'file')} ({some(sorted(files))})"
+def _by_filters(on: Data, event: Event, files: Filter) -> frozenset[str]:
+    if not github.starts(on, event):
+        return _NONE
+    return files.passing(on[event.name], "paths") if event.has_diff else _NO_DIFF
 
 
 class _Planner:

@@ -8,10 +8,10 @@ from typing import Any
 from ci_gen.adopt.importer.context import condition, moved, spelled
 from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.github import as_list, combinations
-from ci_gen.adopt.importer.scripts import NO_PIPEFAIL, UNLESS_CANCELLED, NotAScript, holds, may_pipe
+from ci_gen.adopt.importer.scripts import NO_PIPEFAIL, UNLESS_CANCELLED, NotAScript, first_line, holds, may_pipe
 from ci_gen.runtime.cells import meets, variable
 from ci_gen.spec.document import typed
-from ci_gen.spec.model import Component, Data, Suite, slug
+from ci_gen.spec.model import Component, Data, Step, Suite, slug
 
 _PLANNED = re.compile(r"^fromJSON\(inputs\.plan\)\.[\w-]+( && |$)")
 _ON_EVENTS = re.compile(r"^\(?github\.event_name == '\w+'( \|\| github\.event_name == '\w+')*\)?( && |$)")
@@ -87,10 +87,12 @@ def _comparable(job: Data, suite: Suite) -> Data:
 
 def _cells(matrix: Any, suite: Suite) -> Data:
     """Each cell by its name; the matrix itself if only GitHub can expand it."""
-    if "matrix" in suite.environment.github.get("strategy", ()) or "${{" in json.dumps(matrix, default=str):
+    if "matrix" in suite.environment.github.get("strategy", ()) or "${{" in json.dumps(matrix):
         return {"as written": matrix}
-    show = (lambda value: json.dumps(value, sort_keys=True, default=str)) if suite.native else spelled
-    names = [" ".join(f"{axis}={show(value)}" for axis, value in sorted(cell.items())) for cell in combinations(matrix)]
+    cells = combinations(matrix)
+    if suite.native:  # where 1 and "1" differ
+        cells = [{axis: json.dumps(value, sort_keys=True) for axis, value in cell.items()} for cell in cells]
+    names = [" ".join(f"{axis}={spelled(value)}" for axis, value in sorted(cell.items())) for cell in cells]
     return {name: "a cell" if names.count(name) == 1 else "several cells" for name in names}
 
 
@@ -99,40 +101,41 @@ def _compare_script(before: Data, after: Data, suite: Suite) -> Iterator[str]:
     found: dict[str, None] = {}
     originals = [_present(step) for step in before.get("steps", ())]
     actions = [step for step in after["steps"] if "uses" in step][:-1]  # the last keeps the logs
+    if len(actions) != sum(bool(step.action) for step in suite.steps):
+        yield "ci-gen adds an action of its own"
+        return
     for cell in suite.matrix.cells:
-        old = [step for original in originals if (step := _original_step(original, before, cell))]
-        new, remaining = [], iter(actions)
-        for step in suite.steps:
-            if step.action:
-                action = next(remaining)
-                new.append(action | {"env": _spelled(action.get("env", {}))})
-            elif not step.when or meets(cell, step.when):
-                run = _filled(step.run.removeprefix(NO_PIPEFAIL), cell)
-                new.append(
-                    {
-                        "name": _filled(step.name, cell) if step.name != _first_line(step.run) else _first_line(run),
-                        "run": run,
-                        "pipefail": may_pipe(run) and not step.run.startswith(NO_PIPEFAIL),
-                        "shell": "bash",
-                        "always": step.always,
-                        "env": suite.environment.env | step.env,
-                        "working-directory": step.working_directory,
-                        "timeout-minutes": step.timeout_minutes,
-                    }
-                )
-        if len(actions) != sum(bool(step.action) for step in suite.steps):
-            found["ci-gen adds an action of its own"] = None
+        old = list(filter(None, (_original_step(step, before, cell) for step in originals)))
+        remaining = (action | {"env": _spelled(action.get("env", {}))} for action in actions)
+        running = (step for step in suite.steps if step.action or not step.when or meets(cell, step.when))
+        new = [next(remaining) if step.action else _scripted_step(step, suite, cell) for step in running]
         found |= dict.fromkeys(_differences(old, new, "steps"))
-    yield from list(found)[:5]
+    yield from found
     if suite.environment.modules or suite.environment.setup:
         yield "its steps newly start with `modules` or `setup`"
+
+
+def _scripted_step(step: Step, suite: Suite, cell: Data) -> Data:
+    run = _filled(step.run.removeprefix(NO_PIPEFAIL), cell)
+    return {
+        "name": _filled(step.name, cell)
+        if step.name != first_line(step.run.removeprefix(NO_PIPEFAIL))
+        else first_line(run),
+        "run": run,
+        "pipefail": may_pipe(run) and not step.run.startswith(NO_PIPEFAIL),
+        "shell": "bash",
+        "always": step.always,
+        "env": suite.environment.env | step.env,
+        "working-directory": step.working_directory,
+        "timeout-minutes": step.timeout_minutes,
+    }
 
 
 def _original_step(step: Data, job: Data, cell: Data) -> Data | None:
     env = _spelled(job["env"] | step.get("env", {}))
     if "uses" in step:
         return step | {"env": env}
-    step = job["defaults"] | step
+    step = dict(job["defaults"]) | step
     test = condition(spelled(step.pop("if", ""))) or ""
     if test and test not in UNLESS_CANCELLED:
         try:
@@ -148,7 +151,7 @@ def _original_step(step: Data, job: Data, cell: Data) -> Data | None:
 
     run = pasted(step["run"])
     defaults = {"shell": "bash", "working-directory": None, "timeout-minutes": None}
-    name = pasted(step["name"]) if "name" in step else _first_line(run)
+    name = pasted(step["name"]) if "name" in step else first_line(run)
     shown = {
         "name": name,
         "run": run,
@@ -156,10 +159,6 @@ def _original_step(step: Data, job: Data, cell: Data) -> Data | None:
         "always": test in UNLESS_CANCELLED,
     }
     return defaults | step | shown | {"env": env}
-
-
-def _first_line(run: str) -> str:
-    return run.strip().partition("\n")[0][:60]
 
 
 def _filled(text: str, cell: Data) -> str:
@@ -187,9 +186,7 @@ def _differences(before: Any, after: Any, where: str) -> Iterator[str]:
 
 def _brief(value: Any, other: Any) -> str:
     """The value, from shortly before where it differs from the other."""
-    text, rest = (
-        "absent" if item is None else json.dumps(item, ensure_ascii=False, default=str) for item in (value, other)
-    )
+    text, rest = ("absent" if item is None else json.dumps(item, ensure_ascii=False) for item in (value, other))
     same = next((n for n, (a, b) in enumerate(zip(text, rest, strict=False)) if a != b), min(len(text), len(rest)))
     start = max(0, same - SHOWN // 2) if len(text) > SHOWN else 0
     return "..." * bool(start) + text[start : start + SHOWN] + "..." * (len(text) > start + SHOWN)

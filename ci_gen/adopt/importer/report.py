@@ -3,7 +3,7 @@
 import shlex
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from ci_gen.adopt.importer.convert import Conversion
 from ci_gen.adopt.importer.proof import Proof
@@ -11,6 +11,8 @@ from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.console import count, printable, some
 from ci_gen.runtime.manifest import SPECS
 from ci_gen.spec.model import Data
+
+SHOWN = 10  # files of a difference; the JSON has them all
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,7 @@ class Report:
             "written": list(conversion.specs) if self.written else [],
             "remove": self.removable,
             "checked": proof and {"files": proof.files, "events": proof.events, "jobs": proof.jobs},
-            "differences": [
-                {"workflow": file, "difference": what} for file, what in (proof.differences if proof else ())
-            ],
+            "differences": [asdict(difference) for difference in proof.differences] if proof else [],
         }
 
     def text(self) -> str:
@@ -69,9 +69,8 @@ class Report:
             scripts = len(entry.workflow.jobs) - passed
             kinds = [count(scripts, "script")] * bool(scripts)
             if passed:
-                kinds.append(
-                    f"{count(passed, 'job')} passed through ({some(list(dict.fromkeys(entry.passed_through.values())), 1)})"
-                )
+                reasons = some(list(dict.fromkeys(entry.passed_through.values())), 1)
+                kinds.append(f"{count(passed, 'job')} passed through ({reasons})")
             yield f"  {entry.workflow.file:{widths[0]}}  ->  {entry.component:{widths[1]}}  {', '.join(kinds)}"
 
     def _left(self) -> Iterator[str]:
@@ -86,9 +85,7 @@ class Report:
                 by_note.setdefault(note, []).append(entry.workflow.file)
         notes = [f"{some(files)}: {note}" for note, files in by_note.items()]
         if self.conversion.apart:
-            notes.insert(
-                0, f"The workflows are standalone, with no select job and no gate, because {self.conversion.apart}"
-            )
+            notes.insert(0, f"The workflows are standalone, with no gate, because {self.conversion.apart}")
         if notes:
             yield "To review:"
         for note in notes:
@@ -99,9 +96,13 @@ class Report:
     def _proof(self) -> Iterator[str]:
         if not (proof := self.proof):
             return
-        scope = f"{count(proof.files, 'file')} under {count(proof.events, 'event')}, and the labels, cells and steps of {count(proof.jobs, 'job')}"
-        yield f"Proof: {count(len(proof.differences), 'difference') if proof.differences else 'no difference'} in {scope}."
-        yield from (f"  {file}: {what}" for file, what in proof.differences)
+        verdict = count(len(proof.differences), "difference") if proof.differences else "no difference"
+        selection = f"{count(proof.files, 'file')} under {count(proof.events, 'event')}"
+        yield f"Proof: {verdict} in {selection}, and in the labels, cells and steps of {count(proof.jobs, 'job')}."
+        for found in proof.differences:
+            files = f" for {some(list(found.files), SHOWN)}" if found.files else ""
+            events = f" on {some(list(found.events))}" if found.events else ""
+            yield f"  {found.workflow}: {found.difference}{files}{events}"
 
     def _next(self) -> Iterator[str]:
         if not self.written:
@@ -110,13 +111,13 @@ class Report:
         yield "  - Copy over any comments that you want to keep, then run `ci-gen`."
         if self.removable:
             yield "  - Remove the originals:"
-            paths = [shlex.quote(path) for path in self.removable]
-            yield from (
-                f"      {'git rm' if n == 0 else '      '} {path}" + " \\" * (n + 1 < len(paths))
-                for n, path in enumerate(paths)
-            )
+            yield "      git rm \\"
+            yield from (f"        {shlex.quote(path)} \\" for path in self.removable[:-1])
+            yield f"        {shlex.quote(self.removable[-1])}"
         for entry in self.conversion.imported:
             if entry.triggers.kept:
                 yield f"  - Keep {entry.workflow.file}, with only these triggers: {', '.join(entry.triggers.kept)}."
+        if any(len(entry.passed_through) < len(entry.workflow.jobs) for entry in self.conversion.imported):
+            yield "  - Make sure that self-hosted runners have bash and Python 3.9 or later, which scripts need."
         yield "  - Update the required checks" + ("." if self.conversion.apart else ": `gate` stands for them all.")
         yield "  - As before, a file that no component claims selects nothing. `ci-gen audit` lists such files."

@@ -1,16 +1,17 @@
-"""What import needs to know of the git repository."""
+"""What import needs to know of the repository."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ci_gen.adopt.importer.scripts import TO_THE_RUNNER
-from ci_gen.adopt.init.survey import default_branch
+from ci_gen.adopt.init.survey import default_branch, read_tree
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.console import UserError
 from ci_gen.runtime.git import Git, Unknown
 from ci_gen.runtime.manifest import HOME
-from ci_gen.spec.coverage import project_files
+
+_NOT_RUN = (".yml", ".yaml", ".md", ".rst")
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,16 @@ class Repository:
 
 
 def inspect(start: Path) -> Repository:
-    """The repository that holds this folder."""
-    try:
-        root = Path(start, "../" * Git(str(start)).prefix().count("/")).resolve()
-        files = [path.removesuffix("/") for path in project_files(root).all]
-        found = Git(str(root)).names("grep", "-z", "-l", "-I", "-E", "-e", TO_THE_RUNNER, fine=(0, 1))
-    except Unknown as error:
-        raise UserError(f"{error}; import needs a git repository, to prove its work on the tracked files") from None
+    """The repository that holds this folder. Outside git, the folder itself."""
+    root = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), start)
+    root = start if (start / WORKFLOWS).is_dir() else root
     if not (root / WORKFLOWS).is_dir():
         raise UserError(f"there is no {WORKFLOWS}/ in {root}; to start from scratch, run `ci-gen init`")
+    try:
+        search = ("--no-index", "--exclude-standard", "-z", "-l", "-I", "-E", "-e", TO_THE_RUNNER)
+        found = Git(str(root)).names("grep", *search, fine=(0, 1))
+    except Unknown as error:
+        raise UserError(f"{error}; import needs git") from None
     paths = (PurePosixPath(path) for path in found if not path.startswith(HOME))
-    return Repository(
-        root,
-        default_branch(root),
-        files,
-        [path.name for path in paths if path.suffix not in (".yml", ".yaml", ".md", ".rst")],
-    )
+    files = [path.removesuffix("/") for path in read_tree(root).files]
+    return Repository(root, default_branch(root), files, [path.name for path in paths if path.suffix not in _NOT_RUN])

@@ -24,7 +24,8 @@ _USES_KEYS = ("name", "uses", "with", "id", "if", "env", "continue-on-error", "t
 _UNSAFE = {
     rf"{TO_THE_RUNNER}|::(error|warning|notice)\b": "speaks to the runner",
     r"(?m)(?<![&>|<])&(?![&>])|\b(nohup|setsid)\b|--daemon|--start-server": "leaves a process running",
-    r"\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree)\b|\brm\b.*\s(\.|\.github\S*)(\s|$)": "changes the checkout",
+    r"\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree)\b": "changes the checkout",
+    r"\b(rm|mv)\b.*\s(\.|\.github\S*)(\s|$)": "may remove the script",
     r"\$\{?0|BASH_SOURCE|\b(MATRIX_\w+|BUILD_FLAGS|CI_(COMPONENT|SUITE|HOST|CELL))\b": "uses a name that scripts set",
 }
 _MATRIX = re.compile(r"\s*matrix\.([\w-]+)\s*")
@@ -127,7 +128,7 @@ def _command(step: Data, cells: Sequence[Cell], outer: Data) -> Data:
         all(isinstance(step[key], str) for key in step.keys() - {"env"}) and step.get("run", "").strip(),
         "a step is malformed",
     )
-    result = {}
+    result: Data = {}
     if "name" in step:
         result["name"] = EXPRESSION.sub(lambda found: f"${{{variable(_axis(found[0]))}}}", step["name"])
     if (test := condition(step.get("if", ""))) in UNLESS_CANCELLED:
@@ -144,7 +145,14 @@ def _command(step: Data, cells: Sequence[Cell], outer: Data) -> Data:
             result[key] = step[key]
     run = _with_variables(step["run"], cells)
     # With no `shell`, GitHub runs `bash -e`, where only the last command of a pipe counts.
-    return result | {"run": NO_PIPEFAIL + run if "shell" not in step and may_pipe(run) else run}
+    if "shell" not in step and may_pipe(run):
+        return {"name": first_line(run)} | result | {"run": NO_PIPEFAIL + run}
+    return result | {"run": run}
+
+
+def first_line(run: str) -> str:
+    """What a step with no name is called."""
+    return run.strip().partition("\n")[0][:60]
 
 
 def may_pipe(run: str) -> bool:
@@ -196,7 +204,8 @@ def _with_variables(run: str, cells: Sequence[Cell]) -> str:
         )
         allowed = rf"({_WORD}| )*" if quote == '"' or argument else r"[\w./+-]+"
         plain = all(re.fullmatch(allowed, value) for value in values) and any(axis in cell for cell in cells)
-        _require(plain and quote != "'", f"a variable cannot stand for matrix.{axis} where it is used")
+        assigns = not argument and quote != '"' and re.match(r"[^\s=]*=", run[token.end() :])
+        _require(plain and not assigns and quote != "'", f"a variable cannot stand for matrix.{axis} where it is used")
         name, end = variable(axis), token.end()
         if not all(axis in cell for cell in cells):
             result += f"${{{name}-}}"

@@ -1,18 +1,19 @@
 """What changes when workflows that ran apart share one run."""
 
+import fnmatch
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 
-from ci_gen.adopt.importer.context import DOWNLOAD, EXPRESSION, UPLOAD, condition, moved, reads
+from ci_gen.adopt.importer.context import DOWNLOAD, EXPRESSION, UPLOAD, condition, is_wildcard, moved, reads
 from ci_gen.adopt.importer.originals import Workflow
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.spec.document import given, listed, typed
 from ci_gen.spec.model import Data
 
 _PER_CHANGE = r"github\.(ref|ref_name|head_ref|sha|run_id|event\.(pull_request|number|ref))"
+_OF_THE_RUN = r"GITHUB_(WORKFLOW|JOB|RUN_NUMBER)|github\.(run_number|workflow_ref)"
 
 
 def callees(job: Data, workflows: Mapping[str, Workflow]) -> list[Workflow]:
@@ -47,36 +48,42 @@ def _uploads(workflow: Workflow) -> set[str]:
     return {re.sub(r"\s+", "", str(name)) for name in names}
 
 
-def wildcards(workflow: Workflow) -> list[str]:
-    """The patterns by which it downloads artifacts of its own run."""
-    unnamed = (inputs for inputs in workflow.uses(DOWNLOAD) if not inputs.keys() & {"name", "run-id", "artifact-ids"})
-    return [EXPRESSION.sub("*", str(inputs.get("pattern", "*"))) for inputs in unnamed]
+def wildcards(workflow: Workflow) -> list[Data]:
+    return list(filter(is_wildcard, workflow.uses(DOWNLOAD)))
 
 
-def clashing(workflows: Sequence[Workflow]) -> list[Workflow]:
-    """Those with an artifact whose name another one, or the select job, uses too."""
-    users = Counter(["plan", *(name for workflow in workflows for name in _uploads(workflow))])
-    return [workflow for workflow in workflows if any(users[name] > 1 for name in _uploads(workflow))]
+def entangled(imported: Sequence[Workflow], workflows: Mapping[str, Workflow]) -> list[Workflow]:
+    """Those that would upload under a name that is in use, or download what is not theirs."""
+    uploads = {workflow.file: _uploads(workflow) for workflow in imported}
+    users = Counter(["plan", *(name for names in uploads.values() for name in names)])  # the select job's is `plan`
+    found = []
+    for workflow in imported:
+        foreign = users - Counter(uploads[workflow.file])
+        downloads = [inputs for one in (workflow, *_called(workflow, workflows)) for inputs in wildcards(one)]
+        patterns = [EXPRESSION.sub("*", str(inputs.get("pattern", "*"))) for inputs in downloads]
+        if uploads[workflow.file] & foreign.keys() or any(fnmatch.filter(foreign, pattern) for pattern in patterns):
+            found.append(workflow)
+    return found
 
 
 def reason_to_stay_apart(imported: Sequence[Workflow], workflows: Mapping[str, Workflow]) -> str | None:
     """Why the workflows cannot share a run, even with their artifacts renamed."""
-    uploads = {workflow.file: _uploads(workflow) for workflow in imported}
-    renamed = {workflow.file for workflow in clashing(imported)}
-    for workflow in imported:
-        called = [callee for job in workflow.jobs.values() for callee in callees(job, workflows)]
-        foreign = ["plan", *(name for file, names in uploads.items() if file != workflow.file for name in names)]
-        patterns = [pattern for one in (workflow, *called) for pattern in wildcards(one)]
-        if any(fnmatchcase(name, pattern) for pattern in patterns for name in foreign):
-            return f"{workflow.file} would download the artifacts of other components"
-        hidden = any(any(True for _ in callee.uses(DOWNLOAD)) or _uploads(callee) for callee in called)
-        if workflow.file in renamed and (patterns or hidden):
-            return f"{workflow.file} has artifacts of the same name as another workflow"
-        for callee in called:
-            groups = [level.get("concurrency") for level in (callee.data, *callee.jobs.values())]
-            if reads(groups, r"github\.workflow") and not reads(groups, "inputs"):
-                return f"calls to {callee.file} would share a concurrency group, and cancel each other"
+    for workflow in entangled(imported, workflows):
+        # Unless they are merged, downloads land in folders that bear the artifacts' names.
+        by_name = any(typed(inputs.get("merge-multiple")) not in (True, "true") for inputs in wildcards(workflow))
+        steps = json.dumps([workflow.jobs, [callee.jobs for callee in _called(workflow, workflows)]])
+        own = sum(1 for action in (UPLOAD, DOWNLOAD) for _ in workflow.uses(action))
+        if by_name or len(re.findall(r'"uses": "[^"]*(upload|download)-artifact', steps)) > own:
+            return f"the artifacts of {workflow.file} would mix with those of other components"
+    for callee in (callee for workflow in imported for callee in _called(workflow, workflows)):
+        groups = [level.get("concurrency") for level in (callee.data, *callee.jobs.values())]
+        if reads(groups, r"github\.workflow") and not reads(groups, "inputs"):
+            return f"calls to {callee.file} would share a concurrency group, and cancel each other"
     return None
+
+
+def _called(workflow: Workflow, workflows: Mapping[str, Workflow]) -> list[Workflow]:
+    return [callee for job in workflow.jobs.values() for callee in callees(job, workflows)]
 
 
 def lock(workflow: Workflow) -> Data:
@@ -89,24 +96,23 @@ def lock(workflow: Workflow) -> Data:
 def changes(workflow: Workflow, workflows: Mapping[str, Workflow]) -> Iterator[str]:
     """What specs cannot keep."""
     data, jobs = workflow.data, workflow.jobs
-    text = json.dumps([jobs, data.get("env")])
+    text = json.dumps([jobs, data.get("env"), data.get("permissions")])
     if "run-name" in data:
-        yield "`run-name` is left out, as components have no run of their own"
-    if "concurrency" in data and not lock(workflow):
-        if reads(data["concurrency"], _PER_CHANGE):
-            yield "`concurrency` gives way to ci-gen's: a pull request's new run cancels its old one, and no other run is cancelled"
-        else:
-            yield "`concurrency` kept whole runs apart, which a suite cannot; give `github: {concurrency: ...}` to the job that needs it"
-    unstated = "permissions" not in data and any("permissions" not in job for job in jobs.values())
-    if unstated:
-        yield "jobs with no `permissions` get `contents: read` in place of the repository's default; give `github: {permissions: ...}` to any that write"
-    if re.search(r'"id-token": "write"', json.dumps([jobs, data.get("permissions")])):
+        yield "`run-name` is left out, as the generated workflows name their runs"
+    if "concurrency" in data and reads(data["concurrency"], _PER_CHANGE):
+        yield "`concurrency` gives way to ci-gen's, which cancels a pull request's old run and no other"
+    elif "concurrency" in data and not lock(workflow):
+        yield "`concurrency` kept whole runs apart, which specs cannot; set `github.concurrency` on a job that needs it"
+    if "permissions" not in data and any("permissions" not in job for job in jobs.values()):
+        yield (
+            "jobs with no `permissions` get `contents: read` in place of the repository's default; "
+            "set `github.permissions` on any that writes"
+        )
+    if '"id-token": "write"' in text:
         yield "OIDC tokens name the workflow file; update any trusted publisher or cloud role that expects the old one"
-    called = [callee.data for job in jobs.values() for callee in callees(job, workflows)]
-    if re.search(r"GITHUB_(WORKFLOW|JOB|RUN_NUMBER)|github\.(run_number|workflow_ref)", text) or reads(
-        [c["jobs"] for c in called], r"github\.workflow"
-    ):
-        yield "a step reads the workflow's name, job id or run number in a way that cannot be rewritten, and will see ci-gen's"
+    called = [callee.jobs for callee in _called(workflow, workflows)]
+    if re.search(_OF_THE_RUN, text) or reads(called, r"github\.workflow"):
+        yield "a step will see the generated workflow's name, job id or run number in place of the old one"
     if any("if" in job and condition(job["if"]) is None for job in jobs.values()):
         yield "a job's `if` mixes ${{ }} with other text, so it was always true and is left out"
     for other in workflows.values():

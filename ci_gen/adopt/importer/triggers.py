@@ -1,10 +1,10 @@
 """When a workflow runs: its own triggers, and those of the project that holds them all."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ci_gen.adopt.importer.context import reads
 from ci_gen.adopt.importer.originals import Leave, Workflow, expect
 from ci_gen.generate.emit import Inline
 from ci_gen.runtime.console import some
@@ -42,11 +42,22 @@ class Triggers:
         return any(paths != ALL for paths in self.paths.values())
 
 
-def read_triggers(workflow: Workflow) -> Triggers:
+def common_types(workflows: Iterable[Workflow]) -> list[str]:
+    """The pull-request activities to run on: those that mean new code, and those that most workflows ask for."""
+    asked = [
+        [name for name in listed(given(workflow.events["pull_request"]).get("types")) if isinstance(name, str)]
+        for workflow in workflows
+        if "pull_request" in workflow.events
+    ]
+    votes = Counter(str(name) for types in asked if "synchronize" in types for name in types if name != "closed")
+    return _distinct([*USUAL_TYPES, READY, *(name for name, number in votes.items() if 2 * number > len(asked))])
+
+
+def read_triggers(workflow: Workflow, common: Sequence[str]) -> Triggers:
     triggers = Triggers()
     for event, value in workflow.events.items():
         if event == "schedule":
-            entries = [expect(entry, dict, "`cron:`") for entry in listed(value)]
+            entries = [expect(entry, dict, "`cron:`") for entry in expect(value, list, "a list of `cron:`")]
             if all(entry.keys() == {"cron"} for entry in entries):
                 triggers.crons = [" ".join(expect(e["cron"], str, "a cron expression").split()) for e in entries]
             else:
@@ -54,20 +65,22 @@ def read_triggers(workflow: Workflow) -> Triggers:
             continue
         filters = {} if value is None or is_null(value) else given(expect(value, dict, f"the filters of {event}"))
         if event in CHANGES:
-            _add_change(triggers, str(event), filters)
-        elif event == "workflow_dispatch" and not (
-            filters.get("inputs") and reads(workflow.jobs, r"(github\.event\.)?inputs")
-        ):
+            _add_change(triggers, str(event), filters, common)
+        elif event == "workflow_dispatch" and not given(filters.get("inputs")):
             triggers.by_hand = True
         else:
             triggers.kept.append(str(event))
-    if not triggers.refs.keys() & {"pull_request", "push"}:
+    # The point of such a workflow is what it does for pull requests; its push trigger alone is not worth a suite.
+    privileged = (
+        "pull_request_target" in triggers.kept and not triggers.filtered and "pull_request" not in triggers.refs
+    )
+    if privileged or not triggers.refs.keys() & {"pull_request", "push"}:
         raise Leave(_why_not(workflow, triggers))
     return triggers
 
 
 def _why_not(workflow: Workflow, triggers: Triggers) -> str:
-    for event in workflow.events.keys() & {"pull_request_target", "workflow_run"}:
+    for event in sorted(workflow.events.keys() & {"pull_request_target", "workflow_run"}):
         return _PRIVILEGED.format(event)
     if "push (tags)" in triggers.kept or "release" in triggers.kept:
         return "it is for releases: no pull request or push to a branch starts it"
@@ -78,7 +91,7 @@ def _why_not(workflow: Workflow, triggers: Triggers) -> str:
     return f"no change to the code starts it, only {some([*triggers.kept, *triggers.events], 5) or 'nothing'}"
 
 
-def _add_change(triggers: Triggers, event: str, filters: Data) -> None:
+def _add_change(triggers: Triggers, event: str, filters: Data, common: Sequence[str]) -> None:
     kinds = ("branches", "tags") if event == "push" else ("branches",)
     found = {kind: _patterns(filters, kind, triggers.notes) for kind in kinds}
     # A push filter that names only branches admits no tag, and the other way round.
@@ -92,7 +105,7 @@ def _add_change(triggers: Triggers, event: str, filters: Data) -> None:
     if event == "pull_request":
         types = [str(name) for name in listed(filters.get("types"))] or USUAL_TYPES
         # Other activity would start every suite, or give a green gate to a run that tested nothing.
-        own = [name for name in types if name not in (*USUAL_TYPES, READY) or "synchronize" not in types]
+        own = [name for name in types if name not in common or "synchronize" not in types]
         triggers.kept += [f"pull_request ({', '.join(own)})"] * bool(own)
         if own == types:
             return
@@ -128,7 +141,7 @@ def _patterns(filters: Data, key: str, notes: list[str]) -> list[str] | None:
 def combined(everyone: Sequence[Triggers]) -> Triggers:
     """Triggers that fire whenever one of these does."""
     union = Triggers(crons=_distinct(cron for one in everyone for cron in one.crons), by_hand=True)
-    union.types = USUAL_TYPES + [READY] * any(READY in one.types for one in everyone)
+    union.types = _distinct([*USUAL_TYPES, *(name for one in everyone for name in one.types)])
     for event in CHANGES:
         for kind in ("branches", "tags"):
             if lists := [one.refs[event][kind] for one in everyone if kind in one.refs.get(event, ())]:
@@ -146,7 +159,7 @@ def project_keys(union: Triggers, default_branch: str, standalone: bool) -> Data
         refs = union.refs.get(event)
         if refs != default:
             on[event] = Inline(refs) if refs else False
-    if READY in union.types:
+    if union.types != USUAL_TYPES:
         on["pull_request"] = Inline(on.get("pull_request", {}), types=union.types)
     return {key: value for key, value in (("on", on), ("schedule", union.crons)) if value}
 

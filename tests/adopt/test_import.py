@@ -1,0 +1,266 @@
+"""`ci-gen import`: what it writes, what it leaves, and what the result then does."""
+
+import json
+import textwrap
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.helpers import ids, names
+
+CHECKOUT = "- uses: actions/checkout@v4"
+STEPS = f"{CHECKOUT}\n- run: make test"
+
+
+def workflow(on="pull_request: {paths: [a/**]}", job="", steps=STEPS, top="permissions: {contents: read}", more=""):
+    """A workflow with the job `test`, and any `more`."""
+
+    def block(text, depth):
+        return textwrap.indent(textwrap.dedent(text).strip("\n"), "  " * depth) + "\n"
+
+    runner = "" if "runs-on" in job else block("runs-on: [self-hosted, cpu]", 2)
+    body = f"  test:\n{runner}{block(job, 2)}    steps:\n{block(steps, 3)}{block(more, 1)}"
+    return f"on:\n{block(on, 1)}{block(top, 0)}jobs:\n{body}"
+
+
+def imported(repo, status=0, **workflows):
+    repo.write({f".github/workflows/{name}.yml": text for name, text in workflows.items()})
+    repo.commit("a/x.c", "a/README.md", "b/y.c", "top.c")
+    return repo.json("ci-gen", "import", status=status)
+
+
+def generated(repo, name):
+    return YAML(typ="safe").load(repo.generate().read(f".github/workflows/{name}"))
+
+
+def only_job(repo, component):
+    (job,) = generated(repo, f"{component}_component.yml")["jobs"].values()
+    return job
+
+
+def test_papi_becomes_scripts_in_a_third_of_the_lines(repo, shared, lint_workflows):
+    facts = json.loads((shared / "data/papi/workflows.json").read_text())
+    repo.write(dict.fromkeys((shared / "data/papi/tracked-files.txt").read_text().splitlines(), ""))
+    for one in facts:
+        jobs = {}
+        for job in one["jobs"]:
+            run = "./ci.sh" + "".join(f' "${{{{ matrix.{axis} }}}}"' for axis in job["matrix"] or ())
+            steps = [{"uses": "actions/checkout@" + "a" * 40}, {"name": f"{one['name']} tests", "run": run}]
+            strategy = {"strategy": {"matrix": job["matrix"], "fail-fast": False}} if job["matrix"] else {}
+            jobs[job["id"]] = {"runs-on": job["runs-on"], "timeout-minutes": 60, **strategy, "steps": steps}
+        filters = {key: one[key] for key in ("paths", "paths-ignore") if one[key]}
+        data = {"on": {"pull_request": filters, "workflow_dispatch": None}, "jobs": jobs}
+        repo.write({f".github/workflows/{one['file']}": json.dumps(data, indent=1)})
+    report = imported(repo)
+    assert len(report["imported"]) == 19 and not any(entry["passed_through"] for entry in report["imported"])
+    assert repo.read("component_specs/cuda.yml") == "extends: component\nhost: gpu_nvidia\n"
+    assert sum(path.read_text().count("\n") for path in (repo.root / "component_specs").iterdir()) <= 568 // 3
+    repo.generate().git("rm", "-q", *report["remove"])
+    assert len(repo.generate().plan("--files", "src/papi.c")["jobs"]) == 14
+    assert repo.plan("--files", "src/components/rapl/linux-rapl.c")["jobs"] == []
+    assert not [finding for finding in lint_workflows(repo.root) if finding.startswith(("actionlint", "workflow"))]
+
+
+def test_a_script_runs_as_the_steps_did(repo):
+    steps = """
+    - uses: actions/checkout@v4
+    - run: false | cat
+    - name: build ${{ matrix.cc }}
+      working-directory: b
+      env: {INNER: step}
+      run: echo "${{ matrix.cc }}_x $OUTER $INNER ${PWD##*/}" >> "$LOG"
+    - if: matrix.cc == 'GCC'
+      run: echo only ${{ matrix.cc }} in "${PWD##*/}" >> "$LOG"
+    """
+    top = "env: {OUTER: top, INNER: top}\ndefaults: {run: {working-directory: a}}"
+    imported(repo, a=workflow(job="strategy: {matrix: {cc: [gcc, clang]}}", steps=steps, top=top))
+    log = repo.root.parent / "log"
+    repo.run("ci-run", "a", "-j", "1", env={"LOG": log})
+    assert sorted(log.read_text().splitlines()) == ["clang_x top step b", "gcc_x top step b", "only gcc in a"]
+    job = only_job(repo, "a")
+    assert (job["timeout-minutes"], job["strategy"]["fail-fast"]) == (360, True)
+    assert job["steps"][0]["uses"] == "actions/checkout@v4" and "with" not in job["steps"][0]
+
+
+def test_an_explicit_bash_keeps_pipefail(repo):
+    imported(repo, a=workflow(steps=f"{CHECKOUT}\n- {{run: false | cat, shell: bash}}"))
+    assert [job["state"] for job in repo.json("ci-run", "a", status=1)["jobs"]] == ["failed"]
+
+
+PASSING_THROUGH = {
+    "env": ("", f'{CHECKOUT}\n- run: echo A=1 >> "$GITHUB_ENV"\n- run: echo "$A"', "speaks to the runner"),
+    "id": ("", f"{CHECKOUT}\n- {{id: one, run: make}}", "`id`"),
+    "condition": ("", f"{CHECKOUT}\n- {{if: failure(), run: make}}", "condition"),
+    "expression": ("", f"{CHECKOUT}\n- run: make ${{{{ github.sha }}}}", "expression"),
+    "shell": ("", f"{CHECKOUT}\n- {{shell: python, run: print(1)}}", "python"),
+    "server": ("", f"{CHECKOUT}\n- run: ./serve &\n- run: make", "process"),
+    "bare": ("", "- run: make", "checkout"),
+    "elsewhere": ("", f"{CHECKOUT}\n  with: {{path: src}}\n- run: make", "checkout"),
+    "container": ("container: ubuntu:24.04", STEPS, "`container`"),
+    "windows": ("runs-on: windows-2022", STEPS, "windows"),
+    "number": ("strategy: {matrix: {v: [3.10, 3.9]}}", f"{CHECKOUT}\n- run: make ${{{{ matrix.v }}}}", "plain text"),
+    "quoted": ("strategy: {matrix: {v: [x, y]}}", f"{CHECKOUT}\n- run: echo '${{{{ matrix.v }}}}'", "matrix.v"),
+    "twice": ("strategy: {matrix: {include: [{v: 1}, {v: 1}]}}", STEPS, "matrix"),
+    "null": ("strategy:\n  matrix:\n    include:\n      - v:\n      - v: :a", STEPS, "matrix"),
+    "called": ("", f"{CHECKOUT}\n- run: ./export.sh", "export.sh"),
+}
+
+
+def test_jobs_that_a_script_might_change_pass_through(repo, lint_workflows):
+    repo.write({"export.sh": 'echo /opt/bin >> "$GITHUB_PATH"\n'})
+    originals = {name: workflow(job=job, steps=steps) for name, (job, steps, _) in PASSING_THROUGH.items()}
+    report = imported(repo, **originals)
+    reasons = {entry["component"]: entry["passed_through"]["test"] for entry in report["imported"]}
+    repo.generate()
+    for name, (_, _, why) in PASSING_THROUGH.items():
+        assert why in reasons[name]
+        (job,) = YAML(typ="safe").load(repo.read(f".github/workflows/{name}_component.yml"))["jobs"].values()
+        assert job["steps"] == YAML(typ="safe").load(originals[name])["jobs"]["test"]["steps"]
+    repo.git("rm", "-q", *report["remove"])
+    assert not [found for found in lint_workflows(repo.root) if found.startswith("workflow-parser")]
+
+
+def test_outputs_and_context_survive_in_a_real_run(repo, act, tmp_path):
+    second = f"""
+    second:
+      needs: test
+      runs-on: ubuntu-latest
+      strategy: {{matrix: {{n: "${{{{ fromJSON(needs['test'].outputs.list) }}}}"}}}}
+      steps:
+        - run: echo "${{{{ github.workflow }}}} $SHARED ${{{{ matrix.n }}}} [${{{{ inputs.x }}}}]" >> {tmp_path}/log
+    """
+    text = workflow(
+        on="push: {branches: [main], paths: [a/**]}\nworkflow_dispatch: {inputs: {x: {default: d}}}",
+        job="runs-on: ubuntu-latest\noutputs: {list: '${{ steps.s.outputs.list }}'}",
+        steps='- {id: s, run: \'echo "list=[1,2]" >> "$GITHUB_OUTPUT"\'}',
+        top="name: Old name\nenv: {SHARED: top}",
+        more=second,
+    )
+    (entry,) = imported(repo, a=text)["imported"]
+    assert entry["keep_for"] == ["workflow_dispatch"]
+    before = repo.generate().commit()
+    run = act(repo.root, "push", {"ref": "refs/heads/main", "before": before, "after": repo.commit("a/x.c")})
+    assert run.returncode == 0, run.stdout
+    assert sorted((tmp_path / "log").read_text().splitlines()) == ["Old name top 1 []", "Old name top 2 []"]
+
+
+def test_each_event_keeps_its_own_filter(repo):
+    imported(
+        repo,
+        a=workflow(
+            "pull_request: {paths: [a/**, '!**.md']}\npush: {branches: [main, 'v*']}\nschedule: [cron: 1 2 * * *]"
+        ),
+        b=workflow("push: {branches-ignore: [wip], paths-ignore: [a/**, '!a/x.c']}"),
+    )
+
+    def selected(event, file):
+        return names(repo.plan("--event", event, "--files", file))
+
+    on = generated(repo, "ci-gen.yml")["on"]
+    assert on.keys() == {"pull_request", "push", "schedule", "workflow_dispatch"}
+    assert [selected("pull_request", file) for file in ("a/x.c", "a/README.md", "top.c")] == [{"a"}, set(), set()]
+    assert [selected("push", file) for file in ("a/x.c", "a/README.md")] == [{"a", "b"}, {"a"}]
+
+
+def test_patterns_that_matched_nothing_do_not_come_alive(repo):
+    (entry,) = imported(repo, a=workflow("pull_request: {paths: [./a/**, a/, '*.{c,h}', b/**]}"))["imported"]
+    assert len([note for note in entry["notes"] if "matches nothing" in note]) == 3
+    assert ids(repo.generate().plan("--files", "a/x.c", "top.c")) == []
+    assert ids(repo.plan("--files", "b/y.c")) == ["a"]
+
+
+def test_what_does_not_belong_is_left_with_the_reason(repo):
+    left = {
+        "release": (workflow("push: {tags: ['v*']}"), "releases"),
+        "deploy": (workflow("push:", top="permissions: {pages: write}"), "deployment"),
+        "labeler": (workflow("pull_request:", steps="- uses: actions/labeler@v5"), "bot"),
+        "closed": (workflow("pull_request: {types: [closed], paths: [a/**]}"), "pull_request (closed)"),
+        "target": (workflow("pull_request_target: {paths: [a/**]}"), "secrets"),
+        "after": (workflow("workflow_run: {workflows: [A]}"), "workflow_run"),
+        "shared": (workflow("workflow_call:"), "call"),
+        "nightly": (workflow("schedule: [cron: 1 2 * * *]"), "schedule"),
+        "empty": ("# nothing yet\n", "empty"),
+        "broken": ("on: [push\n", "line 2"),
+        "list": ("- a\n", "not a workflow"),
+        "cycle": (workflow(job="needs: absent"), "absent"),
+    }
+    report = imported(repo, a=workflow(top="name: A"), **{name: text for name, (text, _) in left.items()})
+    reasons = {entry["workflow"]: entry["reason"] for entry in report["left"]}
+    assert len(reasons) == len(left) and all(why in reasons[f"{name}.yml"] for name, (_, why) in left.items()), reasons
+    assert report["remove"] == [".github/workflows/a.yml"]
+    assert any("after.yml waits" in note for note in report["imported"][0]["notes"])
+    assert repo.git("status", "--short") == "?? component_specs/"
+
+
+def test_a_workflow_with_other_triggers_is_kept_for_them(repo):
+    on = "pull_request: {paths: [a/**], types: [synchronize, closed]}\npush: {tags: [v1]}\nworkflow_call:"
+    report = imported(repo, a=workflow(on))
+    assert report["imported"][0]["keep_for"] == ["pull_request (closed)", "push (tags)", "workflow_call"]
+    assert report["remove"] == []
+
+
+def test_names_are_clean_and_free_before_the_originals_go(repo):
+    files = ("ci_net", "net", "cuda_component", "gate", "io-workflow", "my tëst", "_project")
+    report = imported(repo, **dict.fromkeys(files, workflow()))
+    components = {entry["workflow"].removesuffix(".yml"): entry["component"] for entry in report["imported"]}
+    wanted = ("ci_net", "net", "cuda-tests", "gate-tests", "io", "my-t-st", "project")
+    assert components == dict(zip(files, wanted, strict=True))
+    repo.generate().git("rm", "-q", *report["remove"])
+    repo.run("ci-gen", "--check")
+
+
+def test_a_caller_holds_the_permissions_that_its_callee_asks_for(repo):
+    callee = workflow("workflow_call:", job="permissions: {checks: write}", top="")
+    imported(repo, callee=callee, a="on: {push: {paths: [a/**]}}\njobs: {j: {uses: ./.github/workflows/callee.yml}}")
+    assert generated(repo, "ci-gen.yml")["jobs"]["a"]["permissions"] == {"contents": "read", "checks": "write"}
+
+
+def test_artifacts_of_different_workflows_stay_apart(repo):
+    steps = """
+    - {uses: actions/upload-artifact@v4, with: {name: dist, path: dist}}
+    - {uses: actions/download-artifact@v4, with: {name: dist}}
+    - {uses: actions/download-artifact@v4, with: {merge-multiple: true}}
+    """
+    imported(repo, a=workflow(steps=steps), b=workflow(steps=steps))
+    upload, by_name, merged = (step["with"] for step in only_job(repo, "b")["steps"])
+    assert (upload["name"], by_name["name"], merged["pattern"]) == ("b--dist", "b--dist", "b--*")
+
+
+def test_workflows_that_cannot_share_a_run_are_standalone(repo):
+    report = imported(
+        repo, a=workflow(steps="- uses: actions/download-artifact@v4"), b=workflow("push: {paths: [b/*]}")
+    )
+    assert "a.yml" in report["standalone"]
+    assert generated(repo, "a_component.yml")["on"]["pull_request"]["paths"][0] == "a/**"
+
+
+def test_a_lock_moves_to_the_only_job(repo):
+    imported(repo, a=workflow(top="concurrency: the-gpu"))
+    assert only_job(repo, "a")["concurrency"] == "the-gpu"
+
+
+def test_existing_specs_are_never_overwritten(repo):
+    repo.write({".github/workflows/a.yml": workflow(), "component_specs/a.yaml": "mine"}).commit()
+    assert "component_specs/a.yaml" in repo.run("ci-gen", "import", status=2).stderr
+    assert repo.git("status", "--short") == ""
+
+
+def test_a_dry_run_writes_nothing_and_text_says_what_to_do(repo):
+    repo.write({".github/workflows/a b.yml": workflow(), "a/x.c": ""})
+    assert "no difference" in repo.run("ci-gen", "import", "--dry-run").stdout
+    assert not (repo.root / "component_specs").exists()
+    repo.commit()
+    text = repo.run("ci-gen", "import", "-C", "a").stdout
+    assert "'.github/workflows/a b.yml'" in text and "ci-gen audit" in text
+
+
+def test_nothing_to_import(repo):
+    assert "ci-gen init" in repo.run("ci-gen", "import", status=2).stderr
+    assert imported(repo, status=1, empty="")["imported"] == []
+    assert not (repo.root / "component_specs").exists()
+
+
+@pytest.mark.parametrize("save", [lambda t: t.replace("\n", "\r\n"), lambda t: "\ufeff---\n" + t.rstrip("\n")])
+def test_files_as_people_save_them(repo, save):
+    imported(repo, a=save(workflow(steps=f"{CHECKOUT}\n- run: |\n    echo é\n    make")).encode())
+    assert "      echo é\n      make" in (repo.root / "component_specs/a.yml").read_bytes().decode()
