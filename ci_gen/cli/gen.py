@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from ci_gen.cli import gen_audit, gen_import, gen_init, gen_schema
+from ci_gen.cli import gen_audit, gen_completion, gen_import, gen_init, gen_schema
 from ci_gen.runtime.console import FAILED, OK, add_commands, add_format, count, execute, new_parser, some
 from ci_gen.runtime.manifest import REGENERATE, find_root
 
@@ -15,7 +15,16 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--check", action="store_true", help="write nothing; print the diff, and exit 1 if there is one")
     add_format(top)
     top.set_defaults(run=write_files)
-    add_commands(top, {"init": gen_init, "import": gen_import, "audit": gen_audit, "schema": gen_schema})
+    add_commands(
+        top,
+        {
+            "init": gen_init,
+            "import": gen_import,
+            "audit": gen_audit,
+            "schema": gen_schema,
+            "completion": gen_completion,
+        },
+    )
     return top
 
 

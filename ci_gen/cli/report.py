@@ -3,7 +3,9 @@
 import argparse
 
 from ci_gen.cli import report_bench, report_results, report_timeline
-from ci_gen.runtime.console import add_commands, execute, new_parser
+from ci_gen.runtime.console import UserError, add_commands, execute, new_parser
+
+EXTRA = {"caliperreader": "caliper-reader", "matplotlib": "matplotlib", "numpy": "numpy", "scipy": "scipy"}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -12,5 +14,15 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def run(args: argparse.Namespace) -> int:
+    try:
+        return int(args.run(args))
+    except ModuleNotFoundError as error:
+        package = EXTRA.get((error.name or "").partition(".")[0])
+        if not package:
+            raise
+        raise UserError(f"this needs {package}; install ci-gen with its 'report' extra, as in '.[report]'") from None
+
+
 def main() -> int:
-    return execute(parser(), lambda args: args.run(args))
+    return execute(parser(), run)

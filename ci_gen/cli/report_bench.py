@@ -8,8 +8,6 @@ from ci_gen.cli.output import add_output, emit
 from ci_gen.report.bench.units import quantity
 from ci_gen.runtime.console import FAILED, OK, UserError, count, some
 
-EXTRA = {"caliperreader": "caliper-reader", "scipy": "scipy", "matplotlib": "matplotlib"}
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for side, what in (("baseline", "the reference"), ("current", "the change")):
@@ -61,16 +59,6 @@ def percentage(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
-    try:
-        return _run(args)
-    except ModuleNotFoundError as error:
-        package = EXTRA.get((error.name or "").partition(".")[0])
-        if not package:
-            raise
-        raise UserError(f"this needs {package}; install ci-gen with its 'report' extra, as in '.[report]'") from None
-
-
-def _run(args: argparse.Namespace) -> int:
     from ci_gen.report.bench import compare, files, pairing, render
 
     current = files.load(args.current)

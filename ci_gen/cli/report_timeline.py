@@ -1,7 +1,6 @@
 """Show where the time of a run went, and what would make it finish sooner."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,8 +37,6 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not find_spec("scipy"):
-        raise UserError("timeline needs scipy; install ci-gen with its 'report' extra, as in '.[report]'")
     from ci_gen.report.timeline import analysis, data, html, terminal
 
     timeline = analysis.analyse(_load(args))

@@ -125,10 +125,6 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
     at = Place(layers[-1][0])
 
     def patterns(written: Any) -> tuple[str, ...]:
-        written = [
-            text(p.replace("{name}", "${{ component }}").replace("{folder}", "${{ folder }}"), p.at)
-            for p in listed(written)
-        ]  # OLD
         named = fill(listed(written), "component", escape(name))
         return _patterns(fill(named, "folder", escape(spec.get("folder", name))), problems)
 

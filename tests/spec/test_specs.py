@@ -38,10 +38,8 @@ def test_values_are_text_from_spec_to_workflow_to_step(repo):
         "true",
         "null",
     ]
-    spec = (
-        "%YAML 1.1\n---\nhost: cpu\npaths: a\nsteps: {run: 'echo =$MATRIX_V='}\n"
+    spec = "%YAML 1.1\n---\nhost: cpu\npaths: a\nsteps: {run: 'echo =$MATRIX_V='}\n"
     spec += f"matrix: {{v: [{', '.join(values)}]}}"
-    )
     repo.specs(a=spec).generate()
     assert ids(repo.plan("--all")) == [f"a:v={value}" for value in values]
     workflow = repo.read(".github/workflows/a_component.yml")
@@ -53,8 +51,8 @@ def test_templates(repo):
     project = """\
         hosts: {cpu: {labels: cpu, env: {A: host, H: host}, modules: gcc}, gpu: {labels: gpu}}
         templates:
-          base: {host: cpu, env: {A: base, B: base}, matrix: {x: [1, 2]}, timeout-minutes: 5, paths: "${{ component }}/**"}
-          more: {extends: base, env: {B: more}, matrix: {y: [3]}, modules: cuda}
+          base: {host: cpu, env: {A: base, B: base}, matrix: {x: [1, 2]}, timeout-minutes: 5}
+          more: {extends: base, paths: "${{ component }}/**", env: {B: more}, matrix: {y: [3]}, modules: cuda}
     """
     repo.specs(
         project, a="extends: more\nenv: {C: own}\nsuites: {one: {}, two: {host: gpu, matrix: {}, timeout-minutes: 0.5}}"

@@ -12,8 +12,8 @@ from caliperreader import CaliperStreamReader
 from caliperreader.metadatadb import MetadataDB, Node
 from caliperreader.readererror import ReaderError
 
-from . import metadata, units
-from .model import BadFile, Region, Run, Sample, measurement, region
+from ci_gen.report.bench import metadata, units
+from ci_gen.report.bench.model import BadFile, Region, Run, Sample, measurement, region
 
 MAX_CHAIN = 1000
 RESOLUTION = 1e-6  # Caliper writes six decimals

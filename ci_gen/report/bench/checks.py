@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
-from .model import Check, Run
+from ci_gen.report.bench.model import Check, Run
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from statistics import fmean
 
+from ci_gen.report.bench import stats, units
+from ci_gen.report.bench.checks import CheckRow, compare_check
+from ci_gen.report.bench.model import Point, Region, Run, Sample
+from ci_gen.report.bench.pairing import Pair
 from ci_gen.runtime.console import UserError, printable, suggest
-
-from . import stats, units
-from .checks import CheckRow, compare_check
-from .model import Point, Region, Run, Sample
-from .pairing import Pair
 
 FAILING = ("slower", "differs", "missing")
 JUDGED = ("slower", "faster", "same")

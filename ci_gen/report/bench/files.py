@@ -10,10 +10,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from ci_gen.report.bench import gbench, simple
+from ci_gen.report.bench.model import BadFile, Run
 from ci_gen.runtime.console import UserError, printable
-
-from . import gbench, simple
-from .model import BadFile, Run
 
 MAX_BYTES = 128 * 2**20
 SUFFIXES = (".cali", ".json")
@@ -134,7 +133,7 @@ def _parse(file: Path) -> Run | None:
         raise BadFile("the file is empty; did the benchmark finish?")
     try:
         if file.suffix.lower() == ".cali" or data.startswith(b"__rec="):
-            from . import caliper
+            from ci_gen.report.bench import caliper
 
             return caliper.read(file, data.decode("utf-8-sig"))
         match document := json.loads(data):

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from . import metadata, units
-from .model import MAX_VALUE, BadFile, Point, Region, Run, Sample, measurement
+from ci_gen.report.bench import metadata, units
+from ci_gen.report.bench.model import MAX_VALUE, BadFile, Point, Region, Run, Sample, measurement
 
 TIMES = ("real_time", "cpu_time")
 COUNTERS = {

@@ -3,11 +3,10 @@
 from html import escape
 from itertools import islice
 
+from ci_gen.report.bench import plots, view
+from ci_gen.report.bench.compare import FAILING, Report
 from ci_gen.report.page import page
 from ci_gen.runtime.console import printable
-
-from . import plots, view
-from .compare import FAILING, Report
 
 MAX_PLOTS = 30
 TONES = {

@@ -8,10 +8,9 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import NamedTuple
 
+from ci_gen.report.bench.files import Found, Side
+from ci_gen.report.bench.model import Run
 from ci_gen.runtime.console import UserError, count, printable, some
-
-from .files import Found, Side
-from .model import Run
 
 Items = tuple[tuple[str, str], ...]
 

@@ -3,10 +3,9 @@
 import json
 import math
 
+from ci_gen.report.bench import view
+from ci_gen.report.bench.compare import FAILING, Report
 from ci_gen.runtime.console import count, markdown, printable
-
-from . import view
-from .compare import FAILING, Report
 
 MARKDOWN_BYTES = 50_000  # for tables; a pull request comment holds 65,536 characters
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from ci_gen.report.bench import metadata, units
+from ci_gen.report.bench.model import BadFile, Check, Point, Region, Run, Sample, measurement, region
 from ci_gen.runtime.console import suggest
-
-from . import metadata, units
-from .model import BadFile, Check, Point, Region, Run, Sample, measurement, region
 
 KEYS = ("benchmark", "metadata", "date", "results", "checks")
 RESULT_KEYS = ("name", "metric", "value", "unit", "better", "at")

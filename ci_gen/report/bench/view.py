@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ci_gen.report.bench import stats, units
+from ci_gen.report.bench.checks import CheckRow
+from ci_gen.report.bench.compare import FAILING, Benchmark, Report, Row
+from ci_gen.report.bench.model import Region
 from ci_gen.runtime.console import count, printable, some
-
-from . import stats, units
-from .checks import CheckRow
-from .compare import FAILING, Benchmark, Report, Row
-from .model import Region
 
 VERDICTS = ("slower", "differs", "missing", "inconclusive", "faster", "new", "same")
 COLUMNS = ("baseline", "current", "difference", "change", "interval", "verdict")

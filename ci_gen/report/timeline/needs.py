@@ -9,8 +9,7 @@ from pathlib import Path
 from ci_gen.report.records import parse, read_json
 from ci_gen.report.timeline.model import Run, Task
 from ci_gen.runtime.console import UserError, suggest
-
-MANIFEST = Path(".github/ci-gen/manifest.json")
+from ci_gen.runtime.manifest import MANIFEST
 
 
 @dataclass(frozen=True)
