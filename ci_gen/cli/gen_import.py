@@ -30,6 +30,8 @@ def run(args: argparse.Namespace) -> int:
     if args.check and not existing:
         raise UserError(f"there are no specs in {SPECS}/ to check; run `ci-gen import` first")
     conversion, proof = convert(repository), None
+    if args.check and not conversion.compiled:
+        raise UserError("there is no hand-written workflow to check the specs against; restore the originals first")
     if conversion.compiled:
         project, generated = compile_specs(root, root) if args.check else conversion.compiled
         proof = prove(root, conversion.imported, project, generated, repository.files)

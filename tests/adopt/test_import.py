@@ -209,6 +209,23 @@ def test_names_are_clean_and_free_before_the_originals_go(repo):
     repo.run("ci-gen", "--check")
 
 
+def test_near_identical_workflows_share_a_template(repo):
+    def like(name, labels):
+        steps = f"{CHECKOUT}\n- {{name: {name} tests, run: make -C src/{name}}}"
+        return workflow(f"pull_request: {{paths: [src/{name}/**]}}", f"runs-on: {labels}", steps)
+
+    imported(repo, **{"test-io": like("io", "cpu"), "test-cuda": like("cuda", "[self-hosted, gpu]")})
+    assert repo.read("component_specs/io.yml") == "extends: like-cuda\nhost: cpu\n"
+    assert "make -C src/io\n" in repo.generate().read(".github/ci-gen/scripts/io.sh")
+
+
+def test_quoted_numbers_import(repo):
+    step = f"{CHECKOUT}\n- {{run: make, timeout-minutes: '5'}}"
+    report = imported(repo, a=workflow(job="timeout-minutes: '30'"), b=workflow(steps=step))
+    assert [bool(entry["passed_through"]) for entry in report["imported"]] == [False, True]
+    assert only_job(repo, "a")["timeout-minutes"] == 30
+
+
 def test_a_caller_holds_the_permissions_that_its_callee_asks_for(repo):
     callee = workflow("workflow_call:", job="permissions: {checks: write}", top="")
     imported(repo, callee=callee, a="on: {push: {paths: [a/**]}}\njobs: {j: {uses: ./.github/workflows/callee.yml}}")

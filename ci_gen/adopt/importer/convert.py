@@ -35,6 +35,7 @@ from ci_gen.spec.document import Text, given
 from ci_gen.spec.load import load
 from ci_gen.spec.model import Data, Project
 
+_WILDCARD = "its workflow downloads artifacts by pattern, and would get a script's logs"
 _COMMENTS = {
     "unclaimed": "As before, a file that no component claims selects nothing. `ci-gen audit` lists them.",
     "label-prefix": "As before, no label starts a run.",
@@ -77,16 +78,16 @@ def convert(repository: Repository) -> Conversion:
         except Leave as reason:
             left[file] = str(reason)
     taken = {file.lower() for file in files if left.get(file) != OURS}
-    converter = _Converter(repository, workflows, triggers, taken)
+    vetoes = {file: _WILDCARD for file in triggers if sharing.wildcards(workflows[file])}
+    converter = _Converter(repository, workflows, triggers, taken, vetoes)
     try:
         return converter.convert(list(triggers), left)
     except UserError:
         for file in triggers:  # find those at fault
-            try:
-                converter.convert([file], {})
-            except UserError as error:
-                problem = error.problems[0].message if isinstance(error, SpecError) else error
-                left[file] = f"it would not make a valid spec: {problem}"
+            if problem := converter.fault(file):
+                vetoes[file] = f"a script would not be valid: {problem}"
+                if problem := converter.fault(file):
+                    left[file] = f"it would not make a valid spec: {problem}"
         return converter.convert([file for file in triggers if file not in left], left)
 
 
@@ -114,7 +115,16 @@ class _Converter:
     repository: Repository
     workflows: dict[str, Workflow]
     triggers: dict[str, Triggers]
-    taken: set[str]
+    taken: set[str]  # see `component_names`
+    vetoes: dict[str, str]  # by file, why none of its jobs can be a script
+
+    def fault(self, file: str) -> str | None:
+        """What is wrong with the spec of this workflow alone."""
+        try:
+            self.convert([file], {})
+        except UserError as error:
+            return error.problems[0].message if isinstance(error, SpecError) else str(error)
+        return None
 
     def convert(self, files: list[str], left: dict[str, str]) -> Conversion:
         left = dict(sorted(left.items()))
@@ -159,12 +169,7 @@ class _Converter:
         self, workflow: Workflow, name: str, prefix: str, union: Triggers, hosts: Hosts
     ) -> tuple[Data, Imported]:
         triggers = self.triggers[workflow.file]
-        veto = (
-            "its workflow downloads artifacts by pattern, and would get a script's logs"
-            if sharing.wildcards(workflow)
-            else None
-        )
-        scripter = Scripter(self.repository.speakers, veto)
+        scripter = Scripter(self.repository.speakers, self.vetoes.get(workflow.file))
         suites: dict[str, Data] = {}
         passed: dict[str, str] = {}
         for job_id, written in workflow.jobs.items():

@@ -64,8 +64,8 @@ def to_suite(job: Data, written: Any, hosts: Hosts, scripter: Scripter) -> tuple
     if needs := listed(github.pop("needs", None)):
         suite["needs"] = needs if needs[1:] else needs[0]
     if "uses" not in github:
-        minutes = typed(github.get("timeout-minutes", GITHUB_MINUTES))
-        if type(minutes) is int and 0 < minutes <= MAX_MINUTES:
+        written_minutes = str(github.get("timeout-minutes", GITHUB_MINUTES))
+        if re.fullmatch("[0-9]{1,9}", written_minutes) and 0 < (minutes := int(written_minutes)) <= MAX_MINUTES:
             github.pop("timeout-minutes", None)
             suite |= {"timeout-minutes": minutes} if minutes != DEFAULT_MINUTES else {}
     if typed(github.get("permissions")) == READ_ONLY:

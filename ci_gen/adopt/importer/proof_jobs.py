@@ -71,6 +71,7 @@ def _drop_additions(before: Data, after: Data, suite: Suite, old: Data, standalo
 
 def _comparable(job: Data, suite: Suite) -> Data:
     result = {key: value for key, value in job.items() if suite.native or key not in ("steps", "env", "defaults")}
+    result["timeout-minutes"] = spelled(job.get("timeout-minutes"))
     result["needs"] = sorted(as_list(job.get("needs")))
     labels = as_list(job.get("runs-on"))
     if all(isinstance(label, str) and "${{" not in label for label in labels):
