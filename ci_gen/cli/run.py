@@ -5,10 +5,11 @@ import json
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from ci_gen.runtime import cache, select, show
-from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, add_format, execute, new_parser, printable
+from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, UserError, add_format, execute, new_parser, printable
 from ci_gen.runtime.manifest import find_root
 
 
@@ -18,11 +19,17 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _variable(text: str) -> str:
+    if not (text.isascii() and text.isidentifier()):
+        raise argparse.ArgumentTypeError("give a variable's name; its value comes from the environment")
+    return text
+
+
 def parser() -> argparse.ArgumentParser:
     top = new_parser("ci-run", "Run the jobs that your change selects, or those named, each in a copy of your work.")
     add = top.add_argument
     add("names", nargs="*", metavar="COMPONENT", help="a component, component/suite or job id; AXIS=VALUE narrows")
-    add("--backend", choices=("local",), default="local", help="where the jobs run (local)")
+    add("--backend", choices=("local", "htcondor", "slurm"), default="local", help="where the jobs run (local)")
     add(
         "-j",
         "--jobs",
@@ -37,39 +44,60 @@ def parser() -> argparse.ArgumentParser:
     add("--skip-no-host", action="store_true", help="leave no-host jobs out of the verdict")
     add("--keep", action="store_true", help="keep the jobs' work trees until the next run")
     add("-v", "--verbose", action="store_true", help="show the jobs' output as it comes")
+    add = top.add_argument_group("on a cluster").add_argument
+    add("--attach", action="store_true", help="take up the unfinished run, whatever has changed since it started")
+    add("--cancel", action="store_true", help="remove the unfinished run's jobs, and collect those that ended")
+    add(
+        "--env", metavar="NAME", type=_variable, action="append", default=[], help="send this variable to HTCondor jobs"
+    )
+    add("--leg", action="store_true", help="run one job through its host's scheduler; for workflows")
+    add("--handover", metavar="DIR", type=Path, help="with --leg, where a split job's build is left or found")
     select.add_change_options(top)
     add_format(top)
     return top
 
 
 def run(args: argparse.Namespace) -> int:
+    root = Path(find_root())
+    if args.leg:
+        from ci_gen.run import leg
+
+        return leg.run(root, args.names, args.handover, args.env)
+    if args.handover:
+        raise UserError("--handover goes with --leg")
+    folder = args.results or Path(cache.project_folder(str(root)), "results")
+    return (_dry_run if args.dry_run else _run)(args, root, folder)
+
+
+def _run(args: argparse.Namespace, root: Path, folder: Path) -> int:
     from ci_gen.report import records
     from ci_gen.report.results import data, terminal
     from ci_gen.run import session, tree
+    from ci_gen.run.signals import Signals
     from ci_gen.run.workspace import open_workspace
 
-    root = Path(find_root())
-    folder = args.results or Path(cache.project_folder(str(root)), "results")
-    if args.dry_run:
-        return _dry_run(args, root, folder)
+    signals = Signals()
     with open_workspace(folder) as space:
         try:
-            interrupted = session.execute(session.prepare(args, root, space), space, plain=args.verbose)
+            session.execute(args, session.prepare(args, root, space, space, signals), space, signals)
         finally:
-            if not args.keep:
+            if not args.keep and not space.journal.exists():
                 tree.remove(space.work)
-    results = records.load(space.results)
+    # The folder may hold other files, which are no part of the verdict.
+    results, planned = records.load(space.results), {job["id"] for job in (space.last_plan() or {})["jobs"]}
+    results = replace(results, jobs=tuple(job for job in results.jobs if job.id in planned))
     print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
     print(f"Records and logs: {space.results}" + f"\nWork trees: {space.work}" * args.keep, file=sys.stderr)
-    return INTERRUPTED if interrupted else OK if results.passed(args.skip_no_host) else FAILED
+    return INTERRUPTED if signals() else OK if results.passed(args.skip_no_host) else FAILED
 
 
 def _dry_run(args: argparse.Namespace, root: Path, folder: Path) -> int:
     from ci_gen.run import session, tree
+    from ci_gen.run.signals import Signals
     from ci_gen.run.workspace import open_workspace
 
-    with tempfile.TemporaryDirectory() as scratch, open_workspace(folder if args.failed else Path(scratch)) as space:
-        prepared = session.prepare(args, root, space)
+    with tempfile.TemporaryDirectory() as scratch, open_workspace(Path(scratch)) as space:
+        prepared = session.prepare(args, root, space, replace(space, results=folder), Signals())
         tree.remove(space.work)
     refused = prepared.refused
     if args.format == "json":

@@ -6,13 +6,17 @@ from typing import Literal, Protocol
 
 from ci_gen.runtime.plan import Job
 
+Phase = Literal["queued", "running", "ended"]
+
 
 @dataclass(frozen=True)
 class Status:
-    phase: Literal["queued", "running", "ended"]
+    phase: Phase
     runner: str = ""  # the slot or node
     state: str = ""  # set if the back end knows better than the job's record, or there is none
     reason: str = ""
+    step: str = ""  # the one under way, if the record is not in place yet
+    queued: float | None = None  # when it was submitted, if that may have been by an earlier ci-run
 
 
 class Backend(Protocol):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from ci_gen.run.backend import Backend, Status
-from ci_gen.run.choose import prerequisites
 from ci_gen.run.progress import Progress
 from ci_gen.run.workspace import Workspace
 from ci_gen.runtime import record
@@ -14,9 +13,17 @@ from ci_gen.runtime.plan import Job
 
 
 class Driver:
-    def __init__(self, jobs: Sequence[Job], backend: Backend, space: Workspace, progress: Progress) -> None:
-        self.backend, self.space, self.progress = backend, space, progress
-        self.waits = prerequisites(jobs)
+    def __init__(
+        self,
+        waits: Mapping[str, Sequence[Job]],
+        jobs: Sequence[Job],
+        backend: Backend,
+        space: Workspace,
+        progress: Progress,
+        command: Sequence[str] = (),
+    ) -> None:
+        """`waits` holds each job's prerequisites. `command`, with a job's id, runs it again."""
+        self.waits, self.backend, self.space, self.progress, self.command = waits, backend, space, progress, command
         self.waiting = {job.id: job for job in jobs}
         self.submitted: dict[str, Job] = {}
         self.queued: dict[str, float] = {}
@@ -26,7 +33,6 @@ class Driver:
     def run(self, refused: Mapping[str, str], interrupted: Callable[[], bool]) -> None:
         """`refused` says, by suite id, why this back end cannot run it."""
         for job in list(self.waiting.values()):
-            record.fresh_folder(str(self.space.results), job)
             if job.suite["id"] in refused:
                 self._end(job, Status("ended", state="no-host", reason=refused[job.suite["id"]]))
         news = True
@@ -86,8 +92,9 @@ class Driver:
             entry.update(state="failed", reason=f"it left no verdict: {status.reason}")
         entry["machine"]["runner"] = status.runner or entry["machine"]["runner"]
         entry["ended"] = entry["ended"] or (entry["started"] and time.time())
-        entry["needs"], entry["queued"] = [other.id for other in self.waits[job.id]], self.queued.get(job.id)
-        entry["reproduce"] = shlex.join(["ci-run", job.id])
+        entry["needs"] = [other.id for other in self.waits[job.id]]
+        entry["queued"] = status.queued or self.queued.get(job.id)
+        entry["reproduce"] = shlex.join([*self.command, job.id]) if self.command else entry["reproduce"]
         record.save(str(folder), entry)
         self.waiting.pop(job.id, None)
         self.submitted.pop(job.id, None)

@@ -68,9 +68,8 @@ class _Live(Progress):
         self.drawn, lines = now, []
         for name, since in list(self.started.items())[: self.live.console.height - 3]:
             steps = (record.load(str(self.folders[name])) or {}).get("steps", ())
-            step = next(
-                (step["name"] for step in steps if step["state"] == "cancelled"), "starting"
-            )  # the one under way
+            under_way = (step["name"] for step in steps if step["state"] == "cancelled")
+            step = next(under_way, statuses[name].step if name in statuses else "") or "starting"
             lines.append(printable(f"running   {name} ({now - since:.0f} s): {step}"))
         waiting = len(self.folders) - self.done - len(self.started)
         lines.append(f"{self.done} done, {len(self.started)} running, {waiting} waiting")

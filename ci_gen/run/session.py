@@ -2,24 +2,27 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ci_gen.generate import files, limits
 from ci_gen.generate.manifest import compile_manifest, dumps
-from ci_gen.run import choose, progress, tree
+from ci_gen.generate.scripts import has_expression
+from ci_gen.run import choose, journal, parcel, progress, tree
 from ci_gen.run.backend import Backend
+from ci_gen.run.cluster import Cluster, Options
 from ci_gen.run.driver import Driver
+from ci_gen.run.journal import Journal
 from ci_gen.run.local import Local
+from ci_gen.run.signals import Signals
 from ci_gen.run.workspace import Workspace
 from ci_gen.runtime import record, show
 from ci_gen.runtime.change import Change
-from ci_gen.runtime.console import UserError, printable
+from ci_gen.runtime.console import UserError, count, printable
 from ci_gen.runtime.git import HOOK_VARIABLES, Unknown
-from ci_gen.runtime.manifest import MANIFEST, Data
+from ci_gen.runtime.manifest import MANIFEST, Data, digest_of
 from ci_gen.runtime.plan import Job, Plan, Request, make_plan
 from ci_gen.runtime.select import names_change, read_request
 from ci_gen.spec.load import load
@@ -32,13 +35,22 @@ class Prepared:
     jobs: list[Job]
     refused: dict[str, str]  # by suite id, why it cannot run here
     backend: Backend
+    resumed: bool = False  # an earlier ci-run started it
 
 
-def prepare(args: argparse.Namespace, root: Path, space: Workspace) -> Prepared:
+def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Workspace, signals: Signals) -> Prepared:
+    """`last` has the last run's records. It is `space`, except in a dry run."""
+    earlier = journal.read(space)
+    if args.attach or args.cancel:
+        if args.names or args.failed or args.dry_run or names_change(args):
+            raise UserError("--attach and --cancel take the last run as it is, so they go without a choice of jobs")
+        if not earlier:
+            raise UserError(f"no run on a cluster is under way in {space.results}")
+        return _resume(args, space, earlier, signals)
     project = load(root)
     manifest = compile_manifest(project)
     request = _request(args, root, manifest)
-    tree.remove(space.work)
+    tree.remove(space.snapshot if earlier else space.work)
     try:
         copy = tree.snapshot(root, space.snapshot, args.head, space.results)
     except Unknown as error:
@@ -47,11 +59,68 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace) -> Prepared:
         project = load(copy)
         manifest = compile_manifest(project)
     _install(copy, files.runnable(project) | {MANIFEST: dumps(manifest)})
-    backend = _backend(args, space, copy.relative_to(space.snapshot), request.change.base)
+    prefix, base, fingerprint = copy.relative_to(space.snapshot), request.change.base, ""
+    if args.backend != "local":
+        asked = request._replace(change=request.change._replace(paths=sorted(request.change.paths), source=""))
+        fingerprint = digest_of([args.backend, args.names, args.failed, asked, parcel.digest(space.snapshot)])
+    if earlier and earlier.fingerprint == fingerprint:
+        return _resume(args, space, earlier, signals)
+    if earlier:
+        raise UserError(
+            f"{space.results} has an unfinished run of {count(len(earlier.jobs), 'job')} on {earlier.backend}, "
+            "started from other files or options; collect it with `ci-run --attach`, remove it with "
+            "`ci-run --cancel`, or choose another folder with --results"
+        )
+    backend: Backend
+    if args.backend == "local":
+        backend = Local(space, prefix, _environment(base), args.jobs, args.keep, args.verbose)
+    else:
+        forward = [*args.env, *_from_workflow(project)]
+        new = Journal(
+            backend=args.backend,
+            manifest=manifest,
+            prefix=str(prefix),
+            base=base,
+            forward=forward,
+            fingerprint=fingerprint,
+        )
+        backend = _cluster(args, space, new, signals)
+    return _choose(args, project, manifest, request, last, backend)
+
+
+def execute(args: argparse.Namespace, prepared: Prepared, space: Workspace, signals: Signals) -> None:
+    backend, jobs = prepared.backend, prepared.jobs
+    cluster = backend if isinstance(backend, Cluster) else None
+    signals.catch(hang_up=not cluster)  # a cluster's jobs outlive a dropped connection
+    if prepared.plan:
+        space.start(show.as_json(prepared.plan))
+        print(printable(show.headline(prepared.plan)), file=sys.stderr)
+    for job in () if prepared.resumed else jobs:
+        record.fresh_folder(str(space.results), job)
+    if cluster and not prepared.resumed:
+        cluster.open(space.snapshot)
+        replace(cluster.journal, jobs=[job.id for job in jobs], refused=prepared.refused).save(space)
+    if args.cancel:
+        backend.cancel()
+    command = ["ci-run", *(["--backend", cluster.journal.backend] if cluster else [])]
+    try:
+        with progress.show(jobs, space, args.verbose) as display:
+            Driver(choose.prerequisites(jobs), jobs, backend, space, display, command).run(prepared.refused, signals)
+    except BaseException:
+        if not cluster:
+            backend.cancel()
+        raise
+    if cluster:
+        cluster.close()
+
+
+def _choose(
+    args: argparse.Namespace, project: Project, manifest: Data, request: Request, last: Workspace, backend: Backend
+) -> Prepared:
     refused: dict[str, str] = {}
     asked: set[str] = set()
     if args.failed:
-        jobs = _failed(manifest, space)
+        jobs = _failed(manifest, last)
         _ask(backend, project, jobs, asked, refused)
         return Prepared(None, jobs, refused, backend)
     names, keep = choose.split_words(manifest, args.names)
@@ -62,22 +131,14 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace) -> Prepared:
             return Prepared(plan, plan.jobs, refused, backend)
 
 
-def execute(prepared: Prepared, space: Workspace, plain: bool) -> bool:
-    """Run the jobs; returns whether a signal cut the run short."""
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda received, _: signals.append(received))
-    if prepared.plan:
-        space.start(show.as_json(prepared.plan))
-        print(printable(show.headline(prepared.plan)), file=sys.stderr)
-    try:
-        with progress.show(prepared.jobs, space, plain) as display:
-            Driver(prepared.jobs, prepared.backend, space, display).run(prepared.refused, lambda: bool(signals))
-    except BaseException:
-        prepared.backend.cancel()
-        raise
-    return bool(signals)
+def _resume(args: argparse.Namespace, space: Workspace, earlier: Journal, signals: Signals) -> Prepared:
+    cluster = _cluster(args, space, earlier, signals)
+    if not cluster.scheduler.shares_files and earlier.login != os.uname().nodename:
+        raise UserError(f"the run in {space.results} is in the queue of {earlier.login}; log in there")
+    every = {job.id: job for job in choose.every_job(earlier.manifest)}
+    note = ", which test the files as they were when it started" * args.attach
+    print(f"Reattaching to the {count(len(earlier.jobs), 'job')} of {earlier.name}{note}", file=sys.stderr)
+    return Prepared(None, [every[name] for name in earlier.jobs], earlier.refused, cluster, resumed=True)
 
 
 def _request(args: argparse.Namespace, root: Path, manifest: Data) -> Request:
@@ -100,11 +161,25 @@ def _install(copy: Path, generated: dict[str, str]) -> None:
         path.write_bytes(content.encode())
 
 
-def _backend(args: argparse.Namespace, space: Workspace, prefix: Path, base: str | None) -> Backend:
+def _environment(base: str | None) -> dict[str, str]:
     # The jobs must not talk to a runner, nor reach the checkout through what a git hook sets.
     env = {name: value for name, value in os.environ.items() if name not in ("GITHUB_ACTIONS", *HOOK_VARIABLES)}
-    env |= {"CI_BASE": base} if base else {}
-    return Local(space, prefix, env, args.jobs, args.keep, args.verbose)
+    return env | ({"CI_BASE": base} if base else {})
+
+
+def _from_workflow(project: Project) -> list[str]:
+    """The variables that a workflow would set, such as secrets. Under ci-run they come from its own environment."""
+    envs = (env for suite in project.suites for env in (suite.environment.env, *(step.env for step in suite.steps)))
+    return sorted({name for env in envs for name, value in env.items() if has_expression(value)})
+
+
+def _cluster(args: argparse.Namespace, space: Workspace, notes: Journal, signals: Signals) -> Cluster:
+    def relay(line: bytes) -> None:
+        sys.stderr.buffer.write(line)
+        sys.stderr.buffer.flush()
+
+    options = Options(handover=space.handover, keep=args.keep, relay=relay if args.verbose else None)
+    return Cluster(space, notes, _environment(notes.base), signals, options)
 
 
 def _failed(manifest: Data, space: Workspace) -> list[Job]:

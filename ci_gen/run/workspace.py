@@ -34,6 +34,15 @@ class Workspace:
     def handover(self) -> Path:
         return self.work / "builds"
 
+    @property
+    def cluster(self) -> Path:
+        return self.work / "cluster"
+
+    @property
+    def journal(self) -> Path:
+        """It is there for as long as a cluster may have jobs of this folder's."""
+        return self.work / "journal.json"
+
     def tree(self, job: Job) -> Path:
         """Both halves of a split job get the same path, one after the other."""
         return self.work / job_folder(job.builder_id)

@@ -1,7 +1,9 @@
 """A batch scheduler on this machine, and an ordinary user who submits to it."""
 
+import json
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -14,10 +16,17 @@ from pathlib import Path
 
 import pytest
 
+from ci_gen.runtime.cells import job_folder
+from tests.helpers import Repo
 from tests.tools.system import SYSTEM_PATH, installed, loopback_only, merged, program
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 USER = "daemon"  # HTCondor refuses root, and every Debian has this account
+
+# Steps for a `Site`'s jobs, and the start of a wrapper that lets trial submissions through.
+MARK = 'echo ran >> "$MARKS/$CI_COMPONENT${MATRIX_N-}"'
+HELD_UP = f"echo waiting; {MARK}; until [[ -e $MARKS/go ]]; do sleep 0.1; done"
+TRIAL = '[[ $* == *--test-only* || $* == *-dry-run* ]] && { real "$@"; exit; }\n'
 
 
 class Cluster(ABC):
@@ -118,6 +127,80 @@ class Cluster(ABC):
 
     def _options(self, env, cwd):
         return {"env": self.env | (env or {}), "cwd": cwd or self.workdir, "text": True}
+
+
+class Site(Repo):
+    """A project that the cluster's user owns and runs commands in. Its jobs can leave marks in `$MARKS`."""
+
+    def __init__(self, cluster, name="repo"):
+        self.cluster, self.backend = cluster, type(cluster).__name__.lower()
+        self.home = Path(tempfile.mkdtemp(dir=cluster.workdir))
+        self.results, self.marks = self.home / "results", self.home / "marks"
+        self.marks.mkdir()
+        (self.home / "bin").mkdir()
+        self.env = {"PATH": f"{self.home}/bin:{cluster.env['PATH']}", "GIT_CONFIG_GLOBAL": os.devnull}
+        super().__init__(self.home / name)
+
+    def project(self, hosts="", **components):
+        """The host `cpu`, and more hosts as `name: {...}, ...`."""
+        project = f"hosts: {{cpu: {{labels: self-hosted, env: {{MARKS: {self.marks}}}}}, {hosts}}}"
+        return self.specs(project, **components)
+
+    def git(self, *args):
+        return self.run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *args).stdout.strip()
+
+    def run(self, *argv, status=0, env=None, **options):
+        self.cluster.hand_over(self.home)
+        done = self.cluster.run(argv, env=self.env | (env or {}), cwd=self.root, **{"timeout": 120} | options)
+        assert "Traceback" not in done.stderr, done.stderr
+        reasons = re.findall(r'"(?:reason|tail)": "(.+)"', done.stdout) or done.stdout[-4000:]
+        assert status in (None, done.returncode), f"exit {done.returncode}\n{reasons}\n{done.stderr}"
+        return done
+
+    def command(self, *args):
+        return ["ci-run", "--backend", self.backend, "--results", self.results, "--format", "json", *args]
+
+    def ci_run(self, *args, **options):
+        """The jobs of a whole run, by id."""
+        return by_id(self.run(*self.command(*args), **options).stdout)
+
+    def start(self, *argv, env=None):
+        self.cluster.hand_over(self.home)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return self.cluster.popen(argv, env=self.env | (env or {}), cwd=self.root, **pipes)
+
+    def wait_for(self, *marks):
+        self.cluster.wait_until(lambda: all((self.marks / name).exists() for name in marks), f"the marks {marks}")
+
+    def record(self, job):
+        return json.loads((self.results / job_folder(job) / "record.json").read_text())
+
+    def log(self, job):
+        return "".join(path.read_text() for path in sorted((self.results / job_folder(job)).glob("*.log")))
+
+    def wrap(self, tool, script):
+        """Put a bash script in front of a tool, which it can call as `real`."""
+        real = shutil.which(tool, path=self.cluster.env["PATH"])
+        write_program(
+            self.home / "bin" / tool, f'#!/bin/bash\nMARKS={self.marks}\nreal() {{ {real} "$@"; }}\n{script}\n'
+        )
+
+
+def suite(run, **keys):
+    return json.dumps({"host": "cpu", "paths": "src/**", "steps": [{"name": "work", "run": run}], **keys})
+
+
+def marks(site):
+    """How often each job has run."""
+    return {path.name: path.read_text().count("ran") for path in site.marks.iterdir() if path.name != "go"}
+
+
+def states(jobs):
+    return {name: job["state"] for name, job in jobs.items()}
+
+
+def by_id(output):
+    return {job["id"]: job for job in json.loads(output)["jobs"]}
 
 
 def install_project(folder):

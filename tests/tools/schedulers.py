@@ -7,7 +7,7 @@ import stat
 
 import pytest
 
-from tests.tools.cluster import USER, Cluster, running, write_program
+from tests.tools.cluster import USER, Cluster, Site, running, write_program
 from tests.tools.system import installed, program
 
 
@@ -26,6 +26,21 @@ def htcondor():
     """A `Cluster` whose machine has the GPUs CUDA0 and CUDA1 and advertises CiLabels = "linux,gpu,sm90"."""
     with running(HTCondor) as cluster:
         yield cluster
+
+
+@pytest.fixture(params=["slurm", "htcondor"])
+def site(request):
+    """A `Site` on each scheduler. The test must leave the queue empty."""
+    cluster = request.getfixturevalue(request.param)
+    yield Site(cluster)
+    left = cluster.queue()
+    cluster.clear()
+    assert not left
+
+
+def only_on(scheduler):
+    """For a test whose `site` is on one scheduler."""
+    return pytest.mark.parametrize("site", [scheduler], indirect=True)
 
 
 def write_settings(path, **settings):
@@ -71,6 +86,9 @@ class Slurm(Cluster):
         self.launch("munged", [program("munged"), "--foreground", f"--socket={folder}/munge.socket", *files], "root")
         self.wait_until((folder / "munge.socket").exists, "munged")
         self._start_controller()
+        self.start_node()
+
+    def start_node(self):
         self.launch("slurmd", [program("slurmd"), "-D", "-N", "n1"], "root")
         self.wait_until(lambda: self.run(["sinfo", "--noheader", "--format=%t"]).stdout == "idle\n", "Slurm's node")
 

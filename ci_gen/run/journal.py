@@ -1,0 +1,45 @@
+"""What a run on a cluster notes before it submits, so that another ci-run can take it up."""
+
+import json
+import os
+import secrets
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ci_gen.run.workspace import Workspace
+from ci_gen.runtime.console import UserError
+from ci_gen.runtime.manifest import Data
+
+
+@dataclass(frozen=True, kw_only=True)
+class Journal:
+    backend: str
+    manifest: Data
+    prefix: str  # the project's folder within the repository
+    base: str | None = None  # the commit that the change starts from
+    forward: list[str] = field(default_factory=list)  # variables for jobs that do not inherit the environment
+    name: str = field(default_factory=lambda: f"ci-{secrets.token_hex(6)}")  # of all its jobs, and of no others
+    login: str = os.uname().nodename
+    fingerprint: str = ""  # of the files and the request
+    jobs: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+
+    def save(self, space: Workspace) -> None:
+        write_json(space.journal, asdict(self))
+
+
+def read(space: Workspace) -> Journal | None:
+    """The journal of a run that has not been seen to its end."""
+    try:
+        return Journal(**json.loads(space.journal.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError):
+        raise UserError(f"{space.journal} is damaged; remove that run's jobs from the queue, then this file") from None
+
+
+def write_json(path: Path, value: object) -> None:
+    """All or nothing, however this process ends."""
+    part = path.with_suffix(".part")
+    part.write_text(json.dumps(value))
+    part.replace(path)
