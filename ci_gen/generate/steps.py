@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from ci_gen.generate.emit import as_text
-from ci_gen.generate.layout import Unit
 from ci_gen.generate.names import script_path
 from ci_gen.generate.scripts import has_expression
+from ci_gen.generate.unit import Unit
 from ci_gen.runtime.manifest import HOME
 from ci_gen.spec.model import Data, Project, Step, Suite
 
@@ -86,7 +86,8 @@ def job_steps(project: Project, unit: Unit) -> Iterator[Data]:
             step_env["GITHUB_TOKEN"] = "${{ github.token }}"  # to fetch the reference
         span = f" --steps {numbers[0]}-{numbers[-1]}" if len(scripted) > 1 else ""
         # With `exec`, a cancellation's signal reaches the runtime.
-        yield step | {"run": f"exec {command}{span}"} | ({"env": step_env} if step_env else {})
+        run = _submission(unit, step_env.keys() - env.keys()) if suite.host.scheduler else f"exec {command}{span}"
+        yield step | {"run": run} | ({"env": step_env} if step_env else {})
     if suite.hands_over:
         build, archive = (f"${{{{ steps.ci-job.outputs.{key} }}}}" for key in ("build", "archive"))
         yield upload(project, "Hand over the build", build, archive, if_no_files_found="error", retention_days=3)
@@ -109,7 +110,48 @@ def _invocation(unit: Unit) -> tuple[str, dict[str, str]]:
         command, env = f'bash {script_path(suite)} "$CI_CELL"', {"CI_CELL": "${{ toJSON(matrix) }}"}
     else:
         command, env = f"bash {script_path(suite)}", {}
-    return command + (f' --handover "$RUNNER_TEMP/{BUILDS}"' if suite.hands_over or suite.receives else ""), env
+    return command + _handover(suite), env
+
+
+def _handover(suite: Suite) -> str:
+    return f' --handover "$RUNNER_TEMP/{BUILDS}"' if suite.hands_over or suite.receives else ""
+
+
+def _submission(unit: Unit, variables: set[str]) -> str:
+    """For a runner on a login node. `variables` are those that the workflow sets for the job."""
+    suite = unit.suite
+    job = '"$CI_JOB"' if unit.legs == "ids" else suite.id + ' "$CI_CELL"' * bool(suite.matrix.cells[0])
+    names = sorted({*variables, *suite.environment.github.get("env", ())}) if suite.host.scheduler == "htcondor" else []
+    sent = "".join(f" --env {name}" for name in names if name.isascii() and name.isidentifier())
+    return (
+        "if ! command -v ci-run >/dev/null; then\n"
+        f'  echo "::error::ci-run, which submits this job to {suite.host.scheduler}, is not on this runner\'s PATH."'
+        ' "Install ci-gen on the login node."\n'
+        "  exit 2\n"
+        "fi\n"
+        f"exec ci-run --leg {job}{_handover(suite)}{sent}\n"
+    )
+
+
+def scheduler_faults(suite: Suite, other_half: Suite | None) -> Iterator[tuple[str, str]]:
+    """What keeps a workflow from submitting the suite's jobs, each with its remedy."""
+    scheduler, stretches = suite.host.scheduler, list(_stretches(suite))
+    scripted = [numbers for numbers in stretches if not suite.steps[numbers[0] - 1].action]
+    if suite.native:
+        yield "it is a whole GitHub job, which would run on the login node", "give it `steps`, or another host"
+    for key in sorted(suite.environment.github.keys() & {"container", "services"}):
+        yield f"`{key}` would start on the login node, away from the job", "remove it"
+    if len(scripted) > 1:
+        remedy = "put `uses` steps first, and move ${{ }} values from a step's `env` to the suite's"
+        yield "its `run` steps go as one job, so nothing can come between them", remedy
+    if scheduler == "htcondor":
+        if scripted and stretches[-1] != scripted[-1]:
+            yield "a `uses` step after the job would not see its files", "keep them with `artifacts`"
+        if (suite.resources["nodes"] or 1) > 1:
+            yield "only Slurm runs a job on several `nodes`", "remove `nodes`"
+        split = other_half and (suite.hands_over or other_half.hands_over)
+        if other_half and split and other_half.host.scheduler != scheduler and not split["relocatable"]:
+            yield "its halves would run in different folders", "set `relocatable: true` in `split`, if the build allows"
 
 
 def _stretches(suite: Suite) -> Iterator[list[int]]:

@@ -8,6 +8,7 @@ from ci_gen.run.backend import Backend, Status
 from ci_gen.run.progress import Progress
 from ci_gen.run.workspace import Workspace
 from ci_gen.runtime import record
+from ci_gen.runtime.console import some
 from ci_gen.runtime.job import KILLED
 from ci_gen.runtime.plan import Job
 
@@ -22,16 +23,18 @@ class Driver:
         progress: Progress,
         command: Sequence[str] = (),
     ) -> None:
-        """`waits` holds each job's prerequisites. `command`, with a job's id, runs it again."""
+        """`waits` holds each job's prerequisites. `command`, with a job's id, runs it again; a workflow has none."""
         self.waits, self.backend, self.space, self.progress, self.command = waits, backend, space, progress, command
         self.waiting = {job.id: job for job in jobs}
         self.submitted: dict[str, Job] = {}
         self.queued: dict[str, float] = {}
         self.states: dict[str, str] = {}
+        self.refused: Mapping[str, str] = {}
         self.cancelled = False
 
     def run(self, refused: Mapping[str, str], interrupted: Callable[[], bool]) -> None:
         """`refused` says, by suite id, why this back end cannot run it."""
+        self.refused = refused
         for job in list(self.waiting.values()):
             if job.suite["id"] in refused:
                 self._end(job, Status("ended", state="no-host", reason=refused[job.suite["id"]]))
@@ -90,6 +93,9 @@ class Driver:
             entry["reason"] = "the run was cancelled"
         elif (entry["state"], entry["reason"]) == KILLED:
             entry.update(state="failed", reason=f"it left no verdict: {status.reason}")
+        if entry["state"] == "no-host" and job.suite["covers"] and job.suite["id"] not in self.refused and self.command:
+            # The plan left out what it covers, so --skip-no-host must not excuse it.
+            entry.update(state="failed", reason=f"{entry['reason']}; it stands in for {some(job.suite['covers'])}")
         entry["machine"]["runner"] = status.runner or entry["machine"]["runner"]
         entry["ended"] = entry["ended"] or (entry["started"] and time.time())
         entry["needs"] = [other.id for other in self.waits[job.id]]

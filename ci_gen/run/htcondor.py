@@ -16,6 +16,7 @@ _HOLDS = {34: ("failed", "it ran out of memory or disk"), 46: _OVER_TIME, 47: _O
 _ATTRIBUTES = "ClusterId,ProcId,CiBatch,JobStatus,HoldReasonCode,HoldReason,NumJobStarts,RemoteHost,ExitCode"
 _EVICTED = "cancelled", "it was evicted from its machine"
 _TOO_MANY = re.compile(r"MAX_JOBS_(PER_OWNER|PER_SUBMISSION|SUBMITTED)")
+TRANSFER_MINUTES = 15  # allowed_execute_duration would leave these out, but does not stop every job
 DEFAULT_MEMORY_MB = 1024  # HTCondor's own default is the size of our script
 
 
@@ -103,7 +104,7 @@ class HTCondor:
             "request_cpus": demand.cpus,
             "request_memory": demand.memory_mb or self._default_memory,
             "request_disk": "1048576 + 4 * DiskUsage",  # KiB
-            "allowed_execute_duration": (demand.minutes + MARGIN_MINUTES) * 60,
+            "allowed_job_duration": (demand.minutes + MARGIN_MINUTES + TRANSFER_MINUTES) * 60,
             "stream_output": True,  # a job that is held or removed sends no files back
             "stream_error": True,
         }

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from operator import mul
 from pathlib import Path
 
@@ -34,7 +35,6 @@ _NEVER = re.compile(
     r"|QOSMin\w+|(QOS|Assoc)Max\w*Per(Job|Node)\w*"
 )
 _TOO_MANY = re.compile(r"Invalid job array specification|(Max|Grp)Submit")
-_NOT_NOW = re.compile(r"Required node not available|Requested nodes are busy|(Max|Grp)Submit")
 _OURS = re.compile(r"--(array|clusters?|test-only|wait|wrap)(=.*)?|-[aMW].*")
 # Settings that would hide our jobs or change what they are, and those of a job that ci-run itself runs in.
 _MISLEADING = re.compile(
@@ -49,17 +49,24 @@ class Slurm:
     def __init__(self, tools: Tools, name: str, script: Path) -> None:
         self.tools, self.name, self.script = tools, name, script
         self._partitions: dict[Demand, str] = {}
-        self._limits: dict[str, int] = {}  # minutes, by partition
         tools.env = {key: value for key, value in tools.env.items() if not _MISLEADING.fullmatch(key)}
 
     def refusal(self, demand: Demand) -> str:
-        error = self._trial(demand)
+        error = self._trial(demand, "--test-only")
         if error:
             self.query()  # raises if the controller is away, which is no refusal
-            error = self._trial(demand)
-        if error and "allocation failure" not in error:
+            named = dict(demand.placement).get("partition", "").split(",")
+            sizes = [self._limits[name][1] for name in self._limits.keys() & named or self._limits]
+            if demand.nodes and sizes and demand.nodes > max(sizes):
+                return f"it asks for {demand.nodes} nodes, and its partition allows {max(sizes)}"
+            # --test-only also refuses a job whose nodes are only down or drained. A real submission does not.
+            error = self._trial(demand, f"--job-name={self.name}", "--output=/dev/null", "--error=/dev/null")
+            self.remove()
+        if error and "submission failed" not in error:
             raise UserError(f"sbatch does not take its options: {error}")
-        return f"Slurm refuses it: {error}" if error and not _NOT_NOW.search(error) else ""
+        if not error or _TOO_MANY.search(error):
+            return ""
+        return f"Slurm refuses it: {error.replace('sbatch: error: ', '')}"
 
     def submit(self, demand: Demand, batch: Path, size: int) -> None:
         # A file name pattern has no way to write a backslash. The script opens the same log by itself.
@@ -97,9 +104,10 @@ class Slurm:
     def remove(self, ids: Sequence[str] = ()) -> None:
         self.tools.run("scancel", "--quiet", *(ids or ("--me", f"--name={self.name}")))
 
-    def _trial(self, demand: Demand) -> str:
+    def _trial(self, demand: Demand, *how: str) -> str:
+        """The error, if any, from submitting a job that does nothing."""
         try:
-            said = self.tools.run("sbatch", *_options(demand, demand.minutes), "--test-only", "--wrap=true", both=True)
+            said = self.tools.run("sbatch", *_options(demand, demand.minutes), *how, "--wrap=true", both=True)
         except ToolFailed as error:
             return str(error)
         self._partitions[demand] = "".join(re.findall(r" in partition (\S+)", said))
@@ -108,14 +116,20 @@ class Slurm:
     def _minutes(self, demand: Demand) -> int:
         """With as much margin as the partition allows: a job that asks for more is accepted, and never starts."""
         if demand not in self._partitions:
-            self._trial(demand)
-        if not self._limits:
-            for row in self.tools.run("sinfo", "--all", "--noheader", "--format=%R %l").splitlines():
-                name, limit = row.split()
-                parts = [int(part) for part in reversed(re.findall(r"\d+", limit))]  # [[days-]hours:]minutes:seconds
-                self._limits[name] = sum(map(mul, parts, (0, 1, 60, 24 * 60))) if parts else sys.maxsize
-        limit = self._limits.get(self._partitions.get(demand, ""), 0)
+            self._trial(demand, "--test-only")
+        limit, _ = self._limits.get(self._partitions.get(demand, ""), (0, 0))
         return max(demand.minutes, min(demand.minutes + MARGIN_MINUTES, limit))
+
+    @cached_property
+    def _limits(self) -> dict[str, tuple[int, int]]:
+        """By partition, the most minutes and nodes that a job can have."""
+        limits = {}
+        for row in self.tools.run("sinfo", "--all", "--noheader", "--summarize", "--format=%R %l %s %D").splitlines():
+            name, time, sizes, nodes = row.split()
+            parts = map(int, reversed(re.findall(r"\d+", time)))  # [[days-]hours:]minutes:seconds, or infinite
+            minutes = sum(map(mul, parts, (0, 1, 60, 24 * 60))) or sys.maxsize
+            limits[name] = minutes, min(int(most) for most in (sizes.split("-")[-1], nodes) if most.isdecimal())
+        return limits
 
 
 def _options(demand: Demand, minutes: int) -> list[str]:
@@ -147,6 +161,6 @@ def _seen(job: str, state: str, node: str, reason: str) -> Seen:
     if state != "PENDING":
         return Seen("running", job, node)
     if _NEVER.fullmatch(reason):
-        remedy = "; lower the suite's `timeout-minutes`" if re.search("Time|Wall", reason) else ""
+        remedy = "; are its `timeout-minutes` and resources within the limits?"
         return Seen("queued", job, node, "no-host", f"Slurm can never start it: {reason}{remedy}")
     return Seen("queued", job, reason=reason if reason != "None" else "")

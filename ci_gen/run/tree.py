@@ -5,6 +5,7 @@ import shutil
 import stat
 from pathlib import Path
 
+from ci_gen.runtime.console import UserError
 from ci_gen.runtime.git import SUBMODULE, Git, Unknown
 
 
@@ -21,6 +22,8 @@ def snapshot(root: Path, copy: Path, head: str | None, leave_out: Path) -> Path:
         shutil.copytree(root, copy, symlinks=True, ignore=unwanted)
         return copy
     top = Path(*root.parts[: len(root.parts) - prefix.count("/")])
+    if leave_out.is_relative_to(top) and git.names("ls-files", "-z", "--", str(leave_out)):
+        raise UserError(f"{leave_out} holds files of the project; choose another folder with --results")
     _copy_repository(top, copy, head and git.commit(head), leave_out)
     return copy / prefix
 
@@ -34,9 +37,10 @@ def _copy_repository(top: Path, copy: Path, commit: str | None, leave_out: Path)
     target.run("config", "--file", ".git/config", "--remove-section", "remote.origin")  # no job can push to it
     if commit:
         target.run("checkout", "-q", "--detach", commit)
-    elif source.commit("HEAD"):
-        target.run("read-tree", "HEAD")
-    listing = (entry.partition("\t") for entry in (target if commit else source).names("ls-files", "-z", "--stage"))
+    staged = (target if commit else source).names("ls-files", "-z", "--stage")
+    if not commit:
+        target.run("update-index", "-z", "--index-info", given="".join(f"{entry}\0" for entry in staged))
+    listing = (entry.partition("\t") for entry in staged)
     entries = {name: about.split() for about, _, name in listing}
     others = [] if commit else source.names("ls-files", "-z", "--others", "--exclude-standard")
     for name in [*entries, *others]:
@@ -48,7 +52,9 @@ def _copy_repository(top: Path, copy: Path, commit: str | None, leave_out: Path)
                 twin.mkdir(parents=True, exist_ok=True)
         elif not commit and (path.is_symlink() or path.is_file()) and not path.is_relative_to(leave_out):
             twin.parent.mkdir(parents=True, exist_ok=True)
-            if not os.path.lexists(twin):
+            if path.is_symlink() and path.readlink().is_absolute() and path.resolve().is_relative_to(top):
+                twin.symlink_to(os.path.relpath(path.resolve(), path.parent))  # or a job would write to the checkout
+            elif not os.path.lexists(twin):
                 shutil.copy2(path, twin, follow_symlinks=False)
 
 

@@ -56,7 +56,8 @@ def test_a_job_sees_only_the_gpus_that_it_was_given(site):
 def test_failures_time_outs_and_impossible_requests_then_only_those_again(site):
     site.project(
         "odd: {labels: x, slurm: {constraint: sm10}, htcondor: {requirements: 'regexp(\"sm10$\", CiLabels)'}},"
-        "sm90: {labels: x, slurm: {partition: ci, constraint: sm90}, htcondor: {requirements: 'regexp(\"sm90$\", CiLabels)'}}",
+        "sm90: {labels: x, slurm: {partition: ci, constraint: sm90},"
+        " htcondor: {requirements: 'regexp(\"sm90$\", CiLabels)'}}",
         good=suite(MARK),
         placed=suite("true", host="sm90", cpus=2, memory="300M"),
         bad=suite("echo because; test -e mended"),

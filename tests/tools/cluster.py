@@ -26,7 +26,7 @@ USER = "daemon"  # HTCondor refuses root, and every Debian has this account
 # Steps for a `Site`'s jobs, and the start of a wrapper that lets trial submissions through.
 MARK = 'echo ran >> "$MARKS/$CI_COMPONENT${MATRIX_N-}"'
 HELD_UP = f"echo waiting; {MARK}; until [[ -e $MARKS/go ]]; do sleep 0.1; done"
-TRIAL = '[[ $* == *--test-only* || $* == *-dry-run* ]] && { real "$@"; exit; }\n'
+TRIAL = '[[ $* == *--wrap=* || $* == *-dry-run* ]] && { real "$@"; exit; }\n'
 
 
 class Cluster(ABC):
