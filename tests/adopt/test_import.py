@@ -6,6 +6,7 @@ import textwrap
 import pytest
 from ruamel.yaml import YAML
 
+from ci_gen.generate.jobs import SPARE_MINUTES
 from tests.helpers import ids, names
 
 CHECKOUT = "- uses: actions/checkout@v4"
@@ -78,7 +79,7 @@ def test_a_script_runs_as_the_steps_did(repo):
     repo.run("ci-run", "a", "-j", "1", env={"LOG": log})
     assert sorted(log.read_text().splitlines()) == ["clang_x top step b", "gcc_x top step b", "only gcc in a"]
     job = only_job(repo, "a")
-    assert (job["timeout-minutes"], job["strategy"]["fail-fast"]) == (360, True)
+    assert (job["timeout-minutes"], job["strategy"]["fail-fast"]) == (360 + SPARE_MINUTES, True)
     assert job["steps"][0]["uses"] == "actions/checkout@v4" and "with" not in job["steps"][0]
 
 
@@ -223,7 +224,14 @@ def test_quoted_numbers_import(repo):
     step = f"{CHECKOUT}\n- {{run: make, timeout-minutes: '5'}}"
     report = imported(repo, a=workflow(job="timeout-minutes: '30'"), b=workflow(steps=step))
     assert [bool(entry["passed_through"]) for entry in report["imported"]] == [False, True]
-    assert only_job(repo, "a")["timeout-minutes"] == 30
+    assert only_job(repo, "a")["timeout-minutes"] == 30 + SPARE_MINUTES
+
+
+def test_an_empty_input_stays_empty(repo, lint_workflows):
+    callee = workflow("workflow_call: {inputs: {target: {type: string}}}")
+    caller = "on: push\njobs:\n  j:\n    uses: ./.github/workflows/callee.yml\n    with:\n      target:\n"
+    imported(repo, callee=callee, a=caller)
+    assert not [found for found in lint_workflows(repo.generate().root) if found.startswith("actionlint")]
 
 
 def test_a_caller_holds_the_permissions_that_its_callee_asks_for(repo):

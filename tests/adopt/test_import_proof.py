@@ -23,6 +23,7 @@ other:
   env: {N: 1.10}
   strategy: {matrix: {v: [1, 2]}}
   steps: [{uses: some/action@v1, with: {x: "${{ matrix.v }}"}}]
+last: {needs: other, runs-on: cpu, steps: [run: ./publish]}
 """
 ORIGINAL = workflow(
     on="pull_request: {paths: [a/**, '!**.md']}\npush: {branches: [main, 'v*']}\nschedule: [cron: 1 2 * * *]",
@@ -44,6 +45,7 @@ EDITS = [
     ("a", "needs: test", "needs: []", "needs"),
     ("a", "!= 'bot'", "== 'bot'", "if was"),
     ("a", "timeout-minutes: 360", "timeout-minutes: 60", "timeout-minutes"),
+    ("a", "if: success()", "if:", 'if was "success()"'),
     ("a", "fail-fast: true", "fail-fast: false", "fail-fast"),
     ("_project", "self-hosted, cpu", "self-hosted, gpu", "runs-on"),
     ("_project", "[main, v*]", "[main]", "push to vx"),

@@ -48,9 +48,22 @@ def standing_alone(workflow: Workflow, job_id: str, artifact_prefix: str) -> Dat
             job["env"] = env
         if run := given(outer.get("defaults", {}).get("run")) | given(job.get("defaults", {}).get("run")):
             job["defaults"] = {"run": run}
-    if "if" in job and condition(job["if"]) is None:
-        del job["if"]
+    if not _has_condition(job):
+        job.pop("if", None)
+        if any(_has_condition(workflow.jobs[name]) for name in _upstream(workflow, job_id)):
+            job["if"] = "success()"  # a job is skipped with those that it waits for; a suite is not, unless it says so
     return moved(inherited | lock(workflow) | job, workflow.title, job_id, artifact_prefix)
+
+
+def _has_condition(job: Data) -> bool:
+    return "if" in job and condition(job["if"]) is not None
+
+
+def _upstream(workflow: Workflow, job_id: str) -> list[str]:
+    jobs, found = workflow.jobs, [job_id]
+    for name in found:
+        found += [need for need in listed(jobs[name].get("needs")) if need in jobs and need not in found]
+    return found[1:]
 
 
 def to_suite(job: Data, written: Any, hosts: Hosts, scripter: Scripter) -> tuple[Data, str | None]:

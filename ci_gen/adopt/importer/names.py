@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from ci_gen.adopt.importer.originals import Workflow
 from ci_gen.generate.names import workflow_path
 from ci_gen.spec.document import given, listed
-from ci_gen.spec.links import _RESERVED
+from ci_gen.spec.links import RESERVED
 from ci_gen.spec.model import slug
 
 _NOISE = "workflows?|component|ci"
@@ -25,7 +25,7 @@ def component_names(workflows: Sequence[Workflow], files: Container[str]) -> dic
         stem, folder = _stem(workflow), folders[workflow.file]
         clean = folder if folder and users[folder] == 1 else _without(stem, _NOISE)
         choices[workflow.file] = [clean, *[stem] * (not stem.lower().endswith("component")), f"{clean}-tests"]
-    taken, names = {_key(name) for name in _RESERVED}, {}
+    taken, names = {_key(name) for name in RESERVED}, {}
     # A name that needs no cleaning has the first claim.
     for workflow in sorted(workflows, key=lambda workflow: choices[workflow.file][0] != _stem(workflow)):
         numbered = (f"{choices[workflow.file][0]}-{number}" for number in itertools.count(2))

@@ -9,6 +9,7 @@ from ci_gen.adopt.importer.context import condition, moved, spelled
 from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.github import as_list, combinations
 from ci_gen.adopt.importer.scripts import NO_PIPEFAIL, UNLESS_CANCELLED, NotAScript, first_line, holds, may_pipe
+from ci_gen.generate.jobs import NONE_FAILED
 from ci_gen.runtime.cells import meets, variable
 from ci_gen.spec.document import typed
 from ci_gen.spec.model import Component, Data, Step, Suite, slug
@@ -29,7 +30,8 @@ def compare_jobs(entry: Imported, old: Data, new: Data, component: Component) ->
         before = _effective(written, old)
         before = moved(before, entry.workflow.title, job_id, entry.artifact_prefix)
         after = _effective(new["jobs"][slug(suite.name)], new)
-        _drop_additions(before, after, suite, old, "workflow_call" not in new["on"])
+        before["if"], after["if"] = _conditions(before, after, old, "workflow_call" not in new["on"])
+        _drop_additions(before, after, suite, old)
         differences = [] if suite.native else list(_compare_script(before, after, suite))
         for what in [*_differences(_comparable(before, suite), _comparable(after, suite), ""), *differences]:
             yield f"job {job_id}: {what}"
@@ -51,7 +53,7 @@ def _present(mapping: Any) -> Data:
     return {key: value for key, value in (mapping or {}).items() if value is not None}
 
 
-def _drop_additions(before: Data, after: Data, suite: Suite, old: Data, standalone: bool) -> None:
+def _drop_additions(before: Data, after: Data, suite: Suite, old: Data) -> None:
     """Take out what the generator adds to every job, and what import reports as changed."""
     if "name" not in before and after.get("name") == suite.slug:
         del after["name"]
@@ -63,10 +65,33 @@ def _drop_additions(before: Data, after: Data, suite: Suite, old: Data, standalo
         before["permissions"] = {"contents": "read"} | before["permissions"]
     if "concurrency" in after and "concurrency" in old and "concurrency" not in before:
         before["concurrency"] = moved({"group": old["concurrency"]}, str(old.get("name")), "", "")["group"]
-    wanted, found = (condition(spelled(job.pop("if", ""))) or "" for job in (before, after))
+    if (
+        not suite.native and after["timeout-minutes"] >= suite.timeout_minutes
+    ):  # the runtime holds a script to its limit
+        after["timeout-minutes"] = suite.timeout_minutes
+
+
+def _conditions(written: Data, generated: Data, old: Data, standalone: bool) -> tuple[str, str]:
+    """What each tests, besides whether the job was selected."""
+    wanted, found = (_condition(job) for job in (written, generated))
     if found != wanted:
-        found = (_ON_EVENTS if standalone else _PLANNED).sub("", found)
-    before["if"], after["if"] = wanted, wanted if found == f"({wanted})" else found
+        # This is `success()` too, as long as nothing that the job waits for can be skipped.
+        lenient = found.startswith(NONE_FAILED)
+        found = found.removeprefix(NONE_FAILED).removeprefix(" && ")
+        found = (_ON_EVENTS if standalone else _PLANNED).sub("", found) or "success()"
+        if lenient and _may_be_skipped(as_list(written.get("needs")), old["jobs"]):
+            found = NONE_FAILED
+    return wanted, wanted if found == f"({wanted})" else found
+
+
+def _condition(job: Data) -> str:
+    return condition(spelled(job.get("if"))) or "success()"
+
+
+def _may_be_skipped(names: list[str], jobs: Data) -> bool:
+    for name in names:
+        names += [need for need in as_list(jobs[name].get("needs")) if need not in names]
+    return any(_condition(jobs[name]) != "success()" for name in names)
 
 
 def _comparable(job: Data, suite: Suite) -> Data:

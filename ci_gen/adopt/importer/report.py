@@ -69,7 +69,8 @@ class Report:
             scripts = len(entry.workflow.jobs) - passed
             kinds = [count(scripts, "script")] * bool(scripts)
             if passed:
-                reasons = some(list(dict.fromkeys(entry.passed_through.values())), 1)
+                first, *others = dict.fromkeys(entry.passed_through.values())
+                reasons = first + ", among other reasons" * bool(others)
                 kinds.append(f"{count(passed, 'job')} passed through ({reasons})")
             yield f"  {entry.workflow.file:{widths[0]}}  ->  {entry.component:{widths[1]}}  {', '.join(kinds)}"
 

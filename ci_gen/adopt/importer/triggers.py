@@ -18,6 +18,7 @@ CHANGES = ("pull_request", "push", "merge_group")
 USUAL_TYPES = ["opened", "synchronize", "reopened"]
 READY = "ready_for_review"
 
+_IDLE = ("closed", "edited")  # activities for which ci-gen tests nothing
 _PRIVILEGED = "ci-gen does not run on {}, where a fork's code could reach secrets"
 Refs = dict[str, list[str]]  # `branches` and, for a push, `tags`
 
@@ -49,7 +50,7 @@ def common_types(workflows: Iterable[Workflow]) -> list[str]:
         for workflow in workflows
         if "pull_request" in workflow.events
     ]
-    votes = Counter(str(name) for types in asked if "synchronize" in types for name in types if name != "closed")
+    votes = Counter(str(name) for types in asked if "synchronize" in types for name in types if name not in _IDLE)
     return _distinct([*USUAL_TYPES, READY, *(name for name, number in votes.items() if 2 * number > len(asked))])
 
 
@@ -159,8 +160,8 @@ def project_keys(union: Triggers, default_branch: str, standalone: bool) -> Data
         refs = union.refs.get(event)
         if refs != default:
             on[event] = Inline(refs) if refs else False
-    if union.types != USUAL_TYPES:
-        on["pull_request"] = Inline(on.get("pull_request", {}), types=union.types)
+    if union.types != USUAL_TYPES:  # with `edited`, the gate notices a change of base branch
+        on["pull_request"] = Inline(on.get("pull_request", {}), types=union.types + ["edited"] * (not standalone))
     return {key: value for key, value in (("on", on), ("schedule", union.crons)) if value}
 
 
