@@ -15,7 +15,7 @@ permissions:
 jobs:
   lint:
     runs-on: [ubuntu-latest]
-    timeout-minutes: 30
+    timeout-minutes: 35
     outputs:
       ci-ran: lint
     steps:

@@ -15,7 +15,7 @@ permissions:
 jobs:
   tests:
     runs-on: [ubuntu-latest]
-    timeout-minutes: 30
+    timeout-minutes: 35
     strategy:
       fail-fast: false
       matrix:

@@ -36,10 +36,10 @@ def write_files(args: argparse.Namespace) -> int:
     root = Path(find_root())
     project = load(root)
     edits = write.pending(root, files.generate(project))
-    if not args.check:
-        write.apply(root, edits)
     for warning in coverage.warnings(root, project):
         print(warning.render("warning"), end="\n\n", file=sys.stderr)
+    if not args.check:
+        write.apply(root, edits)
     if args.format == "json":
         print(json.dumps({"files": [{"path": edit.path, "change": edit.verb} for edit in edits]}))
     elif args.check and edits:

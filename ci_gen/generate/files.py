@@ -49,7 +49,7 @@ def runnable(project: Project) -> dict[str, str]:
         script_path(suite): render_script(component, suite)
         for component in project.components.values()
         for suite in component.suites
-        if any(step.run for step in suite.steps)
+        if suite.scripted
     }
     for name, module in LAUNCHERS.items():
         files[f"{HOME}/{name}"] = _LAUNCHER.format(heading=heading(name), name=name, module=module)

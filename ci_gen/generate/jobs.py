@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ci_gen.generate.emit import Inline, as_text
-from ci_gen.generate.layout import Unit
 from ci_gen.generate.steps import all_of, job_steps
+from ci_gen.generate.unit import Unit
 from ci_gen.spec.document import text
 from ci_gen.spec.model import Data, Project, slug
 from ci_gen.spec.schema import MAX_MINUTES
 
+# Unlike GitHub's default, a skip holds nothing back: a shard may have no planned cell, or a suite its own condition.
+NONE_FAILED = "!cancelled() && !failure()"
+SPARE_MINUTES = 5  # for the checkout and the upload, so that it is the runtime that ends a job and says why
 QUEUE_MINUTES = 12 * 60  # what a job may wait in a scheduler's queue
 _ORDER = ("name", "needs", "if", "runs-on", "timeout-minutes", "continue-on-error", "permissions", "strategy")
 
@@ -35,8 +38,7 @@ def render_job(
     else:
         awaited = [units[need] for need in suite.needs if need in units]
         needs = list(dict.fromkeys(job_id(other) for shards in awaited for other in shards))
-        # A shard with no planned cell is skipped, which must not hold this job back.
-        status = "!cancelled() && !failure()" if any(len(shards) > 1 for shards in awaited) else ""
+        status = NONE_FAILED if needs and not unit.conditional else ""
     name = "${{ matrix.job }}" if unit.legs == "ids" else suite.slug
     job: Data = {
         "name": name if name != job_id(unit) else None,
@@ -45,7 +47,8 @@ def render_job(
     }
     if "uses" not in github:
         job["runs-on"] = as_text(suite.host.labels)
-        minutes = max(member.timeout_minutes for member in unit.suites) + QUEUE_MINUTES * bool(suite.host.scheduler)
+        minutes = max(member.timeout_minutes for member in unit.suites)
+        minutes += QUEUE_MINUTES if suite.host.scheduler else SPARE_MINUTES * suite.scripted
         job["timeout-minutes"] = min(MAX_MINUTES, math.ceil(minutes))
         job["continue-on-error"] = suite.advisory
     job = {key: value for key, value in job.items() if value} | github

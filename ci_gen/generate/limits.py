@@ -92,8 +92,8 @@ def check_sizes(project: Project, manifest: Data, workflows: dict[str, str]) -> 
     for path, content in workflows.items():
         if len(content.encode()) > MAX_WORKFLOW_BYTES:
             raise UserError(
-                f"{path} would be over GitHub's {MAX_WORKFLOW_BYTES // 1000} KB; use fewer cells, or "
-                "fewer different hosts, `uses` steps and `github` keys, and none that names `matrix`, so that more components can share jobs"
+                f"{path} would be over GitHub's {MAX_WORKFLOW_BYTES // 1000} KB; use fewer cells, or let "
+                "more components share jobs: fewer different hosts, `uses` steps and `github` keys, none naming `matrix`"
             )
     if project.standalone:
         return

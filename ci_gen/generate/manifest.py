@@ -6,10 +6,12 @@ from dataclasses import fields
 from graphlib import TopologicalSorter
 from typing import Any
 
-from ci_gen.generate.layout import Layout, Unit, lay_out
+from ci_gen.generate.layout import Layout, lay_out
 from ci_gen.generate.names import heading, script_path, workflow_path
+from ci_gen.generate.unit import Unit
 from ci_gen.runtime import __version__
 from ci_gen.runtime.manifest import MANIFEST, SPECS, VERSION, digest_of, seals
+from ci_gen.spec.document import typed
 from ci_gen.spec.model import Component, Data, Host, Project, Step, Suite, slug
 from ci_gen.spec.patterns import compile_pattern
 
@@ -67,14 +69,25 @@ def _component(project: Project, component: Component, layout: Layout) -> Data:
             entry,
             _host(suite.host),
             vars(suite.environment),
+            # What is passed through keeps YAML's types, so "3.10" and 3.10 differ.
+            typed([suite.environment.github, suite.checkout, [step.action for step in suite.steps]]),
+            typed(suite.matrix.cells) if suite.native else None,
             [vars(step) for step in suite.steps],
             [suite.matrix.flags, suite.checkout, component.paths, component.on, component.depends_on, project.actions],
             suite.receives and suites[suite.receives]["digest"],
         ]
         units = [_unit(unit, layout) for unit in layout.entry[suite.id]]
         suites[suite.id] = entry | {"digest": digest_of(definition), "units": units}
+    linked = {name.partition("/")[0] for suite in component.suites for name in (*suite.needs, *suite.covers)}
+    inputs = [
+        *component.specs,
+        *(spec for name in sorted(linked) if name in project.components for spec in project.components[name].specs),
+    ]
     return {
         "specs": component.specs,
+        # A merge can bring a changed template together with a component that was compiled from the old one.
+        "inputs": {spec: project.specs[spec] for spec in [*project.shared_specs, *inputs]},
+        "named": [suite.id for suite in component.named],
         "workflow": workflow_path(component.name),
         "paths": _compiled(component.paths),
         "on": {
@@ -104,16 +117,23 @@ def _suite(suite: Suite) -> Data:
         "covers": suite.covers,
         "hands_over": suite.hands_over,
         "receives": suite.receives,
-        "script": script_path(suite) if any(step.run for step in suite.steps) else None,
+        "script": script_path(suite) if suite.scripted else None,
         "steps": [_step(step) for step in suite.steps],
         "timeout_minutes": suite.timeout_minutes,
         "resources": suite.resources,
         "scheduler_options": environment.scheduler_options,
         "modules": environment.modules,
         "known_failures": environment.known_failures,
+        "secrets": _secret_variables(suite),
         "ccache": environment.ccache or False,
         "artifacts": suite.artifacts,
     }
+
+
+def _secret_variables(suite: Suite) -> list[str]:
+    envs = [suite.environment.github.get("env", {}), suite.environment.env, *(step.env for step in suite.steps)]
+    secret = re.compile(r"\$\{\{.*\b(secrets\b|github\.token)", re.DOTALL)
+    return sorted({name for env in envs for name, value in env.items() if secret.search(str(value))})
 
 
 def _step(step: Step) -> Data:
@@ -125,9 +145,6 @@ def _step(step: Step) -> Data:
     }
     if step.action:
         entry["uses"] = step.action["uses"]
-    if step.results:
-        command = re.sub(r"^\s*cd \S+ *(&&|\n)|\\\n|^\s*#.*\n", "", step.run, flags=re.MULTILINE).strip()
-        entry["one_command"] = not re.search(r"\n|;|&&", command)
     return entry
 
 

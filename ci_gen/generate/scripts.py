@@ -1,17 +1,38 @@
 """A suite's runner script: its own commands, as readable bash."""
 
+import os
+import re
 import shlex
+import subprocess
 from collections.abc import Iterator
+from functools import cache
 
 from ci_gen.generate.names import heading, script_path
 from ci_gen.runtime.cells import arguments, variable
 from ci_gen.runtime.console import printable
 from ci_gen.spec.model import Component, Step, Suite
 
+_MATRIX = re.compile(r"\$\{\{\s*matrix\.([\w.-]+)\s*\}\}")
+
 
 def has_expression(value: str) -> bool:
     """Such a value is the workflow's to work out, and stays out of the script."""
-    return "${{" in value
+    return "${{" in _MATRIX.sub("", value)
+
+
+@cache
+def syntax_error(commands: str) -> str:
+    """What bash says of commands inside a function. One step's error would break all of its script."""
+    try:
+        done = subprocess.run(
+            ["bash", "-n"],
+            input=f"f() {{ {commands}\n}}".encode(),
+            capture_output=True,
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+        )
+    except FileNotFoundError:
+        return ""
+    return done.stderr.decode(errors="replace").partition("\n")[0].removeprefix("bash: ") if done.returncode else ""
 
 
 def render_script(component: Component, suite: Suite) -> str:
@@ -35,7 +56,7 @@ def render_script(component: Component, suite: Suite) -> str:
             lines += ["", *_step(number, step)]
     for block in (list(_flags(suite)), list(_environment(suite))):
         lines += ["", *block] if block else []
-    return "\n".join([*lines, "", '"${ci_call[@]}"', ""])
+    return "\n".join([*lines, "", "ci_ready", '"${ci_call[@]}"', ""])
 
 
 def _step(number: int, step: Step) -> Iterator[str]:
@@ -83,7 +104,7 @@ def _environment(suite: Suite) -> Iterator[str]:
     yield from (commands.rstrip("\n") for commands in environment.setup)
     if environment.setup:
         yield "set -eo pipefail"
-    yield from (f"module load {shlex.quote(module)}" for module in environment.modules)
+    yield from (f"load_module {shlex.quote(module)}" for module in environment.modules)
     if environment.modules and exports:
         yield "# Again, so that the spec's values win over the modules'."
     if environment.modules or not environment.setup:
@@ -93,4 +114,8 @@ def _environment(suite: Suite) -> Iterator[str]:
 
 
 def _exports(env: dict[str, str]) -> Iterator[str]:
-    return (f"export {name}={shlex.quote(value)}" for name, value in env.items() if not has_expression(value))
+    for name, value in env.items():
+        if not has_expression(value):
+            parts = enumerate(_MATRIX.split(value))  # text and axes in turns
+            words = (f'"${{{variable(part)}-}}"' if n % 2 else shlex.quote(part) for n, part in parts if part)
+            yield f"export {name}={''.join(words)}"

@@ -5,9 +5,10 @@ import re
 
 from ci_gen.generate.emit import as_text, dump
 from ci_gen.generate.jobs import render_job
-from ci_gen.generate.layout import Layout, Unit
+from ci_gen.generate.layout import Layout
 from ci_gen.generate.names import heading, script_path, workflow_path
 from ci_gen.generate.steps import PINS, literal
+from ci_gen.generate.unit import Unit
 from ci_gen.runtime.manifest import HOME
 from ci_gen.spec.document import given, typed
 from ci_gen.spec.model import Component, Data, Project, Suite
@@ -39,10 +40,10 @@ def triggers(project: Project, defaults: Data) -> Data:
     return merged
 
 
-def concurrency(name: str, superseded: str = "github.event_name == 'pull_request'") -> Data:
+def concurrency(name: str) -> Data:
     """A pull request's new run cancels its old one. Every other run has a group of its own, so none is dropped."""
-    group = f"{name}-${{{{ {superseded} && format('pr-{{0}}', github.event.pull_request.number) || github.run_id }}}}"
-    return {"group": group, "cancel-in-progress": True}
+    request = "github.event_name == 'pull_request' && format('pr-{0}', github.event.pull_request.number)"
+    return {"group": f"{name}-${{{{ {request} || github.run_id }}}}", "cancel-in-progress": True}
 
 
 def takes_plan(units: list[Unit]) -> bool:
@@ -95,7 +96,7 @@ def _called(component: Component, units: list[Unit]) -> Data:
     if takes_plan(units):
         plan = {"description": "The jobs to run, with their cells where those vary", "type": "string", "required": True}
         call["inputs"] = {"plan": plan}
-        wanted = _by_hand(component)
+        wanted = _with_needs(component, component.named)
         default = json.dumps(
             {
                 unit.name: unit.suite.id in wanted
@@ -119,11 +120,6 @@ def _with_needs(component: Component, suites: list[Suite]) -> set[str]:
     for name in found:
         found += [need for need in (*by_id[name].needs, by_id[name].receives) if need in by_id and need not in found]
     return set(found)
-
-
-def _by_hand(component: Component) -> set[str]:
-    suites = [suite for suite in component.suites if not suite.hands_over]
-    return _with_needs(component, [suite for suite in suites if suite.events != ()] or suites)
 
 
 def _on_events(component: Component, suite: Suite) -> str | None:
@@ -158,6 +154,6 @@ def _native_paths(project: Project, component: Component, event: str) -> list[st
     patterns = [*lists[0], *(pattern for paths in lists[1:] for pattern in paths if pattern[0] != "!")]
     taken_back = max((place + 1 for place, pattern in enumerate(project.ignore) if pattern[0] == "!"), default=0)
     scripts = [script_path(suite) for suite in component.suites if not suite.native]
-    own = [*component.specs, workflow_path(component.name), *scripts, *(s for s in project.specs if "/_project." in s)]
+    own = [*component.specs, workflow_path(component.name), *scripts, *project.shared_specs]
     ignored = [f"!{pattern}" for pattern in project.ignore[taken_back:]]
     return [*patterns, *ignored, *map(escape, own), f"{HOME}/ci_runtime/**"]

@@ -26,12 +26,13 @@ def ccache_environment(setting: bool | str, root: str, scratch: str, default_bra
     else:
         scope = "local" if not event else "merge-queue" if event == "merge_group" else "pull-requests"
     base = os.path.expanduser(setting) if isinstance(setting, str) else os.path.join(home(), "ccache")
+    folder = os.path.join(root, base, job_folder(os.environ.get("GITHUB_REPOSITORY", "local")), scope)
     env = {
-        "CCACHE_DIR": os.path.join(base, job_folder(os.environ.get("GITHUB_REPOSITORY", "local")), scope),
+        "CCACHE_DIR": folder,
         "CCACHE_BASEDIR": root,  # with NOHASHDIR: hits from any workspace
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_STATSLOG": os.path.join(scratch, "ccache.log"),
-        "CI_CCACHE_BIN": os.path.join(scratch, "bin"),
+        "CI_CCACHE_LINKS": os.path.join(folder, "bin"),
     }
     # The host's own settings may name storage that all share.
     return env if scope == "trusted" else {**env, "CCACHE_REMOTE_STORAGE": "", "CCACHE_SECONDARY_STORAGE": ""}
@@ -39,7 +40,7 @@ def ccache_environment(setting: bool | str, root: str, scratch: str, default_bra
 
 def ccache_counts(env: dict[str, str], earlier: Data | None) -> Data | None:
     """Hits and misses of this job alone, however many share the cache."""
-    if "CI_CCACHE_BIN" not in env or not os.path.exists(env["CCACHE_STATSLOG"]):
+    if "CI_CCACHE_LINKS" not in env or not os.path.exists(env["CCACHE_STATSLOG"]):
         return earlier
     with open(env["CCACHE_STATSLOG"], "rb") as file:
         lines = Counter(line.strip() for line in file if not line.startswith(b"#"))

@@ -9,13 +9,17 @@ import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
 
-from . import __version__
+from . import __version__, actions
 
 OK, FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 0, 1, 2, 130, 141
 
 
 class UserError(Exception):
     """Bad usage or input. The message names the cause and the remedy."""
+
+
+class CheckFailed(UserError):
+    """The input is valid, but fails a check."""
 
 
 def new_parser(prog: str, description: str) -> argparse.ArgumentParser:
@@ -49,17 +53,15 @@ def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
     parser.add_argument("--format", choices=("text", "json", *more), default="text", help="output format (text)")
 
 
-def execute(
-    parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace], int], intermixed: bool = False
-) -> int:
-    """Parse the command line and run `command`, turning expected failures into a message and an exit code."""
+def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], int], intermixed: bool = False) -> int:
+    """Parse the command line and call `run`, turning expected failures into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
     try:
         os.chdir(getattr(args, "directory", "."))
-        status = command(args)
+        status = run(args)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -69,8 +71,9 @@ def execute(
         return INTERRUPTED
     except (UserError, OSError) as error:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        print(f"{parser.prog}: {message}", file=sys.stderr)
-        return BAD_INPUT
+        text = f"{parser.prog}: {message}"
+        print(actions.command("error", text) if actions.in_actions() else text, file=sys.stderr)
+        return FAILED if isinstance(error, CheckFailed) else BAD_INPUT
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

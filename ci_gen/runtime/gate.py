@@ -1,6 +1,6 @@
 """The one required check: green only if selection succeeded and every planned job passed.
 
-Each `RESULT_*` variable reads `JOB RESULT INNER...`: a job of the entry workflow, its result, and for a called
+Each `CI_GATE_*` variable reads `JOB RESULT INNER...`: a job of the entry workflow, its result, and for a called
 workflow, those of its own jobs that ran. GitHub calls a workflow a success even if some of its jobs were skipped.
 """
 
@@ -44,13 +44,13 @@ def _parse(text: str) -> Data | None:
 
 
 def main(root: str) -> int:
-    expected = _parse(os.environ.get("EXPECTED", ""))
-    found = faults(expected, (value for name, value in os.environ.items() if name.startswith("RESULT_")))
+    expected = _parse(os.environ.get("CI_EXPECTED", ""))
+    found = faults(expected, (value for name, value in os.environ.items() if name.startswith("CI_GATE_")))
     if found or expected is None:
         verdict = "Failed"
     else:
         verdict = (
-            f"Passed: {count(expected['count'], 'planned job')}" if expected["count"] else "Passed: nothing to run"
+            f"Passed: {count(expected['count'], 'planned job')}" if expected["count"] else "Passed: no job had to run"
         )
     print(verdict, *(actions.command("error", fault) for fault in found), sep="\n")
     summary = [f"### {verdict}", "", *(f"- {markdown(fault)}" for fault in found)]

@@ -43,7 +43,7 @@ class Git:
                 ["git", *args],
                 cwd=self.folder,
                 env=self.env,
-                input=given.encode(),
+                input=given.encode("utf-8", "surrogateescape"),
                 capture_output=True,
                 timeout=TIMEOUT_S if args[0] in ("fetch", "ls-remote") else None,
             )

@@ -10,6 +10,8 @@ import stat
 from .console import count
 from .gpus import Pool
 
+NO_MODULE = 97  # the exit status of shell.sh's `load_module`
+
 
 def _in_container() -> bool:
     return any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/.singularity.d")))
@@ -42,8 +44,8 @@ def gpu_fault(pool: Pool, wanted: int) -> str:
 
 
 def shell_fault(commands: list[str], exit: int | None, output: str) -> str:
-    """From the result of the script's `missing_commands`, which runs after the set-up and the modules."""
-    if exit != 0:
-        return f"its set-up or modules failed: {' '.join(output.split())[-500:] or 'no output'}"
+    """From the result of the script's `missing_commands`. A set-up that fails is left for the first step to report."""
+    if exit == NO_MODULE:
+        return f"a module did not load: {' '.join(output.split())[-500:] or 'no output'}"
     missing = [name for name in commands if f"missing: {name}" in output.splitlines()]
     return f"{', '.join(missing)} not found on PATH: install it, or add its module to `modules`" if missing else ""

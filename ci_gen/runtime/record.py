@@ -13,6 +13,7 @@ from .plan import Job
 
 VERSION = 1
 NAME = "record.json"
+ONLY_IN_ACTIONS = "it is an action, which only a workflow runs"
 WORK = ".ci-run"  # scratch space in a results folder
 
 
@@ -29,10 +30,15 @@ def new_record(job: Job, state: str, reason: str) -> Data:
         "ended": None,
         "machine": {"name": None, "runner": None, "gpus": []},
         "reproduce": shlex.join([suite["script"], *arguments(job.cell)]) if suite["script"] else "",
-        "steps": [new_step(step["name"], "not-run" if job.runs(step) else "skipped") for step in suite["steps"]],
+        "steps": [_pending(job, step) for step in suite["steps"]],
         "artifacts": [],
         "cache": None,
     }
+
+
+def _pending(job: Job, step: Data) -> Data:
+    entry = new_step(step["name"], "not-run" if job.runs(step) else "skipped")
+    return {**entry, "reason": ONLY_IN_ACTIONS} if "uses" in step else entry
 
 
 def new_step(name: str, state: str) -> Data:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from .manifest import ENTRY_WORKFLOW, HOME, MANIFEST, SPECS, Data, suites
 from .match import under
 
+OWN_FOLDERS = (".github/", SPECS + "/")
+
 
 def own_files(manifest: Data, before: Data | None, paths: list[str]) -> set[str]:
-    """The specs and generated files among the sorted `paths`. No pattern claims or ignores them."""
-    candidates = under(paths, ".github/", SPECS + "/")
+    """The specs and generated files among the sorted `paths`. They are never ignored or unclaimed."""
+    candidates = under(paths, *OWN_FOLDERS)
     if not candidates:
         return set()
     workflows = {c["workflow"] for m in (manifest, before or manifest) for c in m["components"].values()}

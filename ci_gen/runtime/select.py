@@ -10,7 +10,7 @@ import sys
 from . import actions, show
 from . import manifest as manifests
 from .change import Change, from_git
-from .console import FAILED, OK, UserError, add_format, execute, new_parser, printable
+from .console import OK, UserError, add_format, execute, new_parser, printable
 from .manifest import Data
 from .plan import EVENTS, Plan, Request, make_plan
 
@@ -71,15 +71,7 @@ def read_request(args: argparse.Namespace, root: str, project: Data) -> Request:
 def select(args: argparse.Namespace, root: str, manifest: Data | None = None) -> int:
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
     gc.disable()  # a short process with no cycles to free
-    if manifest is None:
-        try:
-            manifest = manifests.read_checked(root)
-        except UserError as error:
-            message = printable(str(error))
-            print(
-                actions.command("error", message) if actions.in_actions() else f"ci-select: {message}", file=sys.stderr
-            )
-            return FAILED
+    manifest = manifest or manifests.read_checked(root)
     plan = make_plan(manifest, read_request(args, root, manifest["project"]))
     text = {"text": show.as_text, "json": show.as_json, "markdown": show.as_markdown}[args.format](plan)
     if actions.in_actions():

@@ -15,24 +15,39 @@ init_modules() {
   done
   module() {
     echo "neither Lmod nor Environment Modules was found; source its init file in the host's setup" >&2
-    return 127
+    exit 97
   }
 }
 
-# Puts ccache in front of each compiler that is on PATH.
+load_module() {
+  module load "$1" || exit 97
+}
+
+# Puts ccache in front of the compilers on PATH. The links last, because build systems remember where they found them.
+# CUDA's and HIP's compilers get none, because builds find those toolkits by the compiler's path.
 use_ccache() {
-  local ccache compiler
+  local ccache compiler found=() links=$CI_CCACHE_LINKS
   if ! ccache=$(type -P ccache); then
     echo "ccache is not installed, so nothing is cached" >&2
     return
   fi
-  mkdir -p "$CI_CCACHE_BIN"
-  for compiler in cc c++ gcc g++ clang clang++ nvcc hipcc icx icpx "${CC-}" "${CXX-}"; do
-    if [[ $compiler =~ ^[^/\ ]+$ && ! -e $CI_CCACHE_BIN/$compiler ]] && type -P "$compiler" >/dev/null; then
-      ln -s "$ccache" "$CI_CCACHE_BIN/$compiler"
+  for compiler in cc c++ gcc g++ clang clang++ icx icpx "${CC-}" "${CXX-}"; do
+    if [[ $compiler =~ ^[^/\ ]+$ ]] && type -P "$compiler" >/dev/null; then
+      found+=("$compiler")
+      links+=-$compiler
     fi
   done
-  export PATH=$CI_CCACHE_BIN:$PATH
+  mkdir -p "$links"
+  for compiler in "${found[@]}"; do
+    [[ $links/$compiler -ef $ccache ]] || ln -sf "$ccache" "$links/$compiler" || [[ $links/$compiler -ef $ccache ]]
+  done
+  export PATH=$links:$PATH CMAKE_CUDA_COMPILER_LAUNCHER=$ccache CMAKE_HIP_COMPILER_LAUNCHER=$ccache
+}
+
+# Restores what the runtime decided, such as the leased GPUs, and shows it that the set-up did not end the shell.
+ci_ready() {
+  eval "${CI_KEEP-}"
+  : >"${CI_READY:-/dev/null}"
 }
 
 missing_commands() {

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_gen.runtime.git import SUBMODULE, Git, Unknown
-from ci_gen.runtime.manifest import SPECS
+from ci_gen.runtime.manifest import HOME, SPECS
 from ci_gen.runtime.match import Paths
 from ci_gen.spec.diagnostics import Place, Problem
 from ci_gen.spec.model import Project
@@ -26,6 +26,9 @@ def warnings(root: Path, project: Project) -> list[Problem]:
         branches = Git(str(root)).words("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
     except Unknown:
         return []
+    if Git(str(root)).prefix() and not (root / HOME).exists():
+        message = "the project is in a subfolder of its repository, and GitHub reads only the workflows at the top"
+        problems.append(Problem(Place(SPECS), message, f"move {SPECS}/ there, unless the jobs are only for ci-run"))
     usual = {"main", "master"}.intersection(branches)
     if usual and not {project.default_branch, f"origin/{project.default_branch}"}.intersection(branches):
         at = getattr(project.default_branch, "at", Place(f"{SPECS}/_project.yml"))

@@ -9,10 +9,10 @@ from ci_gen.runtime.console import some, suggest
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.model import Component, Suite, slug
 
-_RESERVED = ("select", "gate", "all", "full")  # jobs of the entry workflow, and labels
+RESERVED = ("select", "gate", "all", "full")  # jobs of the entry workflow, and labels
 
 
-def link(components: dict[str, Component], problems: Problems) -> dict[str, Component]:
+def link(components: dict[str, Component], damaged: set[str], problems: Problems) -> dict[str, Component]:
     """The components, with suite ids in `needs` and `covers`."""
     _check_names(components, problems)
     name: Any
@@ -31,7 +31,8 @@ def link(components: dict[str, Component], problems: Problems) -> dict[str, Comp
         _check_cycle(inner, "needs", problems)
         resolved = []
         for suite in component.suites:
-            covers[suite.id] = _covered(suite, components, suites, problems)
+            # A damaged spec may have lost the suites or cells that are meant.
+            covers[suite.id] = _covered(suite, components, suites, Problems() if damaged else problems)
             needs = tuple(dict.fromkeys([*(siblings[name] for name in inner[suite.name]), *outer]))
             resolved.append(replace(suite, needs=needs, covers=tuple(covers[suite.id])))
         linked[component.name] = replace(component, suites=tuple(resolved))
@@ -47,8 +48,7 @@ def _awaited(
     awaited = []
     for name in dict.fromkeys(names):
         if name in components:
-            suites = [suite for suite in components[name].suites if not suite.hands_over]
-            awaited += [suite.id for suite in [s for s in suites if s.events != ()] or suites]
+            awaited += [suite.id for suite in components[name].named]
         elif name.partition("/")[0] in components:
             remedy = "name the whole component, or give that suite a spec of its own"
             problems.add(name.at, "only a whole component or a suite of this one can be waited for", remedy)
@@ -91,7 +91,7 @@ def _check_names(components: dict[str, Component], problems: Problems) -> None:
     """Names become files, job ids and variables, where case and - against _ make no difference."""
     seen: dict[str, str] = {}
     for component in components.values():
-        if component.name.lower() in _RESERVED:
+        if component.name.lower() in RESERVED:
             problems.add(component.at, f"the name '{component.name}' is reserved", "rename the spec")
         ids = [suite.id for suite in component.suites]
         names = [(suite.id, suite.at) for suite in component.suites]

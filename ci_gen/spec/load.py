@@ -8,7 +8,7 @@ from ci_gen.runtime.manifest import SPECS, digest, find_folders, spec_files
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Place, Problems, SpecError
 from ci_gen.spec.document import Text, given, listed, text, typed
-from ci_gen.spec.links import link
+from ci_gen.spec.links import RESERVED, link
 from ci_gen.spec.model import Component, Project
 from ci_gen.spec.patterns import GitHubPattern, PatternError, escape, normalize
 from ci_gen.spec.settings import check_settings
@@ -28,7 +28,7 @@ def load(root: Path, tree: Path | None = None) -> Project:
     files = spec_files(str(root))
     specs, damaged = _read(root, files, problems)
     project_file, settings = specs.pop("_project", (f"{SPECS}/_project.yml", {}))
-    if project_file in damaged and not settings:
+    if project_file in damaged and not settings.keys() & {"hosts", "templates"}:
         problems.check()  # without hosts and templates, all else would be noise
     check_settings(settings, problems)
     hosts = {name: build_host(name, given(spec), problems) for name, spec in settings.get("hosts", {}).items()}
@@ -37,9 +37,9 @@ def load(root: Path, tree: Path | None = None) -> Project:
     builder = SuiteBuilder(hosts, problems)
     components = {}
     for name in sorted(layers):
-        broken = project_file in damaged or any(file in damaged for file, _ in layers[name])
+        broken = any(file in damaged for file, _ in layers[name])
         components[name] = _component(name, layers[name], broken, builder, problems)
-    components = link(components, problems)
+    components = link(components, damaged, problems)
     unused = tuple(name for name in templates.specs if name not in templates.resolved)
     for name in unused:
         templates.apply({"extends": name})  # only to report what is wrong in it
@@ -59,6 +59,7 @@ def load(root: Path, tree: Path | None = None) -> Project:
         unused_templates=unused,
         components=components,
         folders=tuple(folders),
+        shared_specs=tuple({project_file}.intersection(files)),
         specs={file: digest((root / file).read_bytes()) for file in files} if not problems else {},
     )
     if not problems:
@@ -107,11 +108,13 @@ def _layers(
         shared = templates.apply(spec)
         for folder in found:
             name = re.sub(r"[^A-Za-z0-9_.+-]|^[.+-]", "_", PurePosixPath(folder).name)[:80]
+            if name.lower() in RESERVED:
+                name += "_"
             if name in layers:
                 other = layers[name][0][1]["folder"]
                 problems.add(globs[0].at, f"the names of {folder} and {other} collide", 'exclude one with "!path"')
             own = text("${{ folder }}/**", globs[0].at)
-            layers[name] = [(file, shared | {"folder": folder, "paths": [own, *listed(shared.get("paths"))]})]
+            layers[name] = [(file, merge({"folder": folder, "paths": own}, shared))]
     for name, (file, spec) in specs.items():
         if not listed(spec.get("for-each")):
             layers.setdefault(name, []).append((file, templates.apply(spec)))
@@ -128,8 +131,7 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
         named = fill(listed(written), "component", escape(name))
         return _patterns(fill(named, "folder", escape(spec.get("folder", name))), problems)
 
-    # Paths add up, so that a component's own file cannot lose its folder.
-    paths = patterns([pattern for _, layer in layers for pattern in listed(layer.get("paths"))])
+    paths = tuple(reversed(dict.fromkeys(reversed(patterns(spec.get("paths"))))))  # of repeats, the last decides
     on = {
         event: tuple(listed(rules)) if event == "schedule" else {k: patterns(v) for k, v in given(rules).items()}
         for event, rules in given(spec.get("on")).items()
@@ -149,7 +151,9 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
         paths=paths,
         on=on,
         # What all folders depend on may be one of them.
-        depends_on=tuple(n for n in listed(spec.get("depends-on")) if n != name or n not in listed(shared)),
+        depends_on=tuple(
+            n for n in dict.fromkeys(listed(spec.get("depends-on"))) if n != name or n not in listed(shared)
+        ),
         suites=tuple(suites or builder.build(name, None, defaults, at)),
     )
 

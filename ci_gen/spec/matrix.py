@@ -28,6 +28,8 @@ def expand(spec: dict[Any, Any], problems: Problems) -> Matrix | None:
     _check_names([*axes, *(key for entry in include for key in entry)], problems)
     for key in (key for entry in exclude for key in entry if key not in axes):
         problems.add(key.at, f"'{key}' is not an axis of this matrix", suggest(key, axes))
+    for entry in (entry for entry in [*include, *exclude] if not entry):
+        problems.add(entry.at, "this entry is empty", "give it a value, or remove it")
     if math.prod(map(len, axes.values())) > MAX_CELLS or len(include) + len(exclude) > MAX_RULES:
         limits = f"{MAX_CELLS:,} combinations or {MAX_RULES:,} include and exclude entries"
         problems.add(next(iter(spec)).at, f"the matrix has over {limits}", "split it into several suites")

@@ -92,6 +92,10 @@ class Suite:
         return slug(self.id)
 
     @property
+    def scripted(self) -> bool:
+        return any(step.run for step in self.steps)
+
+    @property
     def native(self) -> bool:
         """Is it a whole GitHub job passed through, with no script?"""
         return "steps" in self.environment.github or "uses" in self.environment.github
@@ -106,6 +110,12 @@ class Component:
     on: Data  # by event, the `paths`, `branches` and `tags` that narrow it; and for `schedule`, crons
     depends_on: tuple[str, ...]
     suites: tuple[Suite, ...]
+
+    @property
+    def named(self) -> list[Suite]:
+        """What its name stands for: not its manual suites, unless it has no other, nor building halves."""
+        suites = [suite for suite in self.suites if not suite.hands_over]
+        return [suite for suite in suites if suite.events != ()] or suites
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +134,7 @@ class Project:
     components: dict[str, Component]
     folders: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]  # each `for-each`: its globs, what they found
     specs: dict[str, str]  # file -> digest
+    shared_specs: tuple[str, ...]  # _project.yml, if there is one
 
     @property
     def suites(self) -> list[Suite]:

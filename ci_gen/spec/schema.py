@@ -62,6 +62,14 @@ RESULTS = _keys(
         "passed": (TEXT, "Regular expression for an output line that reports a passed test."),
         "failed": (TEXT, "Regular expression for a failed test. A group (?P<name>...) gives the test's name."),
         "skipped": (TEXT, "Regular expression for a skipped test."),
+        "name": (
+            TEXT,
+            "Regular expression for a line that names the test whose verdict follows; its group is the name.",
+        ),
+        "failure-status": (
+            _whole(1),
+            "The exit status that only means that tests failed, which known failures excuse.",
+        ),
         "junit": (TEXTS, "Globs of the JUnit XML reports that the step writes."),
         "tap": (FLAG, "The step prints TAP."),
     }
@@ -161,15 +169,13 @@ _SUITE = _SHARED | {
     "manual": (FLAG, "Run only when asked for by name."),
     "advisory": (FLAG, "Report a failure without failing the run."),
 }
-FILTERS = _keys(
-    {
-        "paths": (TEXTS, "Used for this event in place of the component's `paths`."),
-        "branches": (TEXTS, "Patterns for the branch that is pushed to or merged into."),
-        "tags": (TEXTS, "Patterns for the tag that is pushed."),
-    }
-)
+_FILTERS = {
+    "paths": (TEXTS, "Used for this event in place of the component's `paths`."),
+    "branches": (TEXTS, "Patterns for the branch that is pushed to or merged into."),
+}
 NARROWING = _keys(
-    dict.fromkeys(("pull_request", "push", "merge_group"), (FILTERS, "Filters for this event."))
+    dict.fromkeys(("pull_request", "merge_group"), (_keys(_FILTERS), "Filters for this event."))
+    | {"push": (_keys(_FILTERS | {"tags": (TEXTS, "Patterns for the tag that is pushed.")}), "Filters for pushes.")}
     | {"schedule": (TEXTS, "Which of the project's cron expressions run the component.")}
 )
 _COMPONENT = _SUITE | {
@@ -214,7 +220,10 @@ PROJECT = _keys(
         "templates": (_named(_keys(_COMPONENT)), "Shared keys, for `extends`."),
         "workflows": (_word("selected", "standalone"), "standalone: native `paths:` filters and no select job."),
         "schedule": (TEXTS, "Cron expressions (UTC) for runs of everything."),
-        "on": (ANY_MAP, "Triggers that replace the defaults, event by event; false removes one."),
+        "on": (
+            _named(_either(ANY_MAP, FLAG)),
+            "Triggers that replace the defaults, event by event; false removes one.",
+        ),
         "label-prefix": (_either({"type": "string"}, FLAG), "Start of the labels that run more (ci:), or false."),
         "select-on": (TEXTS, "Runner labels for the select and gate jobs (ubuntu-latest)."),
         "actions": (_keys(dict.fromkeys(ACTIONS, (TEXT, "owner/name@commit"))), "Other pins for the actions."),

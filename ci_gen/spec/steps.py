@@ -91,6 +91,10 @@ def _results(entry: Any, problems: Problems) -> Data:
         results["tap"] = True
     if not results:
         problems.add(entry.at, "`results` names no source", "give `passed` and `failed`, `junit` or `tap: true`")
+    if "name" in spec:
+        results["name"] = _regex(spec["name"], problems, groups=1)
+    if "failure-status" in spec:
+        results["failure_status"] = typed(spec["failure-status"])
     return results
 
 

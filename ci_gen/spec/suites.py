@@ -6,6 +6,7 @@ from typing import Any
 
 from ci_gen.runtime.cells import meets
 from ci_gen.runtime.console import suggest
+from ci_gen.runtime.gpus import DEVICE_VARIABLES
 from ci_gen.spec import matrix, tiers
 from ci_gen.spec.diagnostics import Place, Problems
 from ci_gen.spec.document import Text, given, listed, typed
@@ -78,6 +79,7 @@ class SuiteBuilder:
         _check_github(suite, problems)
         suites = self._split(suite, own, given(spec["split"])) if given(spec.get("split")) else [suite]
         for half in suites:
+            _check_env(half, problems)
             idle = [cell for cell in cells if not any(not s.when or meets(cell, s.when) for s in half.steps)]
             if half.steps and idle and all(any(meets(cell, s.when) for cell in cells) for s in half.steps):
                 where = " ".join(f"{axis}={value}" for axis, value in idle[0].items())
@@ -110,7 +112,7 @@ class SuiteBuilder:
 
     def _split(self, suite: Suite, own: Environment, spec: Spec) -> list[Suite]:
         at, names = next(iter(spec)).at, [step.name for step in suite.steps]
-        last: Any = spec.get("after", names[0] if names else None)
+        last: Any = spec.get("after", next((step.name for step in suite.steps if step.run), None))
         files = _inside(spec.get("files"), self.problems)
         if "host" not in spec or (names and not files) or suite.native:
             self.problems.add(at, "`split` needs a `host`, `files` and `run` steps", "write {host: cpu, files: build}")
@@ -149,6 +151,8 @@ def _environment(spec: Spec, problems: Problems) -> Environment:
             problems.add(key.at, f"'{key}' is not a key of a GitHub job", suggest(key, _JOB_KEYS))
         elif key in ("env", "outputs", "strategy") and not isinstance(github[key], dict):
             problems.add(key.at, f"'{key}' has the wrong type", "write keys and values")
+        elif key in ("if", "name", "uses") and not isinstance(github[key], str):
+            problems.add(key.at, f"'{key}' has the wrong type", "write text; a leading [ or { needs quotes")
     return Environment(
         modules=tuple(module for entry in listed(spec.get("modules")) for module in entry.split()),
         setup=tuple(listed(spec.get("setup"))),
@@ -170,6 +174,16 @@ def _combine(host: Environment, suite: Environment) -> Environment:
         scheduler_options=host.scheduler_options + suite.scheduler_options,
         github=host.github | suite.github,
     )
+
+
+def _check_env(suite: Suite, problems: Problems) -> None:
+    name: Any
+    for name in (name for env in (suite.environment.env, *(step.env for step in suite.steps)) for name in env):
+        if name in DEVICE_VARIABLES and suite.resources["gpus"]:
+            remedy = "remove it; to narrow the pool, set it in the runner's own environment"
+            problems.add(name.at, f"{name} would override the GPUs that '{suite.id}' leases", remedy)
+        elif name == "CCACHE_DIR" and suite.environment.ccache:
+            problems.add(name.at, "pull requests and branches would share this cache", "write `ccache: FOLDER` instead")
 
 
 def _check_github(suite: Suite, problems: Problems) -> None:

@@ -11,12 +11,16 @@ from ci_gen.spec.document import Text, given, listed, text
 Spec = dict[Any, Any]
 
 MAX_CHAIN = 40
+_ADDED = ("paths", "depends-on")  # replacing these would lose changes silently
 _BY_KEY = ("matrix", "env", "github", "checkout", "tiers", "subsets", "split", "suites")
 
 
 def merge(base: Spec, over: Spec) -> Spec:
-    """Values and lists replace; the mappings in _BY_KEY merge key by key, unless written as `{}`."""
+    """Values and lists replace, but for _ADDED; the mappings in _BY_KEY merge key by key, unless written as `{}`."""
     merged = base | over
+    for key in _ADDED:
+        if key in base and key in over:
+            merged[key] = [*listed(base[key]), *listed(over[key])]
     for key in _BY_KEY:
         if base.get(key) and over.get(key):
             merged[key] = base[key] | over[key]
@@ -51,6 +55,8 @@ class Templates:
         own = {key: value for key, value in spec.items() if key != "extends"}
         if "suites" in own:
             own["suites"] = {name: self.apply(given(suite), chain) for name, suite in own["suites"].items()}
+            for suite in own["suites"].values():
+                result = merge(result, {key: suite.pop(key) for key in _ADDED if key in suite})
         return merge(result, own)
 
     def _template(self, name: Any, chain: tuple[str, ...]) -> Spec:

@@ -29,10 +29,13 @@ _ELSEWHERE = {
 def validate(document: Any, schema: Schema, problems: Problems) -> dict[Any, Any]:
     """The document less whatever is invalid, so that later checks can still run."""
     invalid: list[tuple[Any, Any]] = []
+    broken: list[dict[Any, Any]] = []  # templates that lose something, which would mislead the checks on their users
     for error in Draft202012Validator(schema).iter_errors(typed(document)):
         if error.instance is None:
             continue  # an empty key counts as absent
-        parent, value = None, document
+        parent, value, path = None, document, list(error.path)
+        if path[:1] == ["templates"] and path[1:] and isinstance(document["templates"][path[1]], dict):
+            broken.append(document["templates"][path[1]])
         for part in error.path:
             parent, value = value, value[part]
         if error.validator == "additionalProperties":
@@ -51,6 +54,8 @@ def validate(document: Any, schema: Schema, problems: Problems) -> dict[Any, Any
             parent.pop(key, None)
         else:
             parent[key] = None
+    for template in broken:
+        template["broken"] = True
     return given(document)
 
 

@@ -7,11 +7,13 @@ import pytest
 from tests.helpers import HOSTS, example
 from tests.select.hub import pull_request
 
+NO_API = ("--env", "GITHUB_API_URL=http://127.0.0.1:9")
+
 
 def pull(act, repo, *paths, **event):
     base = repo.git("rev-parse", "HEAD")
     repo.git("checkout", "-q", "-b", "feat")
-    return act(repo.root, "pull_request", pull_request(base, repo.commit(*paths), **event))
+    return act(repo.root, "pull_request", pull_request(base, repo.commit(*paths), **event), *NO_API)
 
 
 def states(run):
@@ -45,7 +47,7 @@ def test_a_broken_test_fails_the_run(act, counters):
 def test_documentation_queues_nothing(act, counters):
     run = pull(act, counters, "README.md")
     assert (run.returncode, states(run)) == (0, {}), run.stdout
-    assert "Passed: nothing to run" in run.stdout
+    assert "Passed: no job had to run" in run.stdout
 
 
 def test_a_split_suite(act, counters):
@@ -61,10 +63,18 @@ def test_a_missing_device_fails_the_job(act, counters):
 
 @pytest.mark.parametrize(("label", "ran"), [("bug", {}), ("ci:b", {"a": "passed", "b": "passed"})])
 def test_adding_a_label(act, repo, label, ran):
+    """With no API to ask for the last verdict, an unrelated label starts nothing and is not green."""
     repo.specs(**{name: f"host: cpu\npaths: {name}/**\nsteps: {{run: 'true'}}" for name in "ab"}).generate().commit()
     run = pull(act, repo, "a/x", labels=[label], action="labeled", label={"name": label})
-    assert (run.returncode, states(run)) == (0, ran), run.stdout
-    assert ("[ci-gen/gate" in run.stdout) == bool(ran)
+    assert (run.returncode, states(run)) == (0 if ran else 1, ran), run.stdout
+    assert ("Passed:" in run.stdout) == bool(ran)
+
+
+def test_a_skipped_suite_does_not_hold_back_one_that_waits(act, repo):
+    suites = "suites: {lint: {github: {if: github.actor == 'nobody'}}, test: {needs: lint}}"
+    repo.specs(a=f"host: cpu\npaths: a/**\nsteps: {{run: 'true'}}\n{suites}").generate().commit()
+    run = pull(act, repo, "a/x")
+    assert (run.returncode, states(run)) == (0, {"a/test": "passed"}), run.stdout
 
 
 def test_tiers_waits_and_actions_between_steps(act, repo):

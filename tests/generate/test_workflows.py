@@ -13,6 +13,7 @@ from ci_gen.runtime.match import Paths
 from ci_gen.spec.patterns import compile_pattern
 from tests.helpers import CHECKOUT, EXAMPLE, HOSTS, Repo
 
+PYTHON = "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97"
 GRID = "host: cpu\nmatrix: {d: [y, n], s: [w, o]}\nsteps: [{run: make}, {run: make test}]\n"
 
 
@@ -63,6 +64,7 @@ def test_secrets_and_permissions_reach_only_their_jobs(everything):
 def test_whole_jobs_keep_their_types(everything):
     job = workflow(everything.generate(), "3d.x_component")["jobs"]["windows"]
     assert job["strategy"]["matrix"] == {"os": ["windows-latest"], "fast": [True, False]}
+    assert "failure()" not in job["if"]
     assert job["if"].endswith("&& (github.event_name == 'push' || github.event_name == 'schedule') }}")
 
 
@@ -73,7 +75,9 @@ def test_at_most_50_workflows_are_called(repo, components, called):
 
 
 def test_1000_components(repo, lint_workflows):
-    crowd(repo.specs(), 1000, GRID + "split: {host: cpu, files: build}\n").generate()
+    crowd(
+        repo.specs(), 1000, GRID.replace("[{run", f"[{{uses: {PYTHON}}}, {{run") + "split: {host: cpu, files: build}\n"
+    ).generate()
     output = repo.root / "output"
     plan = repo.json(".github/ci-gen/ci-select", "--all", env={"GITHUB_ACTIONS": "true", "GITHUB_OUTPUT": output})
     legs = json.loads(output.read_text().splitlines()[0].removeprefix("plan="))

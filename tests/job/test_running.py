@@ -26,6 +26,26 @@ def test_what_a_step_sees(suite):
     assert suite.run("bash", "-c", "rmdir d*; " + record["reproduce"]).stdout.count(f"<{odd}>") == 2
 
 
+@pytest.mark.parametrize("setup", ["exit 0", "exec true", "false"])
+def test_a_set_up_that_ends_the_shell_fails_the_job(suite, setup):
+    record = suite.define({"run": "true"}, host={"setup": setup, "requires": {"commands": "sh"}}).job()
+    assert (record["state"], "ended in the set-up" in record["reason"]) == ("failed", True)
+
+
+def test_matrix_expressions_in_env_work_everywhere(suite):
+    suite.define({"run": 'echo "<$A>"'}, matrix={"my-d": "a b"}, env={"A": "$x-${{ matrix.my-d }}"})
+    assert "<$x-a b>" in suite.job()["output"]
+
+
+def test_secrets_stay_out_of_logs_and_records(suite):
+    run = """printf %s "${KEY:0:5}"; sleep .2; echo "${KEY:5}"
+        echo "<a><testcase name='t'><failure>$KEY</failure></testcase></a>" > r.xml"""
+    suite.define({"name": "x", "run": run, "results": {"junit": "r.xml"}}, env={"KEY": "${{ secrets.KEY }}"})
+    record = suite.job(env={"KEY": "open-sesame\nline-two"})
+    kept = "".join(path.read_text() for path in suite.results.glob("*/*"))
+    assert ("open-" in kept, "line-two" in kept, record["steps"][0]["tail"]) == (False, False, "***\n***")
+
+
 def test_commands_are_kept_to_the_letter(suite):
     record = suite.define({"run": "cat <<E\n a\nE\necho 'b\nc'"}, {"run": "echo d\\\ne"}).job()
     assert " a\nb\nc\n" in record["output"]
@@ -154,7 +174,7 @@ def test_a_job_in_stretches_passes_only_as_a_whole(suite):
 
 
 def test_on_a_bare_python_39(suite, python39):
-    steps = [{"run": "echo 1 > out"}, {"run": "echo '<a><testcase/></a>' > r.xml", "results": {"junit": "r.xml"}}]
+    steps = [{"run": "echo 1 > out"}, {"run": "echo '<testcase name=\"t\"/>' > r.xml", "results": {"junit": "r.xml"}}]
     suite.define(*steps, gpus=1, ccache=True, artifacts="out", split={"host": "builder", "files": "out"})
     env = suite.tool("python3", f'exec {python39} "$@"') | {"CUDA_VISIBLE_DEVICES": "0"}
     for script in (SCRIPT.replace("a.sh", "a-build.sh"), SCRIPT):
@@ -172,7 +192,7 @@ class TestGpus:
 
     def test_a_killed_job_frees_its_lease_and_its_processes(self, suite):
         env = {"CUDA_VISIBLE_DEVICES": "0"}
-        suite.define({"run": "[[ -f pid ]] || { echo $$ > p; mv p pid; sleep 300; }"}, gpus=1)
+        suite.define({"run": "[[ -f pid ]] || timeout 300 sh -c 'echo $$ > p; mv p pid; exec sleep 300' | cat"}, gpus=1)
         first = suite.start(env=env)
         wait_for((suite.root / "pid").exists)
         first.kill()
@@ -184,6 +204,19 @@ class TestGpus:
     @pytest.mark.parametrize("pool", ["", "-1", "NoDevFiles", "10000", "0", "0,0"])
     def test_too_few_is_an_answer_at_once(self, suite, pool):
         assert suite.define({"run": "true"}, gpus=2).job(env={"CUDA_VISIBLE_DEVICES": pool})["state"] == "no-host"
+
+    def test_the_lease_wins_over_the_set_up_and_only_real_devices_count(self, suite):
+        env = suite.tool("nvidia-smi", "echo 'GPU 0: A (UUID: GPU-aa)'") | {"CUDA_VISIBLE_DEVICES": "0,1"}
+        host = {"setup": "export CUDA_VISIBLE_DEVICES=7"}
+        assert (
+            "<0>" in suite.define({"run": 'echo "<$CUDA_VISIBLE_DEVICES>"'}, host=host, gpus=1).job(env=env)["output"]
+        )
+        assert suite.define({"run": "true"}, gpus=2).job(env=env)["state"] == "no-host"
+
+    def test_the_wait_is_not_the_jobs_time(self, suite):
+        suite.define({"run": "sleep 1"}, gpus=1, timeout_minutes=0.05, matrix={"n": [1, 2, 3, 4]})
+        jobs = [suite.start(f"n={n}", env={"CUDA_VISIBLE_DEVICES": "0"}) for n in (1, 2, 3, 4)]
+        assert [job.wait(60) for job in jobs] == [0] * 4
 
     def test_a_device_is_one_by_number_and_by_uuid(self, suite):
         env = suite.tool("nvidia-smi", "echo 'GPU 0: A (UUID: GPU-aa-1)'; echo 'GPU 1: A (UUID: GPU-bb-2)'")

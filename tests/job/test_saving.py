@@ -66,6 +66,13 @@ def test_the_compiler_cache(tmp_path, ccache):
     assert [build("one", "push"), build("two", "schedule")] == [(0, 1), (1, 0)]
 
 
+def test_a_compiler_that_a_build_remembered_is_still_there(suite, ccache):
+    suite.define({"run": "[[ -f cc ]] || type -P gcc > cc; $(<cc) --version"}, ccache=True)
+    env = {"PATH": f"{ccache.parent}:{os.environ['PATH']}"}
+    assert [suite.job(env=env)["state"] for _ in "12"] == ["passed"] * 2
+    assert os.path.samefile(suite.read("cc").strip(), ccache)
+
+
 RESULT = """\
 import json, os, random, sys
 seconds, value = map(float, open("built").read().split())
@@ -110,6 +117,22 @@ def test_one_cell_against_another(suite, gpu, state):
     matrix = {"device": {"cpu": "1 0", "gpu": f"{gpu} 0"}}
     benchmarked(suite, 'echo "${BUILD_FLAGS[@]}" > built', matrix, cell={"device": "cpu"})
     assert suite.job("device=gpu")["state"] == state
+
+
+def test_the_reference_never_reuses_the_changes_build(suite):
+    build = 'cd "$GITHUB_WORKSPACE"; [[ -f built ]] || echo "${BUILD_FLAGS[@]}" > built'
+    benchmarked(suite, build, {"device": {"cpu": "1 0", "gpu": "9 0"}}, cell={"device": "cpu"}).commit()
+    for _ in "12":
+        assert "do not match" in suite.job("device=gpu", env={"GITHUB_WORKSPACE": suite.root})["reason"]
+
+
+def test_the_reference_has_its_own_submodules(suite, tmp_path):
+    library = Suite(tmp_path / "library", {"source": "1 0"})
+    library.commit()
+    benchmarked(suite, "cp ext/source built", revision="base").commit()
+    suite.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.root), "ext")
+    suite.commit()
+    assert "do not match" in suite.write({"ext/source": "2 0"}).job()["reason"]
 
 
 def test_against_a_folder(suite, tmp_path):

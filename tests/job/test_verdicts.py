@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
-from ci_gen.runtime import sanitizer, verdicts
+from ci_gen.runtime import sanitizer, tally, verdicts
+from ci_gen.runtime.masks import Masks
 from ci_gen.runtime.output import Output
+from tests.tools.system import program
 
 PATTERNS = {"passed": "PASSED", "failed": "FAILED", "skipped": "SKIPPED"}
 
@@ -59,6 +61,15 @@ def test_a_failing_command_or_pipe_fails_the_step(suite, command):
         ("1..3\nok 1\nok 2\n", "cut off"),
         ("1..2\nok 1\n1..1\nok 1\nok 2\n", "cut off"),
         ("ok 1\n", "no plan"),
+        ("1..3\nok 1\nok 2\nok 2\n", "not numbered 1 to 3"),
+        ("1..2\nok 1\nok 7\n", "not numbered 1 to 2"),
+        ("1..2\nok 2\nok 1\n", ""),
+        ("1..1\nok 1\nTAP version 13\n", "cut off"),
+        ("1..2\nok 1\nok\n", "cut off"),
+        ("t/a.t ..\n1..1\nok 1\nok\nAll tests successful.\n", ""),
+        ("1..2\nok 1\n    not ok 1 - inner\nnot ok 2 # TODO\n", ""),
+        ("1..1\nok 1\n  ---\n  log: |\n    not ok 1 - quoted\n  ...\n", ""),
+        ("1..2\nok 1\n  ---\nnot ok 2 - b\n", "1 test failed: b"),
         ("1..1\nok 1\nBail out! no disk\n", "bailed out: no disk"),
         ("1..0 # SKIP\n", "no test ran"),
     ],
@@ -80,17 +91,23 @@ GOOD = '<testsuites><testsuite failures="0"><testcase classname="m" name="é"/>%
         (('<?xml version="1.0" encoding="ISO-8859-1"?>' + GOOD % "").encode("latin-1"), ""),
         (GOOD % '<testcase classname="m" name="b"><failure message="boom"/></testcase>', "1 test failed: m.b"),
         (GOOD % '<testcase name="b"><error/><skipped/></testcase>', "1 test failed: b"),
-        (GOOD % '<testcase name="b"><skipped message="Unable to find executable"/></testcase>', "1 test failed: b"),
+        (
+            GOOD % '<testcase name="b" status="notrun"><skipped message="Unable to find executable"/></testcase>',
+            "1 test failed: b",
+        ),
         (GOOD % '<error message="set-up"/>', "error outside its tests"),
         ((GOOD % "").replace('"0"', '"10"'), "counts failures"),
         ((GOOD % "")[:-5], "cut off"),
         ("", "cut off"),
+        (GOOD % '<testcase name="b"><skipped message="Unable to find nvcc"/></testcase>', ""),
+        (GOOD % "<testcase/>", "cut short"),
+        (GOOD % f'<testcase name="b"><skipped message="{"x" * 20_000_000}"/></testcase>', ""),
         ("<testsuite/>", "no test ran"),
         ('<testsuite><testcase name="a" status="notrun"/></testsuite>', "no test ran"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><a/>', "entities"),
         ("<a>" * 100_000, "nested"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_junit(suite, xml, reason):
     record = printing(suite, xml, {"junit": "**/*.xml"}, then=" > report.xml")
@@ -120,13 +137,36 @@ def test_known_failures(suite):
     assert printing(suite, "appio FAILED\n", PATTERNS, **keys)["state"] == "failed"
 
 
-@pytest.mark.parametrize(
-    ("run", "status", "state"),
-    [("cd . && bash t", 1, "passed"), ("bash t", 139, "failed"), ("bash t\necho b FAILED", 1, "failed")],
-)
-def test_known_failures_excuse_only_their_own_exit_status(suite, run, status, state):
-    suite.write({"t": f"echo a FAILED; exit {status}"}).define({"run": run, "results": PATTERNS}, known_failures="a")
-    assert suite.job()["state"] == state
+@pytest.mark.parametrize(("declared", "status", "state"), [(1, 1, "passed"), (1, 2, "failed"), (None, 1, "failed")])
+def test_known_failures_excuse_only_the_declared_exit_status(suite, declared, status, state):
+    results = PATTERNS | {"failure-status": declared}
+    assert printing(suite, "a FAILED\n", results, f"; exit {status}", known_failures="a")["state"] == state
+    assert printing(suite, "a PASSED\n", results, f"; exit {status}", known_failures="a")["state"] == "failed"
+
+
+def test_a_name_on_an_earlier_line(suite):
+    text = "Running zero:\nnoise\nFAILED!!!\nFAILED!!!\nRunning one: PASSED\n"
+    record = printing(suite, text, PATTERNS | {"name": r"^Running (\S+):"}, known_failures=["zero", "one"])
+    tests = record["steps"][0]["tests"]
+    assert (tests["known_failures"], tests["now_passing"], tests["failed"]) == (["zero"], ["one"], 1)
+
+
+def test_what_real_ctest_could_not_start_has_failed(suite):
+    tests = (
+        "add_test(good true)\nadd_test(off true)\nadd_test(skip false)\nadd_test(lost true)\nadd_test(gone absent)\n"
+    )
+    properties = {"off": "DISABLED 1", "skip": "SKIP_RETURN_CODE 1", "lost": "REQUIRED_FILES absent"}
+    tests += "".join(f"set_tests_properties({name} PROPERTIES {value})\n" for name, value in properties.items())
+    suite.write({"CTestTestfile.cmake": tests})
+    suite.define({"run": f"{program('ctest')} --output-junit r.xml || true", "results": {"junit": "r.xml"}})
+    counts = suite.job()["steps"][0]["tests"]
+    assert ([failure["name"] for failure in counts["failures"]], counts["skipped"]) == (["lost", "gone"], 2)
+
+
+def test_links_that_loop_do_not_hang_a_glob(suite):
+    run = f"mkdir a b; ln -s .. a/up; ln -s .. b/up; echo '{GOOD % ''}' > a/r.xml"
+    record = suite.define({"run": run, "results": {"junit": "**/*.xml"}}, artifacts="**/*.xml").job()
+    assert (record["steps"][0]["tests"]["passed"], record["artifacts"]) == (1, ["artifacts/a/r.xml"])
 
 
 def test_active_by_exact_name(suite):
@@ -141,8 +181,8 @@ def test_active_by_exact_name(suite):
 def test_a_pattern_cannot_hang_the_job(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr("ci_gen.runtime.output.MAX_MATCH_S", 0.1)
     with (tmp_path / "log").open("wb") as log:
-        output = Output(log)
-        output.readers = [verdicts.Patterns({"passed": "(a+)+b"}, verdicts.Tests([])).read]
+        output = Output(log, Masks([]))
+        output.readers = [verdicts.Patterns({"passed": "(a+)+b"}, tally.Tests([])).read]
         output.write(b"a" * 100 + b"\n")
     assert "a pattern took over" in output.fault
 
@@ -168,10 +208,10 @@ def test_however_the_output_is_cut_up_the_tally_is_the_same(tmp_path, capfd):
     for _ in range(300):
         data, tallies = "".join(rng.choices(pieces, k=30)).encode(), []
         for size in (len(data), 1, 7):
-            tests = verdicts.Tests([])
+            tests = tally.Tests([])
             sources = verdicts.sources(PATTERNS | {"tap": True}, [], tests)
             with (tmp_path / "log").open("wb") as log:
-                output = Output(log)
+                output = Output(log, Masks([]))
                 output.readers = [source.read for source in sources]
                 for start in range(0, len(data), size):
                     output.write(data[start : start + size])

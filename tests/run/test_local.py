@@ -66,6 +66,20 @@ def test_each_job_has_my_work_and_its_own_tree(repo, tmp_path):
     assert set(states(repo, "a", "--head", "v1", status=1).values()) == {"failed"}
 
 
+def test_the_copy_has_my_index_and_no_way_back_into_the_checkout(repo):
+    repo.specs(a=spec("git ls-files | grep -x staged", "echo job > link/f")).commit("data/f")
+    repo.write({"staged": ""}).git("add", "staged")
+    (repo.root / "link").symlink_to(repo.root / "data")
+    assert (states(repo, "a"), repo.read("data/f")) == ({"a": "passed"}, "\n")
+    assert "holds files of the project" in repo.run("ci-run", "a", "--results", "data", status=2).stderr
+
+
+def test_only_the_cells_that_lack_a_tool_are_no_host(repo):
+    steps = [{"run": "false"}, {"run": "true", "sanitize": "all", "when": {"m": "checked"}}]
+    repo.specs(a=spec(steps=steps, matrix={"m": ["checked", "plain"]}))
+    assert states(repo, "a", "--skip-no-host", status=1)["a:m=plain"] == "failed"
+
+
 def test_without_git_and_with_results_inside(repo):
     repo.specs(a=spec("test ! -e out"))
     assert states(repo, "--files", "a/x", "--results", "out") == {"a": "passed"}

@@ -106,5 +106,5 @@ def pull_request(base, head, labels=(), number=7, **more):
 
 def gate(clone, expected, **results):
     """Run the generated gate on these job results; returns the finished process."""
-    env = {f"RESULT_{job.upper()}": f"{job} {result}" for job, result in results.items()}
-    return clone.run(".github/ci-gen/ci-gate", env={"EXPECTED": expected, **env}, status=None)
+    env = {f"CI_GATE_{job.upper()}": f"{job} {result}" for job, result in results.items()}
+    return clone.run(".github/ci-gen/ci-gate", env={"CI_EXPECTED": expected, **env}, status=None)

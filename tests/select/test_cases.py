@@ -228,11 +228,10 @@ def test_22_values_stay_as_typed(hub):
 
 
 def test_23_one_required_check(hub):
-    hub.respec(project=HOSTS + "label-prefix: false")
     entry = workflow(hub)
-    assert (entry["on"]["pull_request"], entry["on"]["merge_group"]) == (None, None)
+    assert (list(entry["on"]["pull_request"]), entry["on"]["merge_group"]) == (["types"], None)
     check = entry["jobs"].pop("gate")
-    assert (check["name"], check["if"], check["needs"]) == ("gate", "${{ always() }}", list(entry["jobs"]))
+    assert (check.get("name"), check["if"], check["needs"]) == (None, "${{ always() }}", list(entry["jobs"]))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,11 @@ import json
 import os
 import subprocess
 import threading
+from contextlib import contextmanager
 
 import pytest
 
+from ci_gen.runtime.event import REPEAT_TITLE
 from ci_gen.runtime.gate import faults
 from tests.helpers import HOSTS, Repo, ids
 from tests.select.hub import ALL, STEP, ZERO, gate, pull_request, push
@@ -127,6 +129,15 @@ def test_hostile_git_configuration(hub):
     assert hub.push(ZERO, hub.commit("gpu/a.c"), "refs/heads/feat", env=env).chosen == {"gpu"}
 
 
+@contextmanager
+def serving(handler):
+    handler.log_message = lambda *args: None
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 @pytest.fixture
 def private_server(hub):
     """The remote over HTTP on loopback, for the holder of a token only."""
@@ -145,13 +156,8 @@ def private_server(hub):
 
         do_POST = do_GET
 
-        def log_message(self, *args):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(Handler) as url:
+        yield url
 
 
 def test_private_repository(hub, private_server):
@@ -179,6 +185,55 @@ def test_labels_only_widen(hub, labels, chosen):
     selection = hub.select(hub.checkout(head), "pull_request", pull_request(hub.a, head, labels))
     assert selection.chosen == chosen
     assert ("did you mean 'ib'?" in selection.log) == (labels == ["ci:ibb"])
+
+
+@pytest.mark.parametrize(
+    ("earlier", "outcome"),
+    [
+        (["success"], set()),
+        (["failure", "success"], set()),
+        (["success", "failure"], "red"),
+        (["success", None], "red"),
+        (["success", "cancelled"], {"gpu"}),
+        (["failure", "replaced repeat"], "red"),
+        (["success", "replaced repeat"], set()),
+        ([], {"gpu"}),
+        (None, "red"),
+    ],
+)
+@pytest.mark.parametrize("idle", [{"action": "labeled", "label": {"name": "bug"}}, {"action": "edited"}])
+def test_an_event_that_changes_nothing_repeats_the_last_verdict(hub, earlier, outcome, idle):
+    hub.branch("feat")
+    head = hub.commit("gpu/a.c")
+
+    class Api(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            wanted = f"/repos/o/r/actions/workflows/ci-gen.yml/runs?event=pull_request&head_sha={head}&"
+            if earlier is None or not self.path.startswith(wanted) or self.headers["Authorization"] != "Bearer T":
+                return self.send_error(403)
+            repeat = {"conclusion": "cancelled", "display_title": REPEAT_TITLE}
+            runs = [
+                {"id": n, "conclusion": state, "display_title": "x"} | (repeat if state == "replaced repeat" else {})
+                for n, state in enumerate([*earlier, None], 1)
+            ]
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps({"workflow_runs": runs}).encode())
+
+    with serving(Api) as url:
+        env = {"GITHUB_API_URL": url, "GITHUB_REPOSITORY": "o/r", "GITHUB_TOKEN": "T", "no_proxy": "127.0.0.1"}
+        env["GITHUB_RUN_ID"] = len(earlier or ()) + 1
+        event = pull_request(hub.a, head, ["ci:full"], **idle)
+        selection = hub.select(hub.checkout(head), "pull_request", event, env, status=int(outcome == "red"))
+    assert (selection.chosen if selection.outputs else "red") == outcome
+
+
+def test_a_new_base_selects_afresh(hub):
+    hub.branch("lower")
+    lower = hub.commit("gpu/a.c")
+    hub.branch("feat", lower)
+    head = hub.commit("docs/a.md")
+    clone = hub.checkout(hub.test_merge(lower, head))  # GitHub has not merged into the new base yet
+    event = pull_request(hub.a, head, action="edited", changes={"base": {"ref": {"from": "lower"}}})
+    assert hub.select(clone, "pull_request", event).chosen == {"gpu"}
 
 
 def test_manual_run(hub):
@@ -229,6 +284,25 @@ class TestChangesToTheCI:
         hub.respec(project=HOSTS + "ignore: ['**.yml', '.github/**']")
         assert ids(self.after(hub, ib=STEP + "paths: ib/**\nenv: {A: b}")) == ["ib"]
 
+    def test_quotes_count_in_what_is_passed_through(self, hub):
+        spec = "host: cpu\npaths: gpu/**\nsteps: [{uses: a/b@c, with: {python: %s}}, {run: x}]"
+        hub.respec(gpu=spec % "'3.10'")
+        assert ids(self.after(hub, gpu=spec % "3.10")) == ["gpu"]
+
+    def test_a_component_can_ask_to_watch_them(self, hub):
+        hub.respec(lint=STEP + "paths: .github/workflows/*", rest=STEP + "paths: '**'")
+        assert ids(self.after(hub, ib=STEP + "paths: ib/**\ntimeout-minutes: 5")) == ["ib", "lint"]
+
+    def test_a_clean_merge_can_still_be_stale(self, hub):
+        project = HOSTS + "templates: {t: {host: cpu, steps: {run: %s}}}"
+        hub.respec(project=project % "old")
+        hub.branch("one")
+        hub.specs(project % "new").generate().commit()
+        hub.branch("two")
+        hub.specs(None, zz="extends: t\npaths: core/**").generate().commit()
+        hub.git("merge", "-q", "-X", "ours", "-m", "merge", "one")
+        assert "run `ci-gen`" in hub.run(".github/ci-gen/ci-select", "--all", status=1).stderr
+
     def test_a_new_runtime_selects_all(self, hub):
         hub.commit(".github/ci-gen/ci_runtime/match.py")
         assert "the runtime changed" in self.after(hub)["everything"]
@@ -248,7 +322,7 @@ class TestChangesToTheCI:
     def test_drift_fails_the_select_job(self, hub, path, command):
         selection = hub.change(path, status=1, command=[command])
         assert selection.outputs == {}
-        assert f"::error::since ci-gen last ran, {path} was" in selection.log
+        assert f"::error::ci-select: since ci-gen last ran, {path} was" in selection.log
         assert "run `ci-gen`" in selection.log
 
     def test_an_edited_manifest_is_drift(self, hub):
@@ -307,7 +381,7 @@ def test_the_gate_is_red_on_a_damaged_output(hub, expected):
 
 
 def test_only_a_suite_with_its_own_condition_may_be_skipped(hub):
-    hub.respec(gpu=STEP + "paths: core/**\ngithub: {if: github.repository_owner == 'us'}")
+    hub.respec(gpu=STEP + "paths: core/**\ngithub: {if: github.actor == 'us'}", ib=STEP + "paths: core/**\nneeds: gpu")
     expected = hub.change("core/a.c").outputs["expected"]
     assert json.loads(expected)["jobs"] == {"gpu": None, "ib": ["ib"]}
     statuses = [gate(hub, expected, select="success", gpu=r, ib="success ib").returncode for r in RESULTS[:4]]
@@ -316,7 +390,7 @@ def test_only_a_suite_with_its_own_condition_may_be_skipped(hub):
 
 def test_a_component_narrows_its_triggers(hub):
     on = "on: {push: {branches: ['release/**', '!release/old'], tags: v*, paths: '**'}, schedule: 0 3 * * *}"
-    project = HOSTS + "ignore: docs/**\nschedule: [0 3 * * *, 0 4 * * *]"
+    project = HOSTS + "on: {push: {branches: '**', tags: '*'}}\nignore: docs/**\nschedule: [0 3 * * *, 0 4 * * *]"
     hub.respec(project=project, gpu=STEP + "paths: gpu/**\n" + on)
     hub.branch("feat")
     head = hub.commit("ib/a.c")

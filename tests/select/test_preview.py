@@ -79,7 +79,7 @@ def test_unclaimed_nothing(repo):
 def test_naming_files(hub):
     shutil.rmtree(hub.root / ".git")
     for name in ("gpu/a.c", "./gpu//a.c", "gpu", "gpu/gone.c", str(hub.root / "gpu/a.c"), "component_specs/gpu.yml"):
-        assert ids(hub.plan("--files", name)) == ["gpu"]
+        assert ids(hub.plan("--files", name)) == ids(hub.plan("--files-from", "-", input=name)) == ["gpu"]
     for name in ("a.c", "gpu/a.c", "../gpu/gone.c"):
         assert ids(hub.plan("--files", name, cwd=hub.root / "gpu")) == ["gpu"]
     assert hub.plan("--files", "component_specs/_project.yml")["everything"]
@@ -110,6 +110,8 @@ def test_file_lists_as_saved(hub, listing):
         (["--files-from", "absent"], "absent: No such file"),
         (["--files-from", "wide"], "not UTF-8"),
         (["-C", "absent"], "absent: No such file"),
+        (["--files", "gpu/a.c\ndocs/a.md"], "looks like several names"),
+        (["--files", "R100\tgpu/a.c\tdocs/b.md"], "looks like several names"),
         (["-C", "/"], "no component_specs/"),
     ],
 )

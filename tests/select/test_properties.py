@@ -188,3 +188,12 @@ def test_what_is_waited_for_is_selected_and_never_covered(repo):
     assert ids(repo.plan("--files", "lint/x", "big/x", "a/x")) == ["a", "big", "lint"]
     assert {"name": "lint", "reasons": ["a waits for lint"]} in repo.plan("--files", "a/x")["components"]
     assert names(repo.plan("--files", "lint/x")) == {"lint"}
+
+
+def test_labels_and_all_take_no_job_away(repo):
+    repo.specs(
+        a=GRID + "paths: a/**", big=GRID + "paths: big/**\ncovers: a", release=GRID + "paths: a/**\nevents: push"
+    )
+    for label in ("ci:big", "ci:all"):
+        assert {job["component"] for job in repo.plan("--files", "a/x", "--label", label)["jobs"]} == {"a", "big"}
+    assert len(repo.plan("--all")["jobs"]) == 12

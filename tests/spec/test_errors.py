@@ -100,6 +100,14 @@ def test_all_errors_come_at_once_and_nothing_is_written(repo):
         (OK + "steps: {run: x, sanitize: all, sanitizer-options: {memcheck: --kill yes}}", "3:62", "takes no value"),
         (RUN + "split: {host: cpu, files: b}", "4:9", "no step is left"),
         (OK, "1:1", "has no steps"),
+        (OK + "steps: {run: 'if x; then'}", "3:14", "bash cannot read"),
+        (RUN + "setup: |\n  cat <<E\n   E\n", "4:8", "bash cannot read"),
+        (RUN + "events: schedule", "1:1", "never runs"),
+        (RUN + "on: {push: {tags: v*}}", "4:19", "no push to these tags"),
+        (RUN + "github: {if: [a]}", "4:10", "wrong type"),
+        (RUN + "matrix: {include: [{}, {x: 1}]}", "4:20", "entry is empty"),
+        (RUN + "gpus: 1\nenv: {CUDA_VISIBLE_DEVICES: 1}", "5:7", "would override"),
+        (RUN + "ccache: true\nenv: {CCACHE_DIR: /x}", "5:7", "would share this cache"),
         (RUN + "for-each: nowhere/*", "4:11", "matches no folder"),
         ((OK + "# é").encode("latin-1"), "3:1", "not UTF-8"),
         (OK.encode("utf-16"), "1:1", "not UTF-8"),
@@ -118,6 +126,10 @@ def test_one_mistake_gives_one_message(repo, spec, place, words):
         (HOSTS + "templates: {x: {extends: y}, y: {extends: x}}", "cycle: x -> y -> x"),
         (HOSTS + "on: {pull_request_target: }", "a fork's code with secrets"),
         (HOSTS + "on: {pull_request: {paths: [a]}}", "gate pending"),
+        (HOSTS + "on: {pusj: }", "did you mean 'push'?"),
+        (HOSTS + "on: {push: {branch: x}}", "did you mean 'branches'?"),
+        (HOSTS + "on: {push: [main]}", "wrong type"),
+        (HOSTS + "schedule: 99 0 * * *", "not a cron expression"),
         (HOSTS + "schedule: nightly", "not a cron expression"),
         (HOSTS + "actions: {checkout: v4}", "owner/name@commit"),
         ("hosts: {cpu: {}}", "has no labels"),
@@ -146,6 +158,16 @@ def test_names(repo, files, words):
     Repo(repo.specs().root / "component_specs", files)
     (message,) = problems(repo)
     assert words in message
+
+
+def test_a_slip_in_the_project_hides_no_other_and_causes_none(repo):
+    project = HOSTS + "ignored: x\ntemplates: {t: {hots: cpu}}"
+    found = problems(repo.specs(project, a="paths: a", b="extends: t\npaths: b"))
+    assert [message.split(";")[0].partition(" ")[2] for message in found] == [
+        "unknown key 'ignored'",
+        "unknown key 'hots'",
+        "'a' has no host",
+    ]
 
 
 def places(value):

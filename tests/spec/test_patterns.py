@@ -68,6 +68,7 @@ def test_what_github_leaves_undefined_is_refused(pattern):
         (["ext/**"], True, True),
         (["ext/lib/**"], True, True),
         (["ext/lib/*"], True, False),
+        (["ext/*"], True, False),
         (["ext/*/src/*.c"], True, False),
         (["**.md"], True, False),
         (["ext/library/**"], False, False),

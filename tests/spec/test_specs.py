@@ -64,6 +64,13 @@ def test_templates(repo):
     assert ids(repo.plan("--files", "a/x")) == ["a/one:x=1,y=3", "a/one:x=2,y=3", "a/two"]
 
 
+def test_paths_and_dependencies_are_never_replaced(repo):
+    project = HOSTS + "templates: {t: {host: cpu, paths: shared/**, depends-on: base}}"
+    repo.specs(project, base="host: cpu\npaths: base/**", a="extends: t\npaths: a/**", b="suites: {x: {extends: t}}")
+    assert ids(repo.plan("--files", "shared/x")) == ["a", "b/x"]
+    assert ids(repo.plan("--files", "base/x")) == ["a", "b/x", "base"]
+
+
 def test_for_each(repo):
     repo.write({".gitignore": "__pycache__", "src/__pycache__/x": "", "src/file.c": ""})
     repo.specs(
@@ -104,8 +111,10 @@ CLEAN = "host: cpu\npaths: [é/**]\nmatrix:\n  x: [1]\nsteps:\n  - run: |\n     
     ],
 )
 def test_forms_that_mean_the_same(repo, form):
-    clean = compile_manifest(load(repo.specs(a=CLEAN).root))["components"]
-    assert compile_manifest(load(repo.specs(a=form.encode()).root))["components"] == clean
+    clean, other = (
+        compile_manifest(load(repo.specs(a=text.encode()).root))["components"]["a"] for text in (CLEAN, form)
+    )
+    assert clean | {"inputs": None} == other | {"inputs": None}
 
 
 def test_the_printed_schema_is_the_one_that_validates(repo):

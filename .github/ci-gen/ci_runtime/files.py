@@ -21,9 +21,8 @@ def from_arguments(root: str, names: list[str]) -> Change:
     paths = []
     for name in names:
         from_root = not inside or (os.path.lexists(os.path.join(root, name)) and not os.path.lexists(name))
-        path = _within(root, name if from_root else os.path.join(here, name))
-        paths.append(path + "/" if name.endswith("/") or os.path.isdir(os.path.join(root, path)) else path)
-    return Change(paths, "--files", "the whole project was named" if "./" in paths else None)
+        paths.append(name if from_root else os.path.join(here, name))
+    return _change(root, paths, "--files")
 
 
 def from_list(root: str, source: str) -> Change:
@@ -36,8 +35,18 @@ def from_list(root: str, source: str) -> Change:
         raise UserError(f"{source}:1: the list is not UTF-8 text; save it as UTF-8")
     data = data.removeprefix(codecs.BOM_UTF8)
     entries = data.split(b"\0") if b"\0" in data else [_unquote(line.strip()) for line in data.splitlines()]
-    names = [decode(entry) for entry in entries if entry]
-    return Change([_within(root, name) + "/" * name.endswith("/") for name in names], "--files-from")
+    return _change(root, [decode(entry) for entry in entries if entry], "--files-from")
+
+
+def _change(root: str, names: list[str], source: str) -> Change:
+    paths = []
+    for name in names:
+        path = _within(root, name)
+        words = path.split()
+        if words[1:] and not os.path.lexists(f"{root}/{path}") and any(os.path.isfile(f"{root}/{w}") for w in words):
+            raise UserError(f"{name!r} looks like several names; give one name an argument or a line")
+        paths.append(path + "/" if name.endswith("/") or os.path.isdir(f"{root}/{path}") else path)
+    return Change(paths, source, "the whole project was named" if "./" in paths else None)
 
 
 def _unquote(line: bytes) -> bytes:

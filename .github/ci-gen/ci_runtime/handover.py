@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import mmap
 import os
@@ -11,6 +10,7 @@ import tarfile
 import time
 
 from .console import UserError
+from .globs import within
 from .manifest import Data
 
 _HEADER = "CI_GEN.build"
@@ -19,7 +19,7 @@ _HEADER = "CI_GEN.build"
 def pack(root: str, spec: Data, archive: str) -> None:
     names: dict[str, None] = {}
     for pattern in spec["files"]:
-        found = find(root, pattern)
+        found = within(root, pattern)
         if not found:
             raise UserError(f"nothing to hand over: the build made no {pattern}")
         names.update(dict.fromkeys(found))
@@ -57,21 +57,6 @@ def unpack(root: str, archive: str) -> None:
             tar.extractall(root, map(adopt, tar))
     except (tarfile.TarError, KeyError, ValueError) as error:
         raise UserError(f"the build is damaged ({error}); run its job again") from None
-
-
-def find(root: str, pattern: str) -> list[str]:
-    """What a glob names and all beneath it, from the root, each folder before its contents."""
-    paths: dict[str, None] = {}
-    for hit in sorted(glob.glob(os.path.join(glob.escape(root), pattern), recursive=True)):
-        path = os.path.normpath(hit)
-        parent = os.path.dirname(path)
-        if path in paths or (parent != root and os.path.realpath(parent) != parent):
-            continue  # seen already, or reached through a link
-        if os.path.lexists(path):
-            paths[path] = None
-        for folder, folders, files in () if os.path.islink(path) else os.walk(path):
-            paths.update(dict.fromkeys(os.path.join(folder, name) for name in sorted(folders + files)))
-    return [os.path.relpath(path, root) for path in paths if path != root]
 
 
 def _relative(member: tarfile.TarInfo, root: str) -> tarfile.TarInfo | None:

@@ -4,20 +4,21 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 import time
 
-from . import cache, gpus, preflight, progress, record, sanitizer
+from . import artifacts, cache, gpus, preflight, progress, record, sanitizer
 from .cells import job_folder
 from .console import UserError, count
 from .manifest import Data
+from .masks import Masks
 from .output import Output
 from .plan import Job
 from .process import TICK_S, Supervisor
 from .step import Shell, StepRun, log_name
 
 CLEAN_UP_S = 60  # what an `always` step gets when the job's time is up
+GPU_WAIT_S = 6 * 3600
 KILLED = "cancelled", "it was stopped before it could finish"  # state and reason while it runs
 UNFINISHED = "not-run", "its later steps did not run"  # state and reason while a workflow runs a `uses` step
 
@@ -38,24 +39,27 @@ class JobRun:
         names = {"CI_COMPONENT": self.suite["component"], "CI_SUITE": self.suite["name"], "CI_HOST": self.suite["host"]}
         self._scratch = tempfile.TemporaryDirectory(prefix="ci-job-")
         self.scratch = os.path.realpath(self._scratch.name)
-        env = {**os.environ, **names}
+        env = dict(names)
         if self.suite["ccache"]:
             env.update(
                 cache.ccache_environment(self.suite["ccache"], root, self.scratch, self.project["default_branch"])
             )
-        self.shell = Shell(supervisor, os.path.join(root, self.suite["script"]), root, job.cell, env)
+        self.shell = Shell(
+            supervisor, os.path.join(root, self.suite["script"]), root, job.cell, env, f"{self.scratch}/ready"
+        )
+        self.masks = Masks([*self.suite["secrets"], "GITHUB_TOKEN"])
         self.deadline = time.monotonic() + self.suite["timeout_minutes"] * 60
         self.pool = gpus.Pool({}, "")
 
-    def check(self) -> None:
-        """Raise Stop unless this machine has what the job needs."""
+    def check(self, whole_suite: bool = False) -> None:
+        """Raise Stop unless this machine has what the job needs, or what every job of its suite does."""
         requires, suite = self.host.get("requires", {}), self.suite
         faults = [preflight.device_fault(device) for device in requires.get("devices", ())]
         wanted = max(requires.get("gpus", 0), suite["resources"]["gpus"])
         if wanted:
             self.pool = gpus.find_pool(self.host.get("gpu_vendor"))
             faults.append(preflight.gpu_fault(self.pool, wanted))
-        steps = [step for step in suite["steps"] if self.job.runs(step)]
+        steps = [step for step in suite["steps"] if self.job.runs(step) and not (whole_suite and "when" in step)]
         tools = [
             name
             for key, name in (("sanitize", sanitizer.PROGRAM), ("benchmark", "ci-report"))
@@ -68,10 +72,11 @@ class JobRun:
             def keep(data: bytes) -> None:
                 said[:] = (said + data)[-8192:]
 
-            argv = shell.call("missing_commands", *commands)
-            outcome = shell.supervisor.run(argv, self.root, shell.environment(), keep, self.deadline)
-            self._check_running("its set-up was running")
-            faults.append(preflight.shell_fault(commands, outcome.exit, said.decode(errors="replace")))
+            outcome = shell.run(shell.call("missing_commands", *commands), keep, self.deadline)
+            self._check_running("its set-up was running", self.deadline)
+            faults.append(
+                preflight.shell_fault(commands, outcome.exit, self.masks.hide(bytes(said)).decode(errors="replace"))
+            )
         if any(faults):
             raise Stop("no-host", "; ".join(filter(None, faults)))
 
@@ -97,7 +102,11 @@ class JobRun:
             state, reason = "failed", str(error)
         finally:
             self.shell.supervisor.end_all()
-        entry["artifacts"] = self._keep_artifacts(folder) if any(step["log"] for step in entry["steps"]) else []
+        entry["artifacts"] = (
+            artifacts.keep(self.root, self.suite["artifacts"], folder)
+            if any(step["log"] for step in entry["steps"])
+            else []
+        )
         entry["cache"] = cache.ccache_counts(self.shell.env, entry["cache"])
         entry.update(state=state, reason=reason, ended=time.time())
         record.save(folder, entry)
@@ -116,22 +125,27 @@ class JobRun:
             if not os.path.exists(archive):
                 raise Stop("not-run", f"{self.job.builder_id} handed over no build; see that job")
             unpack(self.root, archive)
-        wanted = self.suite["resources"]["gpus"]
-        if wanted:
-            devices = gpus.try_lease(self.pool, wanted)
-            if not devices:
-                progress.say(f"Waiting for {count(wanted, 'GPU')} of {len(self.pool.devices)}")
-            while not devices:
-                self._check_running("it waited for a GPU")
-                time.sleep(TICK_S / 2)
-                devices = gpus.try_lease(self.pool, wanted)
-            entry["machine"]["gpus"] = devices
-            self.shell.env.update(gpus.environment(self.pool, devices))
+        if self.suite["resources"]["gpus"]:
+            entry["machine"]["gpus"] = self._lease(self.suite["resources"]["gpus"])
 
-    def _check_running(self, when: str) -> None:
+    def _lease(self, wanted: int) -> list[str]:
+        """The wait is not the job's own time."""
+        start, held = time.monotonic(), gpus.try_lease(self.pool, wanted)
+        if not held:
+            progress.say(f"Waiting for {count(wanted, 'GPU')} of {len(self.pool.devices)}")
+        while not held:
+            self._check_running("it waited for a GPU", max(self.deadline, start + GPU_WAIT_S))
+            time.sleep(TICK_S / 2)
+            held = gpus.try_lease(self.pool, wanted)
+        self.deadline += time.monotonic() - start
+        self.shell.supervisor.leases += held.values()
+        self.shell.env.update(gpus.environment(self.pool, list(held)))
+        return list(held)
+
+    def _check_running(self, when: str, deadline: float) -> None:
         if self.shell.supervisor.cancelled:
             raise Stop("cancelled", f"it was cancelled while {when}")
-        if time.monotonic() > self.deadline:
+        if time.monotonic() > deadline:
             raise Stop("timed-out", f"its time ran out while {when}")
 
     def _steps(self, folder: str, entry: Data, steps: range, earlier: tuple[str, str]) -> tuple[str, str]:
@@ -150,7 +164,7 @@ class JobRun:
             entry["steps"][number - 1].update(state="cancelled", log=os.path.basename(stem) + ".log")
             record.save(folder, entry)
             with progress.section(step["name"]), open(stem + ".log", "wb", buffering=0) as log:
-                run = StepRun(self.suite, number, Output(log), deadline)
+                run = StepRun(self.suite, number, Output(log, self.masks), deadline)
                 if "benchmark" in step:
                     from . import benchmark
 
@@ -170,22 +184,3 @@ class JobRun:
 
         folder = os.path.join(self.scratch, f"reference-{number}")
         return reference(self.job, number, self.shell, folder, self.project["default_branch"])
-
-    def _keep_artifacts(self, folder: str) -> list[str]:
-        kept = [name for name in sorted(os.listdir(folder)) if name.endswith(".html")]  # benchmark pages
-        for pattern in self.suite["artifacts"]:
-            from .handover import find
-
-            # A link could lead to a file of the host's, and artifacts are often public.
-            paths = {name: os.path.realpath(os.path.join(self.root, name)) for name in find(self.root, pattern)}
-            names = [name for name, path in paths.items() if os.path.isfile(path) and path.startswith(self.root + "/")]
-            if not names:
-                progress.say(f"No file to keep for the artifact {pattern}")
-            for name in names:
-                copy = "artifacts/" + "".join(
-                    f"%{ord(c):02X}" if c in '":<>|*?\r\n' else c for c in name
-                )  # GitHub's rule
-                os.makedirs(os.path.dirname(os.path.join(folder, copy)), exist_ok=True)
-                shutil.copy(paths[name], os.path.join(folder, copy))
-                kept.append(copy)
-        return list(dict.fromkeys(kept))

@@ -6,7 +6,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import time
 
 from . import actions, cache, progress, record
@@ -43,7 +42,7 @@ def find_job(manifest: Data, name: str, words: list[str]) -> Job:
     if len(words) == 1 and words[0].startswith("{"):
         try:
             words = arguments(json.loads(words[0]))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise UserError(f"the cell is not valid JSON: {error}") from None
     found = (
         [job for job in jobs if job.id == name]
@@ -70,8 +69,9 @@ def launch(args: argparse.Namespace, root: str) -> int:
         actions.append("GITHUB_OUTPUT", "\n".join(f"{key}={value}" for key, value in names.items()))
     if args.locate:
         return OK
-    if not re.fullmatch(r"[1-9]\d*-[1-9]\d*", args.steps or "1-1"):
-        raise UserError("--steps takes two step numbers, as in 1-3")
+    numbers = range(1, len(job.suite["steps"]) + 1)
+    if args.steps and args.steps not in (f"{first}-{last}" for last in numbers for first in range(1, last + 1)):
+        raise UserError(f"--steps takes two step numbers, as in 1-{numbers[-1]}")
     jobs = [job]
     if job.suite["receives"] and not handover and not args.check:
         jobs.insert(0, Job(manifests.suites(manifest)[job.suite["receives"]], job.number))
@@ -92,10 +92,10 @@ def launch(args: argparse.Namespace, root: str) -> int:
 
 def _check(run: JobRun) -> int:
     try:
-        run.check()
+        run.check(whole_suite=True)
     except Stop as stop:
         print(stop.args[1])
-        return FAILED
+        return FAILED if stop.args[0] == "no-host" else INTERRUPTED
     return OK
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import Any
 
-from .console import UserError, some
+from .console import CheckFailed, UserError, printable, some
 
 Data = dict[str, Any]  # JSON, laid out as in generate.manifest
 
@@ -92,7 +92,7 @@ def read(root: str) -> Data:
     manifest = None if data is None else parse(data)
     if manifest is None:
         state = "is missing" if data is None else "was edited or comes from another version"
-        raise UserError(f"{MANIFEST} {state}; {REGENERATE}")
+        raise CheckFailed(f"{MANIFEST} {state}; {REGENERATE}")
     return manifest
 
 
@@ -100,7 +100,7 @@ def read_checked(root: str) -> Data:
     manifest = read(root)
     stale = list(drift(root, manifest, generated=True))
     if stale:
-        raise UserError(f"since ci-gen last ran, {some(stale, 5)}; {REGENERATE}")
+        raise CheckFailed(f"since ci-gen last ran, {printable(some(stale, 5))}; {REGENERATE}")
     return manifest
 
 
@@ -112,6 +112,9 @@ def drift(root: str, manifest: Data, generated: bool) -> Iterator[str]:
         data = _contents(root, path)
         if data is None or digest(data) != files.get(path):
             yield f"{path} was {'removed' if data is None else 'edited' if path in files else 'added'}"
+    for name, component in manifest["components"].items():
+        if not component["inputs"].items() <= files.items():
+            yield f"a merge changed the specs that {name} was compiled from"
     for globs, known in manifest["project"]["folders"]:
         for folder in sorted(set(known).symmetric_difference(find_folders(root, globs, known))):
             yield f"the folder {folder} was {'removed' if folder in known else 'added'}"

@@ -123,8 +123,8 @@ class Paths:
         if not self._folders:
             return []
         matches, open_ended = matcher(pattern), pattern["text"].endswith("**")
-        return [
-            folder
-            for folder in self._folders
-            if matches(folder[:-1]) or (open_ended and matches(folder) if wholly else _reaches_into(pattern, folder))
-        ]
+        if not wholly:
+            return [folder for folder in self._folders if matches(folder[:-1]) or _reaches_into(pattern, folder)]
+        # All of a folder is meant by `folder/**` or by its exact name, but not by `*`.
+        by_name = open_ended or not pattern["regex"]
+        return [f for f in self._folders if (by_name and matches(f[:-1])) or (open_ended and matches(f))]

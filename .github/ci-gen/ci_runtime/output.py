@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import BinaryIO
 
+from .masks import Masks
+
 TAIL_BYTES = 8192
 TAIL_LINES = 40
 MAX_LINE = 1 << 16  # a longer line is read in overlapping pieces
@@ -25,14 +27,15 @@ class TooSlow(Exception):
 
 
 class Output:
-    def __init__(self, log: BinaryIO) -> None:
-        self.log = log
+    def __init__(self, log: BinaryIO, masks: Masks) -> None:
+        self.log, self.masks = log, masks
         self.readers: list[Reader] = []
         self.fault = ""
-        self._end = self._partial = b""
+        self._end = self._partial = self._held = b""
         signal.signal(signal.SIGALRM, _too_slow)
 
     def write(self, data: bytes) -> None:
+        data, self._held = self.masks.split(self._held + data)
         self.log.write(data)
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
@@ -47,7 +50,7 @@ class Output:
 
     def finish(self) -> None:
         """End the last line."""
-        if self._end[-1:] not in (b"", b"\n"):
+        if self._held or self._end[-1:] not in (b"", b"\n"):
             self.write(b"\n")
 
     def say(self, line: str) -> None:

@@ -18,4 +18,5 @@ step_2() {
 
 BUILD_FLAGS=()
 
+ci_ready
 "${ci_call[@]}"

@@ -15,7 +15,7 @@ permissions:
 jobs:
   bench:
     runs-on: [self-hosted, cpu_intel]
-    timeout-minutes: 60
+    timeout-minutes: 65
     outputs:
       ci-ran: bench
     steps:

@@ -15,7 +15,7 @@ permissions:
 jobs:
   cuda:
     runs-on: [self-hosted, gpu_nvidia]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:

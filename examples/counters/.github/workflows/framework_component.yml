@@ -28,7 +28,7 @@ jobs:
     name: framework-cpu
     if: ${{ fromJSON(inputs.plan).framework-cpu }}
     runs-on: [self-hosted, cpu_intel]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:
@@ -58,9 +58,9 @@ jobs:
   nvidia:
     name: framework-nvidia
     needs: [analysis]
-    if: ${{ fromJSON(inputs.plan).framework-nvidia }}
+    if: ${{ !cancelled() && !failure() && fromJSON(inputs.plan).framework-nvidia }}
     runs-on: [self-hosted, gpu_nvidia]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:
@@ -90,9 +90,9 @@ jobs:
   infiniband:
     name: framework-infiniband
     needs: [analysis]
-    if: ${{ fromJSON(inputs.plan).framework-infiniband }}
+    if: ${{ !cancelled() && !failure() && fromJSON(inputs.plan).framework-infiniband }}
     runs-on: [self-hosted, infiniband]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:
@@ -123,7 +123,7 @@ jobs:
     name: framework-package
     if: ${{ fromJSON(inputs.plan).framework-package }}
     runs-on: [self-hosted, cpu_intel]
-    timeout-minutes: 60
+    timeout-minutes: 65
     outputs:
       ci-ran: framework-package
     steps:
@@ -147,7 +147,7 @@ jobs:
     name: framework-analysis
     if: ${{ fromJSON(inputs.plan).framework-analysis }}
     runs-on: [self-hosted, cpu_intel]
-    timeout-minutes: 60
+    timeout-minutes: 65
     outputs:
       ci-ran: framework-analysis
     steps:

@@ -15,7 +15,7 @@ permissions:
 jobs:
   infiniband:
     runs-on: [self-hosted, infiniband]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:

@@ -27,7 +27,7 @@ jobs:
   io-build:
     if: ${{ fromJSON(inputs.plan).io-build }}
     runs-on: [self-hosted, cpu_intel]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:
@@ -66,7 +66,7 @@ jobs:
     needs: [io-build]
     if: ${{ !cancelled() && needs.io-build.result != 'skipped' && fromJSON(inputs.plan).io }}
     runs-on: [self-hosted, cpu_intel]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:

@@ -15,7 +15,7 @@ permissions:
 jobs:
   net:
     runs-on: [self-hosted, cpu_intel]
-    timeout-minutes: 20
+    timeout-minutes: 25
     strategy:
       fail-fast: false
       matrix:

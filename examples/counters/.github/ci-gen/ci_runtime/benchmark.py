@@ -5,12 +5,14 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Callable
+from functools import partial
 
 from .actions import append, in_actions
 from .cells import flatten
 from .change import uncommitted
 from .console import UserError
-from .git import Git, Unknown
+from .git import SUBMODULE, Git, Unknown
 from .plan import Job
 from .remote import Remote
 from .step import Shell, StepRun
@@ -23,25 +25,54 @@ def reference(job: Job, number: int, shell: Shell, folder: str, default_branch: 
     spec = job.suite["steps"][number - 1]["benchmark"]
     if "folder" in spec:
         return None
+    git = Git(shell.root)
     if "cell" in spec:
-        wanted = {**flatten(job.cell), **spec["cell"]}
-        shutil.copytree(shell.root, folder, symlinks=True)
-        return shell._replace(root=folder, cell=wanted)
+        _copy_sources(git, folder)
+        shell = shell._replace(cell={**flatten(job.cell), **spec["cell"]})
+    else:
+        try:
+            _export(git, folder, lambda remote: _resolve(git, remote, spec["revision"], default_branch))
+            folder = os.path.normpath(os.path.join(folder, git.prefix()))
+        except Unknown as error:
+            raise UserError(f"the benchmark's reference, {spec['revision']}, cannot be had: {error}") from None
+    workspace = {"GITHUB_WORKSPACE": folder} if "GITHUB_WORKSPACE" in os.environ else {}
+    return shell._replace(root=folder, env={**shell.env, **workspace})
+
+
+def _copy_sources(git: Git, folder: str) -> None:
+    """Without what an earlier build made, which an incremental build would keep. In Actions that is all untracked."""
+    ignored = () if in_actions() else ("--ignored", "--exclude-standard")
     try:
-        return shell._replace(root=_export(Git(shell.root), spec["revision"], folder, default_branch))
-    except Unknown as error:
-        raise UserError(f"the benchmark's reference, {spec['revision']}, cannot be had: {error}") from None
+        names = git.names("ls-files", "-z", "--others", "--directory", *ignored)
+    except Unknown:
+        names = []
+    built = {os.path.join(git.folder, name.rstrip("/")) for name in names}
+
+    def made(parent: str, inside: list[str]) -> list[str]:
+        return [name for name in inside if os.path.join(parent, name) in built]
+
+    shutil.copytree(git.folder, folder, symlinks=True, ignore=made)
 
 
-def _export(git: Git, revision: str, folder: str, default_branch: str) -> str:
+def _export(git: Git, folder: str, resolve: Callable[[Remote], str]) -> None:
+    """Check a commit out into the folder, with those of its submodules that the checkout has too."""
     remote = Remote(git)
     try:
-        commit = _resolve(git, remote, revision, default_branch)
-        os.makedirs(folder)
+        commit = resolve(remote)
+        os.makedirs(folder, exist_ok=True)
         remote.git.run("--work-tree", folder, "read-tree", "--reset", "-u", commit)
+        entries = [entry.split("\t", 1) for entry in remote.git.names("ls-tree", "-rz", "--full-tree", commit)]
     finally:
         remote.close()
-    return os.path.normpath(os.path.join(folder, git.prefix()))
+    top = os.path.join(git.folder, "../" * git.prefix().count("/"))
+    for about, name in entries:
+        if about.startswith(SUBMODULE) and os.path.exists(os.path.join(top, name, ".git")):
+            _export(Git(os.path.join(top, name)), os.path.join(folder, name), partial(_fetched, about.split()[2]))
+
+
+def _fetched(commit: str, remote: Remote) -> str:
+    remote.get(commit)
+    return commit
 
 
 def _resolve(git: Git, remote: Remote, revision: str, default_branch: str) -> str:

@@ -16,6 +16,7 @@ from .plan import Request
 if TYPE_CHECKING:
     from .remote import Remote
 
+REPEAT_TITLE = "Repeat the last verdict"
 _NO_BASE = {"schedule": "this is a scheduled run", "workflow_dispatch": "the run was started by hand"}
 
 
@@ -36,6 +37,12 @@ def from_event(root: str, project: Data) -> Request:
     turn = number if isinstance(number, int) else int(os.environ.get("GITHUB_RUN_NUMBER") or 0)
     history = _History(root)
     try:
+        if name == "pull_request" and _changes_nothing(event, prefix):
+            from .repeat import passing_run
+
+            run = passing_run(_commit(event, "pull_request", "head", "sha"), REPEAT_TITLE)
+            if run:
+                return Request(Change(source=f"this event changes nothing, and run {run} passed"), name)
         change = _change(history, name, event, project["default_branch"])
     except Unknown as error:
         change = Change(everything=str(error))
@@ -46,9 +53,17 @@ def from_event(root: str, project: Data) -> Request:
     return Request(change, name, labels=labels, turn=turn, ref=str(ref or ""), cron=str(_at(event, "schedule") or ""))
 
 
+def _changes_nothing(event: Any, prefix: str | None) -> bool:
+    """An edit that leaves the base alone, or a label that is not ours."""
+    if _at(event, "action") == "edited":
+        return not _at(event, "changes", "base")
+    ours = prefix and str(_at(event, "label", "name")).lower().startswith(prefix.lower())
+    return bool(prefix and _at(event, "action") == "labeled" and not ours)
+
+
 def _change(history: _History, name: str, event: Any, default_branch: str) -> Change:
     if name == "pull_request":
-        return _pull_request(history, _at(event, "pull_request"))
+        return _pull_request(history, _at(event, "pull_request"), bool(_at(event, "changes", "base")))
     if name == "merge_group":
         # The whole queue so far, since only its last entry may have to pass.
         branch = str(_at(event, "merge_group", "base_ref") or default_branch).removeprefix("refs/heads/")
@@ -69,10 +84,11 @@ def _change(history: _History, name: str, event: Any, default_branch: str) -> Ch
     return history.compare(before, after, f"the push since {before[:10]}")
 
 
-def _pull_request(history: _History, request: Any) -> Change:
+def _pull_request(history: _History, request: Any, retargeted: bool) -> Change:
     head = _commit(request, "head", "sha")
     checked_out, parents = history.git.head()
-    if parents[1:] == [head]:  # GitHub's test merge, whose base can be newer than the event's
+    # GitHub's test merge, whose base can be newer than the event's; but after a change of base it can be the old one.
+    if parents[1:] == [head] and not retargeted:
         return history.compare(parents[0], checked_out, "the pull request")
     remote, bases = history.remote(), [_commit(request, "base", "sha")]
     try:  # the branch may have taken in newer commits of its base, which are not its own changes

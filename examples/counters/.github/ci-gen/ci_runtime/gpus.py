@@ -17,7 +17,7 @@ VARIABLES = {
     "amd": ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     "intel": ("ZE_AFFINITY_MASK",),
 }
-_ANY = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 _NONE = re.compile(r"|-\d+|10000|none|void|nodevfiles", re.IGNORECASE)  # what people, HTCondor and Slurm set for none
 
 
@@ -29,11 +29,11 @@ class Pool(NamedTuple):
 
 def find_pool(vendor: str | None) -> Pool:
     uuids = _nvidia() if vendor in (None, "nvidia") else {}
-    for variable in VARIABLES[vendor] if vendor else _ANY:
+    for variable in VARIABLES[vendor] if vendor else DEVICE_VARIABLES:
         if variable in os.environ:
             ids = []
             for device in map(str.strip, os.environ[variable].split(",")):
-                if _NONE.fullmatch(device):
+                if _NONE.fullmatch(device) or (uuids and device.isdigit() and device not in uuids):
                     break  # as CUDA does
                 ids.append(device)
             outer = os.environ.get("ROCR_VISIBLE_DEVICES", "").split(",")
@@ -53,8 +53,8 @@ def find_pool(vendor: str | None) -> Pool:
     return Pool({str(index): str(index) for index in range(number)}, source)
 
 
-def try_lease(pool: Pool, wanted: int) -> list[str]:
-    """The ids of `wanted` free devices, or none at all. They are ours until this process ends, however it ends."""
+def try_lease(pool: Pool, wanted: int) -> dict[str, int]:
+    """`wanted` free devices by id, or none at all. Each is ours until its descriptor closes, as it does on a kill."""
     folder = os.environ.get("CI_GPU_LOCKS") or LOCKS
     mask = os.umask(0)  # other users' runners share the locks
     try:
@@ -73,17 +73,17 @@ def try_lease(pool: Pool, wanted: int) -> list[str]:
                 continue
             held[device] = lock
             if len(held) == wanted:
-                return list(held)
+                return held
     finally:
         os.umask(mask)
     for lock in held.values():
         os.close(lock)
-    return []
+    return {}
 
 
 def environment(pool: Pool, devices: list[str]) -> dict[str, str]:
     listed = ",".join(devices)
-    env = dict.fromkeys(_ANY, listed)
+    env = dict.fromkeys(DEVICE_VARIABLES, listed)
     env["HIP_VISIBLE_DEVICES"] = ",".join(map(str, range(len(devices))))  # HIP counts within what ROCr shows
     if not pool.inherited:
         env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # nvidia-smi's order

@@ -12,7 +12,7 @@ from .change import Change
 from .console import UserError, count, some, suggest
 from .manifest import Data
 from .match import Paths
-from .redefined import own_files, redefined
+from .redefined import OWN_FOLDERS, own_files, redefined
 
 EVENTS = ("pull_request", "push", "merge_group", "schedule", "workflow_dispatch")
 MAX_PATTERNS_SHOWN = 5
@@ -24,7 +24,7 @@ class Request(NamedTuple):
     names: Sequence[str] = ()  # components or suites to run in full
     labels: Sequence[str] = ()  # in lower case, less their prefix
     turn: int = 0  # which set of cells a tier takes: the pull request's number
-    full: bool = False  # no tiers, and no regard to events
+    full: bool = False  # no tiers, no covering, and no regard to events
     ref: str = ""  # what was pushed, or is merged into, as refs/heads/main; empty if unknown
     cron: str = ""
     plain: bool = False  # specs and generated files are files like any other, as they are to hand-written workflows
@@ -81,13 +81,14 @@ def make_plan(manifest: Data, request: Request, absent: Container[str] = ()) -> 
     if own or ignored:
         paths = Paths(path for path in changed if path not in own and path not in ignored)
     direct, unclaimed = _claims(components, paths, request.event)
+    for name, reasons in _claims(_watchers(components) if own else {}, Paths(own), "")[0].items():
+        direct.setdefault(name, reasons)
     edited, everything = redefined(manifest, change.before, own)
     everything = change.everything or everything
     if unclaimed and project["unclaimed"] == "everything":
         everything = everything or f"no component claims {some(unclaimed)}"
     if "all" in request.labels:
         everything = everything or f"the pull request has the label {project['label_prefix']}all"
-        request = request._replace(full=True)
 
     choice = _Choice(manifest, request)
     for name, reasons in direct.items():
@@ -100,6 +101,9 @@ def make_plan(manifest: Data, request: Request, absent: Container[str] = ()) -> 
     notes = choice.add_named(project["label_prefix"])
     for name in components if everything else ():
         choice.add_component(name, "changed", [] if name in choice.reasons else [str(everything)])
+    if request.labels:  # they only widen, so what they bring in takes no job away by covering it
+        for job in make_plan(manifest, request._replace(labels=()), absent).jobs:
+            choice.pinned.add((job.suite["id"], job.number))
     jobs, left_out = choice.jobs(absent)
     selected = {name: list(choice.reasons[name]) for name in components if name in choice.reasons}
     skipped = [name for name in components if name not in selected]
@@ -109,19 +113,32 @@ def make_plan(manifest: Data, request: Request, absent: Container[str] = ()) -> 
 
 
 def named_suites(manifest: Data, name: str) -> list[Data]:
-    """The suites that a name asks for. A component's name leaves out its manual suites, unless it has no other."""
+    """The suites that the name of a component or a suite asks for."""
     component = manifest["components"].get(name.partition("/")[0], {"suites": []})
-    suites = [suite for suite in component["suites"] if not suite["hands_over"]]
-    if name in manifest["components"]:
-        return [suite for suite in suites if suite["events"] != []] or suites
-    found = [suite for suite in suites if suite["id"] == name]
+    wanted = component["named"] if name in manifest["components"] else [name]
+    found = [suite for suite in component["suites"] if suite["id"] in wanted and not suite["hands_over"]]
     if not found:
-        known = {
-            *manifest["components"],
-            *(s["id"] for s in manifests.suites(manifest).values() if not s["hands_over"]),
-        }
-        raise UserError(f"no component or suite is named '{name}'; {suggest(name, known)}")
+        raise UserError(f"no component or suite is named '{name}'; {suggest(name, _names(manifest))}")
     return found
+
+
+def _names(manifest: Data) -> list[str]:
+    suites = manifests.suites(manifest)
+    return [
+        *manifest["components"],
+        *(name for name, suite in suites.items() if "/" in name and not suite["hands_over"]),
+    ]
+
+
+def _watchers(components: Data) -> Data:
+    """The components, with only those patterns that name the CI's own folders: `**` does not mean those."""
+    return {
+        name: {
+            **component,
+            "paths": [p for p in component["paths"] if p["text"][0] == "!" or p["prefix"].startswith(OWN_FOLDERS)],
+        }
+        for name, component in components.items()
+    }
 
 
 def _claims(components: Data, paths: Paths, event: str) -> tuple[dict[str, list[str]], list[str]]:
@@ -183,7 +200,7 @@ class _Choice:
         self.suites = manifests.suites(manifest)
         self.cells: dict[str, set[int]] = {}
         self.tiers: dict[str, str] = {}
-        self.pinned: set[str] = set()  # asked for by name, or redefined: nothing else can stand in for them
+        self.pinned: set[tuple[str, int]] = set()  # suite and cell that nothing else can stand in for
         self.reasons: dict[str, dict[str, None]] = {}
 
     def is_due(self, suite: Data) -> bool:
@@ -201,14 +218,18 @@ class _Choice:
     def add(self, suite: Data, cause: str, reasons: list[str]) -> None:
         """`cause` is `changed` or `dependency`, which the suite's tiers look up, or `full`."""
         request, table = self.request, suite["tiers"]
-        tier = "full" if request.full or "full" in request.labels else table.get(request.event, {}).get(cause, "full")
+        tier = (
+            "full"
+            if request.full or {"all", "full"}.intersection(request.labels)
+            else table.get(request.event, {}).get(cause, "full")
+        )
         more = [tier for label, tier in table.get("labels", {}).items() if label.lower() in request.labels]
         cells = self.cells.setdefault(suite["id"], set())
         for name in [tier, *more]:
             turns = suite["rotations"].get(name) or [range(len(suite["cells"]))]
             cells.update(turns[request.turn % len(turns)])
-        if cause == "full":
-            self.pinned.add(suite["id"])
+        if cause == "full" or request.full or "all" in request.labels:
+            self.pinned.update((suite["id"], number) for number in cells)
         self.tiers.setdefault(suite["id"], tier)
         self.reasons.setdefault(suite["component"], {}).update(dict.fromkeys(reasons))
 
@@ -219,8 +240,7 @@ class _Choice:
                 self.add(suite, "full", ["it was asked for by name"])
         if not self.request.labels:
             return []
-        runnable = [name for name, suite in self.suites.items() if not suite["hands_over"]]
-        names = {name.lower(): name for name in [*self.manifest["components"], *runnable]}
+        names = {name.lower(): name for name in _names(self.manifest)}
         tiers = {label.lower() for suite in self.suites.values() for label in suite["tiers"].get("labels", ())}
         known, notes = {"all", "full", *names, *tiers}, []
         for label in self.request.labels:
@@ -267,8 +287,8 @@ class _Choice:
             suite = self.suites[name]
             running = [suite["cells"][n].items() for n in self.cells[name].difference(covered.get(name, ()))]
             for other in suite["covers"]:
-                for number in () if other in self.pinned else self.cells.get(other, ()):
+                for number in self.cells.get(other, ()):
                     values = self.suites[other]["cells"][number].items()
-                    if any(values <= cell for cell in running):
+                    if (other, number) not in self.pinned and any(values <= cell for cell in running):
                         covered.setdefault(other, {}).setdefault(number, name)
         return covered

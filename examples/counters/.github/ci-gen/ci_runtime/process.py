@@ -18,8 +18,12 @@ TICK_S = 0.1
 GRACE_S = 2.0  # from SIGTERM to SIGKILL; GitHub allows a cancelled step 7.5 s
 DRAIN_S = 1.0  # for output that is still on its way when a command exits
 _PR_SET_CHILD_SUBREAPER = 36
-# Ends the commands' process groups if this process is killed, which closes the guard's input.
-_GUARD = 'while read -r group; do groups="$groups -$group"; done; kill -KILL -- $groups'
+# Ends a command's whole session if this process is killed, which closes the guard's input.
+_GUARD = """read -r; kill -KILL -- "-$1"
+for stat in /proc/[0-9]*/stat; do
+  read -r line <"$stat" && read -r _ _ _ session _ <<<"${line##*)}" &&
+    [[ $session == "$1" ]] && kill -KILL "${line%% *}"
+done"""
 
 
 class Outcome(NamedTuple):
@@ -32,7 +36,9 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.cancelled = False
+        self.leases: list[int] = []  # locks that must outlast the commands
         self._groups: list[int] = []
+        self._guards: list[subprocess.Popen[bytes]] = []
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
@@ -41,16 +47,6 @@ class Supervisor:
             import ctypes
 
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        quiet = subprocess.DEVNULL
-        self._guard = subprocess.Popen(
-            ["bash", "-c", _GUARD],
-            env={"PATH": os.environ.get("PATH", os.defpath)},
-            stdin=subprocess.PIPE,
-            stdout=quiet,
-            stderr=quiet,
-            bufsize=0,
-            start_new_session=True,
-        )
 
     def _cancel(self, number: int, frame: object) -> None:
         self.cancelled = True
@@ -72,8 +68,7 @@ class Supervisor:
         os.close(inlet)
         self._children[child.pid] = child
         self._groups.append(child.pid)
-        with contextlib.suppress(BrokenPipeError):
-            self._guard.stdin.write(b"%d\n" % child.pid)  # type: ignore[union-attr]
+        self._guard(child.pid)
         heard, flowing, stopped, pause = time.monotonic(), True, "", 0.0005
         while child.returncode is None and not stopped:
             if not flowing:
@@ -110,8 +105,22 @@ class Supervisor:
                 time.sleep(0.01)
 
     def close(self) -> None:
-        self._guard.kill()
-        self._guard.wait()
+        self.end_all()
+        for guard in self._guards:
+            guard.kill()
+            guard.wait()
+
+    def _guard(self, session: int) -> None:
+        guard = subprocess.Popen(
+            ["bash", "-c", _GUARD, "guard", str(session)],
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=self.leases,
+            start_new_session=True,
+        )
+        self._guards.append(guard)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -131,7 +140,7 @@ class Supervisor:
         found = [os.getpid()]
         for parent in found:
             found += children.pop(parent, [])
-        return set(found[1:]) - {self._guard.pid}
+        return set(found[1:]) - {guard.pid for guard in self._guards}
 
 
 def _pump(pipe: int, sink: Callable[[bytes], None]) -> bool:

@@ -5,8 +5,10 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import signal
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from . import sanitizer
@@ -17,8 +19,6 @@ from .output import Output
 from .process import Outcome, Supervisor
 from .record import new_step
 
-_LOWEST_CRASH = 124  # from here, exit statuses are timeout's, the shell's or a signal's
-
 
 class Shell(NamedTuple):
     """Where a script's functions run."""
@@ -27,15 +27,22 @@ class Shell(NamedTuple):
     script: str
     root: str
     cell: Cell
-    env: dict[str, str]
+    env: dict[str, str]  # the runtime's variables, which no set-up or module can change
+    ready: str  # the file that the script makes once its set-up is through
 
     def call(self, *words: str) -> list[str]:
         return ["bash", self.script, "--call", *words]
 
-    def environment(self) -> dict[str, str]:
-        inherited = {key: value for key, value in self.env.items() if not key.startswith("MATRIX_")}
-        cell = {variable(axis): value for axis, value in flatten(self.cell).items()}
-        return {**inherited, **cell, "PWD": self.root}
+    def run(
+        self, argv: list[str], sink: Callable[[bytes], None], deadline: float, silence_s: float | None = None
+    ) -> Outcome:
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("MATRIX_")}
+        own = {**self.env, **{variable(axis): value for axis, value in flatten(self.cell).items()}}
+        keep = shlex.join(["export", *(f"{key}={value}" for key, value in own.items())])
+        env = {**inherited, **own, "PWD": self.root, "CI_KEEP": keep, "CI_READY": self.ready}
+        if os.path.exists(self.ready):
+            os.unlink(self.ready)
+        return self.supervisor.run(argv, self.root, env, sink, deadline, silence_s)
 
 
 class StepRun:
@@ -63,23 +70,26 @@ class StepRun:
 
     def execute(self, shell: Shell, argv: list[str]) -> Outcome:
         silence = self.step.get("silence_minutes")
-        env, sink = shell.environment(), self.output.write
-        outcome = shell.supervisor.run(argv, shell.root, env, sink, self.deadline, silence and silence * 60)
+        outcome = shell.run(argv, self.output.write, self.deadline, silence and silence * 60)
         self.output.finish()
         if outcome.stopped == "cancelled":
             self.fail(["it was cancelled"], "cancelled")
         elif outcome.stopped:
             why = f"ran past {self.limit}" if outcome.stopped == "time" else f"printed nothing for {silence:g}"
             self.fail([f"it {why} minutes"], "timed-out")
+        elif not os.path.exists(shell.ready):
+            self.fail(["the shell ended in the set-up, before the step's commands"])
         self.record["exit"] = self.record["exit"] or outcome.exit
         return outcome
 
     def run(self, shell: Shell, wrapper: list[str] | None = None) -> Outcome:
+        """Run the step's commands once. An exit status that known failures explain comes back as 0."""
         step, sources, active, tests = self.step, [], None, None
         if "results" in step:
             from . import verdicts
+            from .tally import Tests
 
-            tests = verdicts.Tests(self.suite["known_failures"])
+            tests = Tests(self.suite["known_failures"])
             folders = [os.path.join(shell.root, step.get("working_directory", "")), shell.root]
             sources = verdicts.sources(step["results"], folders, tests)
         if "active" in step:
@@ -94,10 +104,13 @@ class StepRun:
             source.finish()
         if tests and not (self.record["tests"] or {}).get("failed"):
             self.record["tests"] = tests.describe()
-        if not outcome.stopped:
-            found = [*(tests.reasons() if tests else ()), *(active.reasons() if active else ())]
-            excused = bool(tests and tests.counts["known"] and not found)
-            self.fail([self.output.fault] if self.output.fault else found + self._exit_reasons(outcome.exit, excused))
+        if outcome.stopped:
+            return outcome
+        found = [*(tests.reasons() if tests else ()), *(active.reasons() if active else ())]
+        only_known = bool(tests and tests.counts["known"] and not found)
+        if only_known and outcome.exit == step["results"].get("failure_status"):
+            outcome = Outcome(0)
+        self.fail([self.output.fault] if self.output.fault else found + _exit_reasons(outcome.exit, only_known))
         return outcome
 
     def sanitize(self, shell: Shell, stem: str) -> None:
@@ -111,30 +124,22 @@ class StepRun:
                 return
             if verdict["errors"]:
                 self.fail([f"{tool} found {count(verdict['errors'], 'error')} (see {verdict['log']})"])
-            elif verdict["state"] != "passed":
-                self.fail(
-                    [
-                        f"{tool} gave no summary, so nothing was checked"
-                        if verdict["errors"] is None
-                        else f"{tool} failed"
-                    ]
-                )
+            elif verdict["errors"] is None:
+                self.fail([f"{tool} gave no summary, so nothing was checked"])
 
     def finish(self, log: str) -> Data:
-        tail = "" if self.passing else self.output.tail()
-        return {**self.record, "seconds": round(time.monotonic() - self.started, 3), "log": log, "tail": tail}
+        record, hide = self.record, self.output.masks.hide_text
+        for failure in (record["tests"] or {}).get("failures", ()):  # a report is not read through the output
+            failure.update(name=hide(failure["name"]), detail=hide(failure["detail"]))
+        seconds, tail = round(time.monotonic() - self.started, 3), "" if self.passing else self.output.tail()
+        return {**record, "reason": hide(record["reason"]), "seconds": seconds, "log": log, "tail": tail}
 
-    def _exit_reasons(self, exit: int | None, excused: bool) -> list[str]:
-        """Known failures excuse a driver's exit status, but not a crash, nor commands that it kept from running."""
-        if not exit:
-            return []
-        if exit < 0:
-            return [f"it was killed: {signal.strsignal(-exit)}"]
-        if not excused or exit >= _LOWEST_CRASH:
-            return [f"exit status {exit}"]
-        if self.step["one_command"]:
-            return []
-        return [f"exit status {exit}: known failures excuse it only in a step of one command, so split this step"]
+
+def _exit_reasons(exit: int | None, only_known: bool) -> list[str]:
+    if exit and exit < 0:
+        return [f"it was killed: {signal.strsignal(-exit)}"]
+    hint = "; if that only means that tests failed, say so with `failure-status` in `results`" * only_known
+    return [f"exit status {exit}{hint}"] if exit else []
 
 
 def log_name(number: int, name: str) -> str:

@@ -22,4 +22,5 @@ step_2() {
 
 BUILD_FLAGS=()
 
+ci_ready
 "${ci_call[@]}"

@@ -38,4 +38,5 @@ esac
 export COMPONENTS='net io'
 export WITH_CAT=yes
 
+ci_ready
 "${ci_call[@]}"

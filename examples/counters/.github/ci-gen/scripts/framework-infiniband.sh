@@ -37,4 +37,5 @@ esac
 
 export COMPONENTS=infiniband
 
+ci_ready
 "${ci_call[@]}"

@@ -37,4 +37,5 @@ esac
 
 export COMPONENTS='cuda net io'
 
+ci_ready
 "${ci_call[@]}"

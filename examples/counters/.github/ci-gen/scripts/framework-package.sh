@@ -17,4 +17,5 @@ step_1() {
 
 BUILD_FLAGS=()
 
+ci_ready
 "${ci_call[@]}"

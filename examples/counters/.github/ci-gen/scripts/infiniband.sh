@@ -40,4 +40,5 @@ case ${MATRIX_SHLIB-} in
   without) ;;
 esac
 
+ci_ready
 "${ci_call[@]}"

@@ -25,4 +25,5 @@ case ${MATRIX_SHLIB-} in
   without) ;;
 esac
 
+ci_ready
 "${ci_call[@]}"
