@@ -34,20 +34,21 @@ def dump(value: Any) -> str:
     return stream.getvalue()
 
 
-def _events(value: Any, key: bool = False) -> Iterator[events.Event]:
+def _events(value: Any, key: bool = False, flow: bool = False) -> Iterator[events.Event]:
     if isinstance(value, dict):
-        yield events.MappingStartEvent(None, None, True, flow_style=isinstance(value, Inline))
+        flow = flow or isinstance(value, Inline)
+        yield events.MappingStartEvent(None, None, True, flow_style=flow)
         for name, item in value.items():
             yield from _events(name, key=True)
-            yield from _events(item)
+            yield from _events(item, flow=flow)
         yield events.MappingEndEvent()
     elif isinstance(value, list | tuple):
         short = all(isinstance(item, str) for item in value) and sum(len(item) + 2 for item in value) < 80
         yield events.SequenceStartEvent(None, None, True, flow_style=short)
         for item in value:
-            yield from _events(item)
+            yield from _events(item, flow=flow or short)
         yield events.SequenceEndEvent()
-    elif is_null(value) and not key:
+    elif is_null(value) and flow:  # where nothing at all would be written as empty text
         yield events.ScalarEvent(None, _TAG, (True, True), "null")
     elif isinstance(value, str):
         yield events.ScalarEvent(None, _TAG, (True, True), str(value), style=_style(value, key))

@@ -93,7 +93,7 @@ def check_sizes(project: Project, manifest: Data, workflows: dict[str, str]) -> 
         if len(content.encode()) > MAX_WORKFLOW_BYTES:
             raise UserError(
                 f"{path} would be over GitHub's {MAX_WORKFLOW_BYTES // 1000} KB; use fewer cells, or let "
-                "more components share jobs: fewer different hosts, `uses` steps and `github` keys, none naming `matrix`"
+                "more components share jobs: fewer kinds of host, `uses` steps and `github` keys, none naming `matrix`"
             )
     if project.standalone:
         return
