@@ -60,7 +60,7 @@ class Cluster:
         self.scheduler = SCHEDULERS[journal.backend](self.tools, journal.name, space.cluster / "node.sh")
         self.batches = Batches(space.cluster, self.scheduler)
         self.jobs: dict[str, Job] = {}  # submitted to us, and not yet reported as ended
-        self.began, self.due = time.monotonic(), 0.0
+        self.began, self.due, self._look_due = time.monotonic(), 0.0, 0.0
         self.cancelled = self.stranded = False  # stranded: cancelled, but the scheduler has not heard
         self._answers: dict[Demand, str] = {}
         self._overdue: dict[str, float] = {}
@@ -81,7 +81,9 @@ class Cluster:
 
     def close(self) -> None:
         if self.stranded:
-            self._say(f"{self.scheduler.title} did not answer, and may still have jobs named {self.journal.name}")
+            remedy = "remove them by hand" if self.options.in_place else "remove them with `ci-run --cancel`"
+            title, name = self.scheduler.title, self.journal.name
+            self._say(f"{title} did not answer, and may still have jobs named {name}; {remedy}")
         else:
             self.space.journal.unlink()
             tree.remove(self.space.cluster)
@@ -122,7 +124,10 @@ class Cluster:
             least, most = QUERY_S
             pause = least / 2 if self.cancelled else min(most, max(least, (time.monotonic() - self.began) / 40))
             self.due = time.monotonic() + pause
-        statuses = {name: self._status(job) for name, job in self.jobs.items()}
+        # A parallel file system minds being polled as much as a scheduler does.
+        if look := time.monotonic() >= self._look_due:
+            self._look_due = time.monotonic() + QUERY_S[0] if self.options.relay else self.due
+        statuses = {name: self._status(job, look) for name, job in self.jobs.items()}
         self.jobs = {name: job for name, job in self.jobs.items() if statuses[name].phase != "ended"}
         return statuses
 
@@ -193,14 +198,15 @@ class Cluster:
         if unwanted:
             self.scheduler.remove(unwanted)
 
-    def _status(self, job: Job) -> Status:
+    def _status(self, job: Job, look: bool) -> Status:
+        """With `look`, it reads what a running job has printed."""
         task = self.batches.tasks.get(job.id)
         if task is None:
             return self._obstacle(job) or Status("queued")
         if time.monotonic() > self.tools.deadline and task.seen.phase != "ended":
             task.seen = Seen("ended", node=task.seen.node, state="cancelled", reason="the run was cancelled")
         seen = task.seen
-        for line in task.new_lines(job) if seen.phase != "queued" else ():
+        for line in task.new_lines(job) if seen.phase == "ended" or (look and seen.phase == "running") else ():
             if self.options.relay:
                 self.options.relay(line)
         if seen.phase != "ended":

@@ -25,6 +25,8 @@ class HTCondor:
     shares_files = False
 
     def __init__(self, tools: Tools, name: str, script: Path) -> None:
+        if re.search(r"[\r\n]|\$\$\(", str(script)):
+            raise UserError("HTCondor takes no path with a line break or `$$(`; choose another folder with --results")
         self.tools, self.name, self.script = tools, name, script
         self.ours = ("-constraint", f'CiRun == "{name}"')
 

@@ -3,10 +3,14 @@
 import shutil
 import signal
 import stat
+import subprocess
 import time
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from ci_gen.run.task import assignments
 from tests.helpers import EXAMPLE
 from tests.tools.cluster import HELD_UP, MARK, TRIAL, Site, by_id, marks, states, suite
 
@@ -231,6 +235,19 @@ def test_secrets_and_the_event_reach_the_job_and_no_other_user(site):
     assert run.wait(60) == 0
     assert (site.marks / "seen").read_text() == f"{env['TOKEN']}|more|pull-requests|"
     assert not holders()
+
+
+def test_a_node_needs_only_python_39(site, python39):
+    (site.home / "bin/python3").symlink_to(python39)
+    site.project(a=suite("/proc/$PPID/exe --version")).ci_run("a", "--env", "PATH")
+    assert "Python 3.9." in site.log("a")
+
+
+@settings(max_examples=25)
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1))
+def test_any_text_reaches_the_nodes_script_as_it_is(words):
+    script = assignments({"one": words[0], "many": words}) + 'printf "%s\\0" "$one" "${many[@]}"'
+    assert subprocess.check_output(["bash", "-c", script]).decode().split("\0")[:-1] == [words[0], *words]
 
 
 def test_bad_options_and_missing_tools_are_bad_input(site):

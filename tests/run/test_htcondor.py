@@ -55,6 +55,12 @@ def test_a_hold_for_memory_says_so(site):
     assert "out of memory" in job["reason"]
 
 
+def test_gpu_properties_are_left_to_the_pool_and_paths_that_it_would_expand_are_refused(site):
+    site.project(a=suite("true", gpus=1, **{"scheduler-options": "gpus_minimum_capability = 9.0"}))
+    assert states(site.ci_run("a", "--dry-run")) == {"a": "not-run"}
+    assert "--results" in site.run(*site.command("a", "--results", "../$$(x)"), status=2).stderr
+
+
 def test_only_the_login_node_that_has_the_queue_reattaches(site):
     run = site.project(a=suite(HELD_UP)).start(*site.command("a"))
     site.wait_for("a")
