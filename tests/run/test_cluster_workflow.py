@@ -69,7 +69,7 @@ def test_the_runner_learns_the_same_wherever_each_half_runs(site):
             site.run("rm", "-rf", "build")
             steps += [build, Step(site, "a_component", "a", build.temp, **env).finish(status)]
         told.append([step.told() for step in steps])
-    assert "built\ns3cret job\n" in steps[1].log
+    assert "built\n*** job\n" in steps[1].log  # the secret arrived, and is masked
     assert "::error title=a%3An=2 failed::test: exit status 1" in steps[3].log
     assert told[1] == told[0]
     assert told[2] == told[0]
