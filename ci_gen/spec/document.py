@@ -120,6 +120,10 @@ def parse(source: str, name: str) -> Any:
         )
         if "\t" in at.source:
             remedy = "use spaces, not tabs"
+        elif any("\xa0" in line for line in builder.lines[max(0, at.line - 2) : at.line]):
+            remedy = "this line or the one before has a no-break space, as pasted text may; type a plain space"
+        elif any(line.startswith("```") for line in (at.source, opened.source)):
+            remedy = "remove the Markdown fence"
         elif unquoted := [(place, hit) for place in (at, opened) if (hit := _UNQUOTED.search(place.source))]:
             at, remedy = replace(unquoted[0][0], column=unquoted[0][1].end()), QUOTE_IT
         elif "mapping values" in str(error.problem):

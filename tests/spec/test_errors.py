@@ -81,6 +81,8 @@ def test_all_errors_come_at_once_and_nothing_is_written(repo):
         (OK + "host: cpu", "3:1", "given twice"),
         (OK + "env:\n\tA: b", "4:1", "use spaces"),
         (OK + "---\nhost: cpu", "4:1", "second YAML document"),
+        ("host:\xa0cpu\npaths: a", "2:6", "no-break space"),
+        ("```yaml\n" + OK + "```", "1:1", "Markdown fence"),
         ("- a", "1:1", "write keys and values"),
         (OK + "runs-on: x", "3:1", "name a `host`"),
         (OK + "gpus: two", "3:7", "write a whole number"),
