@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ci_gen.runtime import cache, select, show
-from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, UserError, add_format, execute, new_parser, printable
+from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, UserError, add_format, count, execute, new_parser, printable
 from ci_gen.runtime.manifest import find_root
 
 
@@ -79,14 +79,18 @@ def _run(args: argparse.Namespace, root: Path, folder: Path) -> int:
     signals = Signals()
     with open_workspace(folder) as space:
         try:
-            session.execute(args, session.prepare(args, root, space, space, signals), space, signals)
+            prepared = session.prepare(args, root, space, space, signals)
+            session.execute(args, prepared, space, signals)
         finally:
             if not args.keep and not space.journal.exists():
                 tree.remove(space.work)
-    # The folder may hold other files, which are no part of the verdict.
-    results, planned = records.load(space.results), {job["id"] for job in (space.last_plan() or {})["jobs"]}
+        earlier = len((space.last_plan() or {})["jobs"]) - len(prepared.jobs)
+    # The folder may hold other files, and passes on older code, which are no part of the verdict.
+    results, planned = records.load(space.results), {job.id for job in prepared.jobs}
     results = replace(results, jobs=tuple(job for job in results.jobs if job.id in planned))
     print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
+    if earlier:
+        print(f"Not run again: {count(earlier, 'job')} that passed on the files as they were then", file=sys.stderr)
     print(f"Records and logs: {space.results}" + f"\nWork trees: {space.work}" * args.keep, file=sys.stderr)
     return INTERRUPTED if signals() else OK if results.passed(args.skip_no_host) else FAILED
 

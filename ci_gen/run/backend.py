@@ -17,6 +17,7 @@ class Status:
     reason: str = ""
     step: str = ""  # the one under way, if the record is not in place yet
     queued: float | None = None  # when it was submitted, if that may have been by an earlier ci-run
+    held: tuple[float, float] | None = None  # from when to when it had the slot, copying included
 
 
 class Backend(Protocol):

@@ -97,7 +97,8 @@ class Driver:
             # The plan left out what it covers, so --skip-no-host must not excuse it.
             entry.update(state="failed", reason=f"{entry['reason']}; it stands in for {some(job.suite['covers'])}")
         entry["machine"]["runner"] = status.runner or entry["machine"]["runner"]
-        entry["ended"] = entry["ended"] or (entry["started"] and time.time())
+        ended = entry["ended"] or (entry["started"] and time.time())
+        entry["started"], entry["ended"] = status.held or (entry["started"], ended)
         entry["needs"] = [other.id for other in self.waits[job.id]]
         entry["queued"] = status.queued or self.queued.get(job.id)
         entry["reproduce"] = shlex.join([*self.command, job.id]) if self.command else entry["reproduce"]

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_gen.run import tree
@@ -25,23 +25,19 @@ class _Running:
     job: Job
     process: subprocess.Popen[bytes]
     errors: Path
+    since: float = field(default_factory=time.time)
 
 
+@dataclass(frozen=True)
 class Local:
-    def __init__(
-        self, space: Workspace, prefix: Path, env: dict[str, str], slots: int, keep: bool, verbose: bool
-    ) -> None:
-        """`prefix` is the project's folder within the snapshot."""
-        self.space, self.prefix, self.env, self.slots, self.keep, self.verbose = (
-            space,
-            prefix,
-            env,
-            slots,
-            keep,
-            verbose,
-        )
-        self.queue: deque[Job] = deque()
-        self.running: dict[int, _Running] = {}
+    space: Workspace
+    prefix: Path  # the project's folder within the snapshot
+    env: dict[str, str]
+    slots: int
+    keep: bool
+    verbose: bool
+    queue: deque[Job] = field(default_factory=deque)
+    running: dict[int, _Running] = field(default_factory=dict)
 
     def refusals(self, jobs: Sequence[Job]) -> Mapping[str, str]:
         def check(job: Job) -> str:
@@ -70,11 +66,10 @@ class Local:
                 continue
             del self.running[slot]
             said = " ".join(run.errors.read_text(errors="replace").split())[-500:]
-            statuses[run.job.id] = Status(
-                "ended", runner, reason=said or f"its process ended with {run.process.returncode}"
-            )
             if not self.keep:
                 tree.remove(self.space.tree(run.job))
+            reason = said or f"its process ended with {run.process.returncode}"
+            statuses[run.job.id] = Status("ended", runner, reason=reason, held=(run.since, time.time()))
         return statuses
 
     def cancel(self) -> None:

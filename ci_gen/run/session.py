@@ -1,6 +1,8 @@
 """One `ci-run`: copy the project, plan, run, and leave the records."""
 
 import argparse
+import contextlib
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -21,7 +23,7 @@ from ci_gen.run.workspace import Workspace
 from ci_gen.runtime import record, show
 from ci_gen.runtime.change import Change
 from ci_gen.runtime.console import UserError, count, printable
-from ci_gen.runtime.git import HOOK_VARIABLES, Unknown
+from ci_gen.runtime.git import HOOK_VARIABLES, Git, Unknown
 from ci_gen.runtime.manifest import MANIFEST, Data, digest_of
 from ci_gen.runtime.plan import Job, Plan, Request, make_plan
 from ci_gen.runtime.select import names_change, read_request
@@ -36,6 +38,7 @@ class Prepared:
     refused: dict[str, str]  # by suite id, why it cannot run here
     backend: Backend
     resumed: bool = False  # an earlier ci-run started it
+    head: str | None = None  # the commit that is tested, if not the work tree
 
 
 def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Workspace, signals: Signals) -> Prepared:
@@ -47,15 +50,18 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Worksp
         if not earlier:
             raise UserError(f"no run on a cluster is under way in {space.results}")
         return _resume(args, space, earlier, signals)
+    if args.failed and (args.names or names_change(args)):
+        raise UserError("--failed takes its jobs from the last run, so it goes without names or a change")
     project = load(root)
     manifest = compile_manifest(project)
     request = _request(args, root, manifest)
+    head = (last.last_plan() or {}).get("head") if args.failed else _commit(root, args.head)
     tree.remove(space.snapshot if earlier else space.work)
     try:
-        copy = tree.snapshot(root, space.snapshot, args.head, space.results)
+        copy = tree.snapshot(root, space.snapshot, head, space.results)
     except Unknown as error:
         raise UserError(f"the project could not be copied: {error}") from None
-    if args.head:
+    if head:
         project = load(copy)
         manifest = compile_manifest(project)
     _install(copy, files.runnable(project) | {MANIFEST: dumps(manifest)})
@@ -85,7 +91,7 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Worksp
             fingerprint=fingerprint,
         )
         backend = _cluster(args, space, new, signals)
-    return _choose(args, project, manifest, request, last, backend)
+    return replace(_choose(args, project, manifest, request, last, backend), head=head)
 
 
 def execute(args: argparse.Namespace, prepared: Prepared, space: Workspace, signals: Signals) -> None:
@@ -93,7 +99,7 @@ def execute(args: argparse.Namespace, prepared: Prepared, space: Workspace, sign
     cluster = backend if isinstance(backend, Cluster) else None
     signals.catch(hang_up=not cluster)  # a cluster's jobs outlive a dropped connection
     if prepared.plan:
-        space.start(show.as_json(prepared.plan))
+        space.start(json.dumps(json.loads(show.as_json(prepared.plan)) | {"head": prepared.head}))
         print(printable(show.headline(prepared.plan)), file=sys.stderr)
     for job in () if prepared.resumed else jobs:
         record.fresh_folder(str(space.results), job)
@@ -103,6 +109,7 @@ def execute(args: argparse.Namespace, prepared: Prepared, space: Workspace, sign
     if args.cancel:
         backend.cancel()
     command = ["ci-run", *(["--backend", cluster.journal.backend] if cluster else [])]
+    command += ["--head", prepared.head[:12]] if prepared.head else []
     try:
         with progress.show(jobs, space, args.verbose) as display:
             Driver(choose.prerequisites(jobs), jobs, backend, space, display, command).run(prepared.refused, signals)
@@ -142,11 +149,20 @@ def _resume(args: argparse.Namespace, space: Workspace, earlier: Journal, signal
 
 
 def _request(args: argparse.Namespace, root: Path, manifest: Data) -> Request:
-    if args.failed and (args.names or names_change(args)):
-        raise UserError("--failed takes its jobs from the last run, so it goes without names or a change")
-    if args.failed or (choose.split_words(manifest, args.names)[0] and not names_change(args)):
+    """With names, --head alone only says which files to test."""
+    change = names_change(argparse.Namespace(**vars(args) | {"head": None}))
+    if args.failed or (choose.split_words(manifest, args.names)[0] and not change):
         return Request(Change(source="asked for by name"))
     return read_request(args, str(root), manifest["project"])
+
+
+def _commit(root: Path, ref: str | None) -> str | None:
+    if ref is None:
+        return None
+    with contextlib.suppress(Unknown):
+        if commit := Git(str(root)).commit(ref):
+            return commit
+    raise UserError(f"--head {ref}: no such commit; check the name, or fetch it")
 
 
 def _install(copy: Path, generated: dict[str, str]) -> None:

@@ -10,7 +10,7 @@ from ci_gen.runtime.git import SUBMODULE, Git, Unknown
 
 
 def snapshot(root: Path, copy: Path, head: str | None, leave_out: Path) -> Path:
-    """Copy the repository that holds `root`, as it is now or at `head`; returns the project's root in the copy."""
+    """Copy the repository that holds `root`, as it is now or at the commit `head`; returns `root` in the copy."""
     git = Git(str(root))
     try:
         prefix = git.prefix()
@@ -24,7 +24,7 @@ def snapshot(root: Path, copy: Path, head: str | None, leave_out: Path) -> Path:
     top = Path(*root.parts[: len(root.parts) - prefix.count("/")])
     if leave_out.is_relative_to(top) and git.names("ls-files", "-z", "--", str(leave_out)):
         raise UserError(f"{leave_out} holds files of the project; choose another folder with --results")
-    _copy_repository(top, copy, head and git.commit(head), leave_out)
+    _copy_repository(top, copy, head, leave_out)
     return copy / prefix
 
 

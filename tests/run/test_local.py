@@ -150,8 +150,23 @@ def test_dry_run_then_only_what_failed(repo, tmp_path):
     repo.specs(a=spec(f"echo $MATRIX_N >> {log}; [[ $MATRIX_N == 1 || -f fix ]]", matrix={"n": [1, 2]}))
     assert (set(states(repo, "a", "--dry-run").values()), log.exists()) == ({"not-run"}, False)
     assert states(repo, "a", "-j1", status=1) == {"a:n=1": "passed", "a:n=2": "failed"}
-    assert states(repo.write({"fix": ""}), "--failed") == {"a:n=1": "passed", "a:n=2": "passed"}
+    again = repo.write({"fix": ""}).run("ci-run", "--failed")
+    assert ("Passed: 1 passed" in again.stdout, "Not run again: 1 job" in again.stderr) == (True, True)
     assert log.read_text().split() == ["1", "2", "2"]
+
+
+def test_running_again_keeps_to_the_commit(repo):
+    repo.specs(a=spec("test -f fix")).commit()
+    (job,) = repo.write({"fix": ""}).json("ci-run", "a", "--head", "HEAD", status=1)["jobs"]
+    assert (
+        states(repo, "--failed", status=1) == states(repo, *job["reproduce"].split()[1:], status=1) == {"a": "failed"}
+    )
+    assert "no such commit" in repo.run("ci-run", "a", "--head", "nope", status=2).stderr
+
+
+def test_a_skipped_action_is_pointed_out(repo):
+    repo.specs(a=spec(steps=[{"uses": "./check"}, {"run": "true"}]))
+    assert "./check was skipped: it is an action" in repo.run("ci-run", "a").stdout
 
 
 def test_files_in_the_results_folder_are_not_ours_to_touch(repo, tmp_path):

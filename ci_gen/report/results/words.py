@@ -94,6 +94,9 @@ def remarks(job: Job) -> Iterator[str]:
         yield f"listed as known to fail, but passed: {some(fixed, 10)}"
     if bad := [attempt.state for attempt in job.earlier if attempt.state != "passed"]:
         yield f"other attempts: {some(list(bad))}"
+    for step in job.steps if job.state == "passed" else ():
+        if step.state == "skipped" and step.reason:
+            yield clip(f"{step.name} was skipped: {step.reason}")
 
 
 def failing_tests(step: Step, limit: int, detail: int) -> Iterator[str]:
