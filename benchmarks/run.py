@@ -20,7 +20,7 @@ import inputs
 from bench_vs_hatchet import HATCHET
 from inputs import BIN
 
-BUDGET_S = 8  # for the rounds of one row, after at least three
+BUDGET_S = 4  # for the rounds of one row, after at least three
 MAX_ROUNDS = 31
 # From a small process, because a child starts out with its parent's peak.
 PEAK = """import os, sys

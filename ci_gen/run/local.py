@@ -10,13 +10,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ci_gen import runtime
 from ci_gen.run import tree
 from ci_gen.run.backend import Status
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime.manifest import HOME
+from ci_gen.runtime.manifest import Data
 from ci_gen.runtime.plan import Job
+from ci_gen.runtime.preflight import requirements
 
-POLL_S = 0.02
+POLL_S = 0.01
+# The installed runtime: the same code as the project's copy, but with its bytecode cached.
+_LAUNCH = """import sys
+sys.path.append(sys.argv.pop(1))
+from ci_gen.runtime.launch import main
+sys.exit(main(sys.argv.pop(1)))"""
 _IN_A_COPY = 'cp -a -- "$1" "$2" && shift 2 && exec "$@"'
 
 
@@ -32,6 +39,7 @@ class _Running:
 class Local:
     space: Workspace
     prefix: Path  # the project's folder within the snapshot
+    hosts: Data
     env: dict[str, str]
     slots: int
     keep: bool
@@ -41,6 +49,8 @@ class Local:
 
     def refusals(self, jobs: Sequence[Job]) -> Mapping[str, str]:
         def check(job: Job) -> str:
+            if not any(requirements(self.hosts, job.suite, job.suite["steps"])):
+                return ""
             argv = [*self._launcher(self.space.snapshot), job.id, "--check"]
             done = subprocess.run(argv, env=self.env, capture_output=True, errors="replace")
             return done.stdout.strip() if done.returncode == 1 else ""
@@ -84,7 +94,7 @@ class Local:
         return len(self.running) < (1 if alone else self.slots)
 
     def _launcher(self, top: Path) -> list[str]:
-        return [sys.executable, "-IS", str(top / self.prefix / HOME / "ci-job")]
+        return [sys.executable, "-ISc", _LAUNCH, str(Path(runtime.__file__).parents[2]), str(top / self.prefix)]
 
     def _start(self, job: Job, slot: int) -> _Running:
         space, own, errors = self.space, self.space.tree(job), self.space.work / f"slot-{slot}.log"

@@ -79,7 +79,9 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Worksp
         )
     backend: Backend
     if args.backend == "local":
-        backend = Local(space, prefix, _environment(base), args.jobs, args.keep, args.verbose)
+        backend = Local(
+            space, prefix, manifest["project"]["hosts"], _environment(base), args.jobs, args.keep, args.verbose
+        )
     else:
         forward = [*args.env, *_from_workflow(project)]
         new = Journal(

@@ -7,7 +7,7 @@ import os
 import tempfile
 import time
 
-from . import artifacts, cache, gpus, preflight, progress, record, sanitizer
+from . import artifacts, cache, gpus, preflight, progress, record
 from .cells import job_folder
 from .console import UserError, count
 from .manifest import Data
@@ -53,20 +53,13 @@ class JobRun:
 
     def check(self, whole_suite: bool = False) -> None:
         """Raise Stop unless this machine has what the job needs, or what every job of its suite does."""
-        requires, suite = self.host.get("requires", {}), self.suite
-        faults = [preflight.device_fault(device) for device in requires.get("devices", ())]
-        wanted = max(requires.get("gpus", 0), suite["resources"]["gpus"])
+        steps = [step for step in self.suite["steps"] if self.job.runs(step) and not (whole_suite and "when" in step)]
+        devices, wanted, commands, modules = preflight.requirements(self.project["hosts"], self.suite, steps)
+        faults = [preflight.device_fault(device) for device in devices]
         if wanted:
             self.pool = gpus.find_pool(self.host.get("gpu_vendor"))
             faults.append(preflight.gpu_fault(self.pool, wanted))
-        steps = [step for step in suite["steps"] if self.job.runs(step) and not (whole_suite and "when" in step)]
-        tools = [
-            name
-            for key, name in (("sanitize", sanitizer.PROGRAM), ("benchmark", "ci-report"))
-            if any(key in s for s in steps)
-        ]
-        commands = [*requires.get("commands", ()), *tools]
-        if commands or suite["modules"]:
+        if commands or modules:
             shell, said = self.shell, bytearray()
 
             def keep(data: bytes) -> None:

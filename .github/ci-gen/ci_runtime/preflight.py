@@ -7,11 +7,29 @@ import errno
 import glob
 import os
 import stat
+from typing import NamedTuple
 
 from .console import count
 from .gpus import Pool
+from .manifest import Data
 
+_TOOLS = {"sanitize": "compute-sanitizer", "benchmark": "ci-report"}
 NO_MODULE = 97  # the exit status of shell.sh's `load_module`
+
+
+class Requirements(NamedTuple):
+    devices: list[str]
+    gpus: int
+    commands: list[str]
+    modules: list[str]
+
+
+def requirements(hosts: Data, suite: Data, steps: list[Data]) -> Requirements:
+    """What these steps of a suite need of a machine."""
+    requires = hosts.get(suite["host"], {}).get("requires", {})
+    tools = [tool for key, tool in _TOOLS.items() if any(key in step for step in steps)]
+    gpus = max(requires.get("gpus", 0), suite["resources"]["gpus"])
+    return Requirements(requires.get("devices", []), gpus, [*requires.get("commands", ()), *tools], suite["modules"])
 
 
 def _in_container() -> bool:
