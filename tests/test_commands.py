@@ -1,5 +1,6 @@
 """What all four commands share, and installing them."""
 
+import json
 import shutil
 import sys
 
@@ -29,9 +30,15 @@ def test_a_closed_pipe_is_quiet(command):
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("ci-gen au", "audit"), ("ci-select --files-", "--files-from"), ("ci-run --backend sl", "slurm")],
+    [
+        ("ci-gen au", "audit"),
+        ("ci-select --files-", "--files-from"),
+        ("ci-run --backend sl", "slurm"),
+        ("ci-report results re", "records"),
+    ],
 )
 def test_completion(repo, line, offered):
+    repo.write({"records/x": ""})
     script = f"""eval "$(ci-gen completion bash)"; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
         $(complete -p $COMP_WORDS | sed 's/.*-F //; s/ .*//'); echo "${{COMPREPLY[@]}}" """
     assert repo.run("bash", "-c", script).stdout.strip() == offered
@@ -54,3 +61,27 @@ def test_installed_outside_the_checkout(tmp_path, source):
     project.run(tmp_path / "site/bin/ci-gen", env=env)
     assert project.read(".github/ci-gen/manifest.json") == Repo(EXAMPLE).read(".github/ci-gen/manifest.json")
     assert len(project.json(tmp_path / "site/bin/ci-select", "--files", "src/counters.c", env=env)["jobs"]) == 14
+
+
+def test_nothing_of_the_users_is_written_over_or_around(repo):
+    repo.write({"Makefile": "test:\n", "src/x": "", "README.md": "mine"}).commit()
+    repo.run("ci-gen", "--check", "init", status=2)
+    assert not (repo.root / "component_specs").exists()
+    repo.specs(a="host: cpu\npaths: a\nsteps: {run: 'true'}").run("ci-run", "a")
+    assert "specs already" in repo.run("ci-gen", "init", cwd=repo.root / "src", status=2).stderr
+    assert "git tracks" in repo.run("ci-report", "results", "-o", "README.md", status=2).stderr
+    assert repo.read("README.md") == "mine"
+
+
+@pytest.mark.parametrize("words", [["ci-gen", "audit"], ["ci-report", "results"]], ids=" ".join)
+def test_format_before_or_after_a_subcommand(repo, words):
+    repo.specs(a="host: cpu\npaths: '**'\nsteps: {run: 'true'}").commit("x")
+    repo.run("ci-run", "a")
+    assert json.loads(repo.run(words[0], "--format", "json", words[1]).stdout) == repo.json(*words)
+
+
+def test_a_catch_all_component_hides_no_missing_dependency(repo):
+    specs = {name: f"host: cpu\npaths: src/{name}/**" for name in ("core", "net")}
+    repo.write({"src/net/net.c": '#include "../core/core.h"\n'}).specs(lint="host: cpu\npaths: '**'", **specs)
+    repo.commit("src/core/core.h")
+    assert "src/net/net.c:1" in repo.run("ci-gen", "audit", status=1).stdout

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ci_gen.cli import gen_audit, gen_completion, gen_import, gen_init, gen_schema
-from ci_gen.runtime.console import FAILED, OK, add_commands, add_format, count, execute, new_parser, some
+from ci_gen.runtime.console import FAILED, OK, UserError, add_commands, add_format, count, execute, new_parser, some
 from ci_gen.runtime.manifest import REGENERATE, find_root
 
 
@@ -59,5 +59,11 @@ def write_files(args: argparse.Namespace) -> int:
     return FAILED if args.check and edits else OK
 
 
+def run(args: argparse.Namespace) -> int:
+    if args.check and args.run not in (write_files, gen_import.run):
+        raise UserError("--check goes with `ci-gen` alone, or with `import`")
+    return int(args.run(args))
+
+
 def main() -> int:
-    return execute(parser(), lambda args: args.run(args))
+    return execute(parser(), run)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ci_gen.runtime.console import FAILED, OK, UserError
+from ci_gen.runtime.console import FAILED, OK, UserError, add_format
 
 KINDS = ("unclaimed", "dead-pattern", "ignored-pattern", "unused-host", "unused-template", "label", "include")
 
@@ -11,8 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--skip", choices=KINDS, action="append", default=[], metavar="KIND", help=f"leave out: {', '.join(KINDS)}")
     add("--tracked", action="store_true", help="leave out files that were never added to git")
-    formats = ("text", "json", "mermaid")
-    add("--format", choices=formats, default=argparse.SUPPRESS, help="mermaid draws the component graph (text)")
+    add_format(parser, "mermaid")
 
 
 def run(args: argparse.Namespace) -> int:

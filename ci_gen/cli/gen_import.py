@@ -11,7 +11,12 @@ from ci_gen.runtime.manifest import SPECS, spec_files
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--dry-run", action="store_true", help="convert and prove, but write nothing")
-    mode.add_argument("--check", action="store_true", help="write nothing; prove the specs that are there, as edited")
+    mode.add_argument(
+        "--check",
+        action="store_true",
+        default=argparse.SUPPRESS,
+        help="write nothing; prove the specs that are there, as edited",
+    )
     add_format(parser)
 
 

@@ -2,13 +2,13 @@
 
 import argparse
 
-from ci_gen.runtime.console import OK, count, printable, some
+from ci_gen.runtime.console import OK, add_format, count, printable, some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     systems = ("cmake", "autotools", "make", "python")
     parser.add_argument("--build-system", choices=systems, help="which to use, if the project has several")
-    parser.add_argument("--format", choices=("text", "json"), default=argparse.SUPPRESS, help="output format (text)")
+    add_format(parser)
 
 
 def run(args: argparse.Namespace) -> int:

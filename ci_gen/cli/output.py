@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ci_gen.runtime.console import add_format
+from ci_gen.runtime.console import UserError, add_format
+from ci_gen.runtime.git import Git, Unknown
 
 FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".xml": "junit"}
 
@@ -33,8 +34,19 @@ def add_output(parser: argparse.ArgumentParser, suffixes: Iterable[str]) -> None
 def emit(args: argparse.Namespace, renderers: Mapping[str, Callable[[], str]]) -> None:
     """Write each `--output` file, then print `--format`. `renderers` is keyed by format name."""
     files = {path: FORMATS[path.suffix.lower()] for path in args.output}
+    for path in filter(_is_tracked, files):
+        raise UserError(f"--output would overwrite {path}, which git tracks; choose another name, or redirect --format")
     texts = {name: renderers[name]().rstrip("\n") + "\n" for name in {*files.values(), args.format}}
     for path, name in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(texts[name], encoding="utf-8", errors="backslashreplace")
     print(texts[args.format], end="")
+
+
+def _is_tracked(path: Path) -> bool:
+    try:
+        return path.exists() and bool(
+            Git(str(path.resolve().parent)).names("ls-files", "-z", "--", path.resolve().name)
+        )
+    except Unknown:
+        return False

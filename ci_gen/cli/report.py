@@ -3,13 +3,14 @@
 import argparse
 
 from ci_gen.cli import report_bench, report_results, report_timeline
-from ci_gen.runtime.console import UserError, add_commands, execute, new_parser
+from ci_gen.runtime.console import UserError, add_commands, add_format, execute, new_parser
 
 EXTRA = {"caliperreader": "caliper-reader", "matplotlib": "matplotlib", "numpy": "numpy", "scipy": "scipy"}
 
 
 def parser() -> argparse.ArgumentParser:
     top = new_parser("ci-report", "Explain what jobs did.")
+    add_format(top)
     add_commands(top, {"results": report_results, "bench": report_bench, "timeline": report_timeline}, required=True)
     return top
 

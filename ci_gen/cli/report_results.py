@@ -4,11 +4,14 @@ import argparse
 from pathlib import Path
 
 from ci_gen.cli.output import add_output, emit
+from ci_gen.runtime.cache import results_folder
 from ci_gen.runtime.console import FAILED, OK, UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", metavar="DIR", type=Path, help="ci-run's results, or a run's downloaded artifacts")
+    parser.add_argument(
+        "results", metavar="DIR", type=Path, nargs="?", help="records, or a run's artifacts (the last ci-run's)"
+    )
     parser.add_argument("--skip-no-host", action="store_true", help="leave no-host jobs out of the verdict")
     add_output(parser, [".md", ".xml", ".html"])
 
@@ -19,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
 
     if len({path.resolve().parent for path in args.output if path.suffix.lower() == ".html"}) > 1:
         raise UserError("a page's links are relative to its folder; write each page with a command of its own")
-    results, skip = records.load(args.results), args.skip_no_host
+    results, skip = records.load(args.results or Path(results_folder())), args.skip_no_host
     files = {path.suffix.lower(): path for path in args.output}
     emit(
         args,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ci_gen.cli.output import add_output, emit
+from ci_gen.runtime.cache import results_folder
 from ci_gen.runtime.console import OK, UserError, printable
 
 if TYPE_CHECKING:
@@ -15,7 +16,10 @@ NO_NEEDS = "No dependencies are known, so the critical path is the longest job; 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", metavar="SOURCE", help="a folder of records, or a run's jobs as `gh api` saves them (- for stdin)"
+        "source",
+        metavar="SOURCE",
+        nargs="?",
+        help="records (the last ci-run's), or a run's jobs from `gh api`; - for stdin",
     )
     parser.add_argument(
         "--needs",
@@ -56,7 +60,7 @@ def _load(args: argparse.Namespace) -> "Run":
     from ci_gen.report.timeline import needs, sources
     from ci_gen.report.timeline.model import Run
 
-    source = Path("/dev/stdin" if args.source == "-" else args.source)
+    source = Path("/dev/stdin" if args.source == "-" else args.source or results_folder())
     if any(path.exists() and path.samefile(source) for path in args.output):
         raise UserError(f"--output would overwrite the source {source}; choose another name")
     if source.is_dir():

@@ -11,6 +11,7 @@ from pathlib import Path
 from ci_gen.runtime import cache, select, show
 from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, UserError, add_format, count, execute, new_parser, printable
 from ci_gen.runtime.manifest import find_root
+from ci_gen.runtime.record import ONLY_IN_ACTIONS
 
 
 def _positive(text: str) -> int:
@@ -65,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         return leg.run(root, args.names, args.handover, args.env)
     if args.handover:
         raise UserError("--handover goes with --leg")
-    folder = args.results or Path(cache.project_folder(str(root)), "results")
+    folder = args.results or Path(cache.results_folder())
     return (_dry_run if args.dry_run else _run)(args, root, folder)
 
 
@@ -115,6 +116,9 @@ def _dry_run(args: argparse.Namespace, root: Path, folder: Path) -> int:
     print(show.as_text(prepared.plan) if prepared.plan else "\n".join(printable(job.id) for job in prepared.jobs))
     for suite, why in sorted(refused.items()):
         print(printable(f"no-host: {suite}: {why}"))
+    suites = {job.suite["id"]: job.suite for job in prepared.jobs}
+    for name, step in ((name, step) for name, suite in suites.items() for step in suite["steps"] if "uses" in step):
+        print(printable(f"skipped: {name}: {step['name']}: {ONLY_IN_ACTIONS}"))
     return OK
 
 

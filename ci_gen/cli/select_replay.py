@@ -2,7 +2,7 @@
 
 import argparse
 
-from ci_gen.runtime.console import OK, UserError
+from ci_gen.runtime.console import OK, UserError, add_format
 
 _RULES = "FOLDER|REV[:FOLDER]"
 
@@ -23,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("runner time").add_argument
     add("--records", metavar="DIR", nargs="+", action="extend", default=[], help="results folders to take times from")
     add("--times", metavar="FILE", action="append", default=[], help="a YAML file that states the times of steps")
-    formats = ("text", "json", "markdown")
-    parser.add_argument("--format", choices=formats, default=argparse.SUPPRESS, help="output format (text)")
+    add_format(parser, "markdown")
 
 
 def date(text: str) -> str:

@@ -76,12 +76,11 @@ def narrow(plan: Plan, keep: Callable[[Job], bool]) -> Plan:
     )
 
 
-def unfinished(manifest: Data, last: Data, passed: Callable[[Job], bool]) -> list[Job]:
-    """The last plan's jobs that did not pass. A split job is built again, as its sources may have changed."""
+def again(manifest: Data, last: Data, unpassed: list[str]) -> list[Job]:
+    """The jobs with these ids. A split job is built again, as its sources may have changed."""
     every = {job.id: job for job in every_job(manifest)}
     gone = [job["id"] for job in last["jobs"] if job["id"] not in every]
     if gone:
         raise UserError(f"the specs no longer have {some(gone)}; run again without --failed")
-    jobs = [every[job["id"]] for job in last["jobs"]]
-    again = {job.builder_id for job in jobs if not passed(job)}
-    return [job for job in jobs if job.builder_id in again]
+    builds = {every[name].builder_id for name in unpassed if name in every}
+    return [job for job in every.values() if job.builder_id in builds]

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import sys
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -101,8 +102,10 @@ def execute(args: argparse.Namespace, prepared: Prepared, space: Workspace, sign
     cluster = backend if isinstance(backend, Cluster) else None
     signals.catch(hang_up=not cluster)  # a cluster's jobs outlive a dropped connection
     if prepared.plan:
-        space.start(json.dumps(json.loads(show.as_json(prepared.plan)) | {"head": prepared.head}))
+        space.start(json.loads(show.as_json(prepared.plan)) | {"head": prepared.head})
         print(printable(show.headline(prepared.plan)), file=sys.stderr)
+    elif not prepared.resumed:
+        space.restart(jobs)
     for job in () if prepared.resumed else jobs:
         record.fresh_folder(str(space.results), job)
     if cluster and not prepared.resumed:
@@ -182,6 +185,7 @@ def _install(copy: Path, generated: dict[str, str]) -> None:
 def _environment(base: str | None) -> dict[str, str]:
     # The jobs must not talk to a runner, nor reach the checkout through what a git hook sets.
     env = {name: value for name, value in os.environ.items() if name not in ("GITHUB_ACTIONS", *HOOK_VARIABLES)}
+    env["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])  # ci-report, for benchmarks
     return env | ({"CI_BASE": base} if base else {})
 
 
@@ -204,9 +208,7 @@ def _failed(manifest: Data, space: Workspace) -> list[Job]:
     last = space.last_plan()
     if last is None:
         raise UserError(f"{space.results} holds no earlier run; leave out --failed")
-    return choose.unfinished(
-        manifest, last, lambda job: (record.load(str(space.folder(job))) or {}).get("state") == "passed"
-    )
+    return choose.again(manifest, last, space.unpassed())
 
 
 def _ask(backend: Backend, project: Project, jobs: Sequence[Job], asked: set[str], refused: dict[str, str]) -> bool:

@@ -62,14 +62,33 @@ class Workspace:
             pass
         raise UserError(f"ci-run did not write {path}; choose another folder with --results")
 
-    def start(self, plan: str) -> None:
+    def unpassed(self) -> list[str]:
+        """The ids of the last run's jobs that did not pass, and of earlier failures that have not run since."""
+        last = self.last_plan() or {"jobs": []}
+        own = [job["id"] for job in last["jobs"] if self._state(job["id"]) != "passed"]
+        return list(dict.fromkeys([*own, *last.get("owed", ())]))
+
+    def start(self, plan: Data) -> None:
         """Clear the last run's records, and note what is to run, so that a job with no record shows as missing."""
-        self.last_plan()
+        due = {job["id"] for job in plan["jobs"]}
+        owed = [name for name in self.unpassed() if name not in due and self._state(name) != "no-host"]
         for folder in self.results.iterdir():
             entry = record.load(str(folder))
             if isinstance(entry, dict) and job_folder(str(entry.get("id"))) == folder.name:
                 tree.remove(folder)
-        (self.results / "plan.json").write_text(plan)
+        self._save(plan | {"owed": owed})
+
+    def restart(self, jobs: list[Job]) -> None:
+        """Note that these jobs run again, beside the last run's others."""
+        last = self.last_plan() or {}
+        listed = {job["id"]: job for job in [*last["jobs"], *(job.describe() for job in jobs)]}
+        self._save(last | {"jobs": list(listed.values()), "owed": []})
+
+    def _state(self, job: str) -> str | None:
+        return (record.load(str(self.results / job_folder(job))) or {}).get("state")
+
+    def _save(self, plan: Data) -> None:
+        (self.results / "plan.json").write_text(json.dumps(plan))
 
 
 @contextmanager

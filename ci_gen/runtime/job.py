@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 
-from . import artifacts, cache, gpus, preflight, progress, record
+from . import actions, artifacts, cache, gpus, preflight, progress, record
 from .cells import job_folder
 from .console import UserError, count
 from .manifest import Data
@@ -39,6 +39,8 @@ class JobRun:
         self._scratch = tempfile.TemporaryDirectory(prefix="ci-job-")
         self.scratch = os.path.realpath(self._scratch.name)
         env = dict(names)
+        if not actions.in_actions():  # left empty, they would turn `rm -rf "$RUNNER_TEMP"/*` on the whole machine
+            env.update(GITHUB_WORKSPACE=root, RUNNER_TEMP=tempfile.mkdtemp(dir=self.scratch))
         if self.suite["ccache"]:
             env.update(
                 cache.ccache_environment(self.suite["ccache"], root, self.scratch, self.project["default_branch"])

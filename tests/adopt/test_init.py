@@ -128,7 +128,7 @@ def test_a_component_is_configured_in(repo):
 
 
 def test_folders_that_cannot_be_components(repo):
-    result = start(repo, {"Makefile": MAKE, "modules/select/a.c": "", "modules/poll/a.c": ""})
+    result = start(repo, {"Makefile": MAKE, "modules/Poll/a.c": "", "modules/poll/a.c": ""})
     assert result["components"] == ["core"]
     assert "'select' is reserved" in result["notes"][-1]
 

@@ -155,6 +155,21 @@ def test_dry_run_then_only_what_failed(repo, tmp_path):
     assert log.read_text().split() == ["1", "2", "2"]
 
 
+def test_a_failure_stands_until_its_job_passes(repo):
+    repo.specs(a=spec("test -e ok-$MATRIX_N", matrix={"n": [1, 2]})).run("ci-run", "a", status=1)
+    repo.write({"ok-1": ""}).run("ci-run", "a:n=1")
+    assert states(repo, "--failed", status=1) == {"a:n=2": "failed"}
+    assert "1 failed" in repo.run("ci-report", "results", status=1).stdout
+    assert states(repo.write({"ok-2": ""}), "--failed") == {"a:n=2": "passed"}
+    assert states(repo, "--failed") == {}
+
+
+def test_the_runners_folders_are_the_jobs_own(repo):
+    repo.specs(a=spec('[[ $GITHUB_WORKSPACE == "$PWD" && -d $RUNNER_TEMP ]]'))
+    for env in ({}, {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": repo.root}):
+        assert states(repo, "a", env=env) == {"a": "passed"}
+
+
 def test_running_again_keeps_to_the_commit(repo):
     repo.specs(a=spec("test -f fix")).commit()
     (job,) = repo.write({"fix": ""}).json("ci-run", "a", "--head", "HEAD", status=1)["jobs"]
@@ -167,6 +182,7 @@ def test_running_again_keeps_to_the_commit(repo):
 def test_a_skipped_action_is_pointed_out(repo):
     repo.specs(a=spec(steps=[{"uses": "./check"}, {"run": "true"}]))
     assert "./check was skipped: it is an action" in repo.run("ci-run", "a").stdout
+    assert "skipped: a: ./check" in repo.run("ci-run", "a", "--dry-run").stdout
 
 
 def test_files_in_the_results_folder_are_not_ours_to_touch(repo, tmp_path):

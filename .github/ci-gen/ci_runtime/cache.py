@@ -7,7 +7,7 @@ import os
 from collections import Counter
 
 from .cells import job_folder
-from .manifest import Data
+from .manifest import Data, find_root
 
 
 def home() -> str:
@@ -17,6 +17,11 @@ def home() -> str:
 def project_folder(root: str) -> str:
     """A folder of this project's own, outside its checkout."""
     return os.path.join(home(), f"{os.path.basename(root)[:40]}{job_folder(root)[-9:]}")
+
+
+def results_folder() -> str:
+    """Where `ci-run` leaves this project's records by default."""
+    return os.path.join(project_folder(find_root()), "results")
 
 
 def ccache_environment(setting: bool | str, root: str, scratch: str, default_branch: str) -> dict[str, str]:

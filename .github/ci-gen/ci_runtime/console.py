@@ -51,7 +51,9 @@ def add_commands(parser: argparse.ArgumentParser, modules: dict[str, ModuleType]
 
 
 def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
-    parser.add_argument("--format", choices=("text", "json", *more), default="text", help="output format (text)")
+    """It can stand before or after a subcommand, so its default is set once all is parsed."""
+    formats = ("text", "json", *more)
+    parser.add_argument("--format", choices=formats, default=argparse.SUPPRESS, help="output format (text)")
 
 
 def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], int], intermixed: bool = False) -> int:
@@ -60,6 +62,7 @@ def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace],
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
+    vars(args).setdefault("format", "text")
     try:
         os.chdir(getattr(args, "directory", "."))
         status = run(args)

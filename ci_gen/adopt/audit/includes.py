@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -52,6 +52,9 @@ def undeclared(root: Path, project: Project, files: Paths, ignored: set[str]) ->
         around[name] = files.claimed([p for p in patterns if not p["text"].startswith("!")]).keys() - claimed
         for path in claimed - ignored:
             owners[path] = (*owners.get(path, ()), name)
+    # A file belongs to its narrowest owner: that a lint suite claims `**` does not get the others tested.
+    sizes = Counter(name for names in owners.values() for name in names)
+    owners = {path: tuple(sorted(names, key=sizes.__getitem__)) for path, names in owners.items()}
     headers = _Headers(files.all, owners)
 
     @cache
@@ -61,9 +64,9 @@ def undeclared(root: Path, project: Project, files: Paths, ignored: set[str]) ->
         return {name for user in {*users, *covering} for name in dependencies(project, user)}
 
     def missing(path: str, sign: bytes, name: bytes) -> str | None:
-        header = headers.find(dirname(path), owners[path], decode(name), sign == b'"')
+        header = headers.find(dirname(path), owners[path][:1], decode(name), sign == b'"')
         theirs = owners.get(header or "", ())
-        fine = any(owner in answered(owners[path]) or path in around[owner] for owner in theirs)
+        fine = any(owner in answered(owners[path][:1]) or path in around[owner] for owner in theirs)
         return header if theirs and not fine else None
 
     coverers = [suite for suite in project.suites if suite.covers]

@@ -35,4 +35,4 @@ def inspect(start: Path) -> Repository:
         raise UserError(f"{error}; import needs git") from None
     paths = (PurePosixPath(path) for path in found if not path.startswith(HOME))
     files = [path.removesuffix("/") for path in read_tree(root).files]
-    return Repository(root, default_branch(root), files, [path.name for path in paths if path.suffix not in _NOT_RUN])
+    return Repository(root, default_branch(root), files, [str(path) for path in paths if path.suffix not in _NOT_RUN])

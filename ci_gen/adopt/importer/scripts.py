@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import PurePosixPath
 from typing import Any
 
 from ci_gen.adopt.importer.context import EXPRESSION, condition, reads, spelled
@@ -26,6 +27,7 @@ _UNSAFE = {
     r"(?m)(?<![&>|<])&(?![&>])|\b(nohup|setsid)\b|--daemon|--start-server": "leaves a process running",
     r"\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree)\b": "changes the checkout",
     r"\b(rm|mv)\b.*\s(\.|\.github\S*)(\s|$)": "may remove the script",
+    r"\$\{?(GITHUB|RUNNER)_(?!(WORKSPACE|TEMP)\b)": "reads a variable that only Actions sets",
     r"\$\{?0|BASH_SOURCE|\b(MATRIX_\w+|BUILD_FLAGS|CI_(COMPONENT|SUITE|HOST|CELL))\b": "uses a name that scripts set",
 }
 _MATRIX = re.compile(r"\s*matrix\.([\w-]+)\s*")
@@ -39,16 +41,20 @@ class NotAScript(Exception):
 
 @dataclass(frozen=True)
 class Scripter:
-    speakers: Sequence[str] = ()  # names of the project's files that speak to the runner
+    speakers: Sequence[str] = ()  # the project's files that speak to the runner
     veto: str | None = None  # why no job of this workflow can be a script
 
     def script(self, job: Data, labels: list[str], cells: Sequence[Cell]) -> tuple[list[Data], Data]:
         """The suite's `steps` and `env`."""
         _require("uses" not in job, "it calls a workflow")
         _require(not self.veto, str(self.veto))
-        _require(labels and cells, "an expression chooses its runner or its matrix")
         _require(
-            not re.search(r"(?i)win|mac|osx|darwin|ubuntu-(slim|1|20)", " ".join(labels)),
+            labels and cells, "its runner or matrix holds an expression, or values that only their types tell apart"
+        )
+        _require(
+            not re.search(
+                r"(?i)(?<![a-z])(win|mac|osx)(?![a-z])|macos|windows|darwin|ubuntu-(slim|1|20)", " ".join(labels)
+            ),
             f"it runs on {', '.join(labels)}",
         )
         _only(job, _JOB_KEYS, "it")
@@ -80,13 +86,14 @@ class Scripter:
             # The runtime needs python3 to be 3.9 or later.
             _require(
                 not re.search(r"(?i)python|conda|mamba|pixi|-uv|^\./", str(step.get("uses"))),
-                "an action may replace python3",
+                f"the action {str(step.get('uses')).partition('@')[0]} may replace python3",
             )
         for pattern, why in _UNSAFE.items():
             _require(not any(re.search(pattern, command) for command in commands), f"a step {why}")
-        named = any(name in command for name in self.speakers for command in commands)
-        adjacent = self.speakers and any("run" in one and "run" in other for one, other in pairwise(steps))
-        _require(not named and not adjacent, f"a step may speak to the runner, as {''.join(self.speakers[:1])} does")
+        named = [path for path in self.speakers if any(PurePosixPath(path).name in command for command in commands)]
+        adjacent = any("run" in one and "run" in other for one, other in pairwise(steps))
+        for path in named or (self.speakers if adjacent else ()):
+            raise NotAScript(f"{path} writes to GITHUB_ENV, GITHUB_PATH or GITHUB_OUTPUT, and a step may call it")
 
 
 def _require(holds: Any, why: str) -> None:

@@ -1,5 +1,6 @@
 """Put the starter specs together, check them, and write them."""
 
+import os
 import tempfile
 import textwrap
 from dataclasses import dataclass
@@ -54,7 +55,10 @@ class Starter:
 
 
 def propose(root: Path, system: str | None) -> Starter:
-    if existing := spec_files(str(root)):
+    top = next(
+        (folder for folder in (root, *root.parents) if (folder / SPECS).is_dir() or (folder / ".git").exists()), root
+    )
+    if existing := [os.path.relpath(top / name, root) for name in spec_files(str(top))]:
         raise UserError(f"there are specs already ({some(existing)}); edit them, or move them away to start again")
     tree, branch = survey.read_tree(root), survey.default_branch(root)
     recipe, folder, notes = _recipe(tree, system)

@@ -41,7 +41,7 @@ def headline(report: Report) -> str:
     word = {
         "passed": "Passed: no regression found.",
         "failed": "Failed.",
-        "inconclusive": "Inconclusive: too little data to judge, which is not a pass.",
+        "inconclusive": "Inconclusive: too little data to judge, or all of it excluded, which is not a pass.",
     }[report.outcome]
     return " ".join(filter(None, [word, tally(report.region_counts, "region"), tally(report.check_counts, "check")]))
 

@@ -35,8 +35,7 @@ def reference(job: Job, number: int, shell: Shell, folder: str, default_branch: 
             folder = os.path.normpath(os.path.join(folder, git.prefix()))
         except Unknown as error:
             raise UserError(f"the benchmark's reference, {spec['revision']}, cannot be had: {error}") from None
-    workspace = {"GITHUB_WORKSPACE": folder} if "GITHUB_WORKSPACE" in os.environ else {}
-    return shell._replace(root=folder, env={**shell.env, **workspace})
+    return shell._replace(root=folder, env={**shell.env, "GITHUB_WORKSPACE": folder})
 
 
 def _copy_sources(git: Git, folder: str) -> None:
