@@ -85,7 +85,7 @@ class Planned:
     suite: str = ""
     host: str = ""
     labels: tuple[str, ...] = ()
-    matrix: dict[str, str] = field(default_factory=dict)
+    matrix: dict[str, object] = field(default_factory=dict)  # text, or for object values, more keys
     advisory: bool = False
 
 

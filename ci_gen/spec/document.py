@@ -16,6 +16,7 @@ from ci_gen.spec.diagnostics import Place, Problem, Problems, SpecError
 
 MAX_BYTES = 512 * 1024
 MAX_DEPTH = 40
+MAX_ENTRIES = 10_000  # of a list; in a mapping, keys and values each count
 MAX_EXPANDED = 4 * MAX_BYTES  # with aliases expanded; each value counts as its text plus VALUE_SIZE
 VALUE_SIZE = 16
 
@@ -183,6 +184,8 @@ class _Builder:
             items = []
             while not isinstance(inner := next(stream), events.CollectionEndEvent):
                 items.append(self.value(inner, stream, depth + 1))
+                if len(items) > MAX_ENTRIES:
+                    raise _refuse(at, f"over {MAX_ENTRIES:,} entries in one place", "split them up")
             value = Seq(items) if isinstance(event, events.SequenceStartEvent) else self.mapping(items)
             value.at = at
         if event.anchor:

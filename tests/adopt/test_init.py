@@ -130,7 +130,7 @@ def test_a_component_is_configured_in(repo):
 def test_folders_that_cannot_be_components(repo):
     result = start(repo, {"Makefile": MAKE, "modules/Poll/a.c": "", "modules/poll/a.c": ""})
     assert result["components"] == ["core"]
-    assert "'select' is reserved" in result["notes"][-1]
+    assert "collide" in result["notes"][-1]
 
 
 @pytest.mark.parametrize(

@@ -231,3 +231,10 @@ def test_its_records_feed_the_reports(repo, tmp_path):
     timeline = repo.json("ci-report", "timeline", tmp_path / "r")
     assert timeline["makespan_s"] >= timeline["critical_path_s"] > 0.2
     assert "2 passed" in repo.run("ci-report", "results", tmp_path / "r").stdout
+
+
+def test_object_values_reach_the_json(repo):
+    repo.specs(a=spec("test $MATRIX_NODE_VERSION = 20", matrix={"node": [{"version": 20}]}))
+    ((planned,), (ran,)) = (repo.plan("--all")["jobs"], repo.json("ci-run", "--all")["jobs"])
+    assert planned.items() <= ran.items()
+    assert "node.version=20" in repo.run("ci-report", "results", "--format", "html").stdout

@@ -135,12 +135,13 @@ CHAIN = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(
     [
         ("#" * 600_000, "over 512 KiB"),
         ("env: " + "[" * 100_000, "nested more than 40"),
+        (f"matrix: {{a: {list(range(60_000))}}}", "over 10,000 entries"),
         (BOMB, "expands past 2 MiB"),
         (CHAIN, "nested more than 40"),
         ("env: &a [*a]", "no anchor is named 'a'"),
         (f"matrix: {json.dumps({f'a{n}': [1, 2] for n in range(60)})}", "over 4,096 combinations"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_limits_hold_under_a_memory_cap(repo, spec, message):
     def cap():

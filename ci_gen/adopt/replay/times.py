@@ -120,7 +120,7 @@ def _samples(jobs: list[records.Job]) -> Iterator[tuple[str, dict[str, str], str
         rest = SEND if suite in builders else RECEIVE if suite + _HALF in builders else OVERHEAD
         steps[rest] += max(0, (job.seconds or 0) - sum(steps.values()))
         whole = suite.removesuffix(_HALF) if suite in builders else suite
-        yield from ((whole, job.matrix, name, seconds) for name, seconds in steps.items())
+        yield from ((whole, flatten(job.matrix), name, seconds) for name, seconds in steps.items())
 
 
 def _means(samples: Iterable[tuple[str, float]]) -> dict[str, float]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ci_gen.report.records import STATES, Job, Results, Sanitizer, Step
+from ci_gen.runtime.cells import flatten
 from ci_gen.runtime.console import count, printable, some
 
 GRID_COLUMNS = 8
@@ -125,11 +126,12 @@ def grids(results: Results) -> Iterator[Grid]:
     """Suites by cells. Suites with the same axes share a grid, and a wide grid is split."""
     shapes: dict[frozenset[str], list[Job]] = defaultdict(list)
     for job in results.jobs:
-        shapes[frozenset(job.matrix)].append(job)
+        shapes[frozenset(flatten(job.matrix))].append(job)
     for jobs in shapes.values():
         columns: dict[tuple[str, ...], dict[str, Job]] = defaultdict(dict)
         for job in jobs:
-            column = columns[tuple(f"{axis}={job.matrix[axis]}" for axis in jobs[0].matrix)]
+            values = flatten(job.matrix)
+            column = columns[tuple(f"{axis}={values[axis]}" for axis in flatten(jobs[0].matrix))]
             suite = job.id.partition(":")[0] if job.matrix else job.id
             column[job.id if suite in column else suite] = job
         cells = list(columns)
