@@ -49,6 +49,7 @@ def _values(text: str, name: str) -> Iterator[tuple[str, Any]]:
         except json.JSONDecodeError as error:
             within = "" if error.lineno == line else f", in the value from line {line}"
             comma = text[: error.pos + 1].replace(" ", "").replace("\n", "").endswith((",]", ",}"))
+            comma = comma or "trailing comma" in error.msg  # Python 3.13 points at the comma instead
             cause = "a comma before a closing bracket" if comma else error.msg.removesuffix(" at")
             place = f"{name}:{error.lineno}:{error.colno}"
             raise UserError(f"{place}: not JSON ({cause}{within}); write {_EXAMPLE}") from None
