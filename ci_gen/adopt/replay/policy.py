@@ -97,7 +97,11 @@ def _extract(root: Path, revision: str, folder: str, scratch: Path) -> Path:
     paths = [path for path in paths if path.lower().endswith((".yml", ".yaml")) and ".." not in path.split("/")]
     if not paths:
         raise UserError(f"{revision} has no {folder}/; for its workflows, write {revision}:{WORKFLOWS}")
-    for path in paths:
-        (scratch / path).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / path).write_bytes(git.run("cat-file", "blob", f"{commit}:./{path}"))
+    from git import Repo  # it reads all the files through one process
+
+    with Repo(root, search_parent_directories=True) as repository:
+        prefix = git.prefix()
+        for path in paths:
+            (scratch / path).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / path).write_bytes(repository.git.get_object_data(f"{commit}:{prefix}{path}")[3])
     return scratch / folder
