@@ -174,7 +174,7 @@ class Cluster:
         settings = {
             "tree": place,
             "launcher": Path(self.journal.prefix, HOME, "ci-job"),
-            "gpus": self._demand(job).gpus,
+            "gpus": int(self._demand(job).wants_gpus),
             "keep": ("stay" if shared else "send") if options.keep else "",
             "runner_files": list(options.runner_files),
         }

@@ -16,10 +16,10 @@ fi
 here=$PWD
 mkdir out && source in/job || exit
 
-if [[ ${CUDA_VISIBLE_DEVICES-}${ROCR_VISIBLE_DEVICES-}${HIP_VISIBLE_DEVICES-}${ZE_AFFINITY_MASK-} ]]; then
-  export CI_GPU_LOCKS=$here/locks # these are ours alone, though other jobs may know theirs by the same numbers
-elif ((!gpus)); then
+if ((!gpus)); then # even if the slot has some: HTCondor reuses one for a job that asks for less
   export CUDA_VISIBLE_DEVICES='' ROCR_VISIBLE_DEVICES=''
+elif [[ ${CUDA_VISIBLE_DEVICES-}${ROCR_VISIBLE_DEVICES-}${HIP_VISIBLE_DEVICES-}${ZE_AFFINITY_MASK-} ]]; then
+  export CI_GPU_LOCKS=$here/locks # these are ours alone, though other jobs may know theirs by the same numbers
 fi
 for name in "${runner_files[@]}"; do
   export "$name=$here/out/$name"

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ from ci_gen.runtime.manifest import Data
 
 MARGIN_MINUTES = 2  # on top of a job's own limit, so that the runtime stops it first and leaves a record
 TOOL_S = 120
+_GPU_OPTION = re.compile(r"(?<!\S)(--(gres|tres-per-task)[= ]\S*(gpu|mps|shard)|--gpus|-G|(?i:request_?gpus))")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Demand:
     minutes: int
     placement: tuple[tuple[str, str], ...]
     options: tuple[str, ...]
+
+    @property
+    def wants_gpus(self) -> bool:
+        return bool(self.gpus) or any(map(_GPU_OPTION.search, self.options))
 
     @classmethod
     def of(cls, suite: Data, host: Data, scheduler: str) -> "Demand":
