@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from ci_gen.runtime import handover
+from ci_gen.runtime.job import handover
 
 FILES = [
     *("src/ctests", "src/ftests", "src/validation_tests", "src/components"),

@@ -6,8 +6,18 @@ import sys
 from pathlib import Path
 
 from ci_gen.cli import gen_audit, gen_completion, gen_import, gen_init, gen_schema
-from ci_gen.runtime.console import FAILED, OK, UserError, add_commands, add_format, count, execute, new_parser, some
-from ci_gen.runtime.manifest import REGENERATE, find_root
+from ci_gen.runtime.core.console import (
+    FAILED,
+    OK,
+    UserError,
+    add_commands,
+    add_format,
+    count,
+    execute,
+    new_parser,
+    some,
+)
+from ci_gen.runtime.core.manifest import REGENERATE, find_root
 
 
 def parser() -> argparse.ArgumentParser:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ci_gen.runtime.console import FAILED, OK, UserError, add_format
+from ci_gen.runtime.core.console import FAILED, OK, UserError, add_format
 
 KINDS = ("unclaimed", "dead-pattern", "ignored-pattern", "unused-host", "unused-template", "label", "include")
 
@@ -18,9 +18,9 @@ def run(args: argparse.Namespace) -> int:
     from pathlib import Path
 
     from ci_gen.adopt.audit import findings, show
-    from ci_gen.runtime.git import Git, Unknown
-    from ci_gen.runtime.manifest import find_root
-    from ci_gen.runtime.match import Paths
+    from ci_gen.runtime.core.git import Git, Unknown
+    from ci_gen.runtime.core.manifest import find_root
+    from ci_gen.runtime.select.match import Paths
     from ci_gen.spec.coverage import project_files
     from ci_gen.spec.load import load
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from importlib import import_module
 
-from ci_gen.runtime.console import OK
+from ci_gen.runtime.core.console import OK
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

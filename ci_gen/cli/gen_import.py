@@ -4,8 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
-from ci_gen.runtime.console import FAILED, OK, UserError, add_format, some
-from ci_gen.runtime.manifest import SPECS, spec_files
+from ci_gen.runtime.core.console import FAILED, OK, UserError, add_format, some
+from ci_gen.runtime.core.manifest import SPECS, spec_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

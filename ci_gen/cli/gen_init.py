@@ -2,7 +2,7 @@
 
 import argparse
 
-from ci_gen.runtime.console import OK, add_format, count, printable, some
+from ci_gen.runtime.core.console import OK, add_format, count, printable, some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from ci_gen.runtime.console import OK, add_format
+from ci_gen.runtime.core.console import OK, add_format
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

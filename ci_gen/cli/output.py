@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ci_gen.runtime.console import UserError, add_format
-from ci_gen.runtime.git import Git, Unknown
+from ci_gen.runtime.core.console import UserError, add_format
+from ci_gen.runtime.core.git import Git, Unknown
 
 FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".xml": "junit"}
 

@@ -3,7 +3,7 @@
 import argparse
 
 from ci_gen.cli import report_bench, report_results, report_timeline
-from ci_gen.runtime.console import UserError, add_commands, add_format, execute, new_parser
+from ci_gen.runtime.core.console import UserError, add_commands, add_format, execute, new_parser
 
 EXTRA = {"caliperreader": "caliper-reader", "matplotlib": "matplotlib", "numpy": "numpy", "scipy": "scipy"}
 

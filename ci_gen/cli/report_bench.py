@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ci_gen.cli.output import add_output, emit
 from ci_gen.report.bench.units import quantity
-from ci_gen.runtime.console import FAILED, OK, UserError, count, some
+from ci_gen.runtime.core.console import FAILED, OK, UserError, count, some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from ci_gen.cli.output import add_output, emit
-from ci_gen.runtime.cache import results_folder
-from ci_gen.runtime.console import FAILED, OK, UserError
+from ci_gen.runtime.core.console import FAILED, OK, UserError
+from ci_gen.runtime.job.cache import results_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ci_gen.cli.output import add_output, emit
-from ci_gen.runtime.cache import results_folder
-from ci_gen.runtime.console import OK, UserError, printable
+from ci_gen.runtime.core.console import OK, UserError, printable
+from ci_gen.runtime.job.cache import results_folder
 
 if TYPE_CHECKING:
     from ci_gen.report.timeline.model import Run

@@ -8,10 +8,22 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from ci_gen.runtime import cache, select, show
-from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, UserError, add_format, count, execute, new_parser, printable
-from ci_gen.runtime.manifest import find_root
-from ci_gen.runtime.record import ONLY_IN_ACTIONS
+from ci_gen.runtime.core.console import (
+    FAILED,
+    INTERRUPTED,
+    OK,
+    UserError,
+    add_format,
+    count,
+    execute,
+    new_parser,
+    printable,
+)
+from ci_gen.runtime.core.manifest import find_root
+from ci_gen.runtime.job import cache
+from ci_gen.runtime.job.record import ONLY_IN_ACTIONS
+from ci_gen.runtime.select import command as select
+from ci_gen.runtime.select import show
 
 
 def _positive(text: str) -> int:

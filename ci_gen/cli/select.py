@@ -4,10 +4,12 @@ import argparse
 import os
 
 from ci_gen.cli import select_replay
-from ci_gen.runtime import __version__, actions, select
-from ci_gen.runtime import manifest as manifests
-from ci_gen.runtime.console import UserError, add_commands, execute
-from ci_gen.runtime.manifest import Data
+from ci_gen.runtime import __version__
+from ci_gen.runtime.core import actions
+from ci_gen.runtime.core import manifest as manifests
+from ci_gen.runtime.core.console import UserError, add_commands, execute
+from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.select import command as select
 
 
 def parser() -> argparse.ArgumentParser:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ci_gen.runtime.console import OK, UserError, add_format
+from ci_gen.runtime.core.console import OK, UserError, add_format
 
 _RULES = "FOLDER|REV[:FOLDER]"
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     from pathlib import Path
 
     from ci_gen.adopt.replay import history, listed, policy, show, tally, times
-    from ci_gen.runtime.select import names_change
+    from ci_gen.runtime.select.command import names_change
 
     if names_change(args) or args.pr is not None:
         raise UserError("replay takes its changes from a range such as v1.0..main, or from --changes FILE")

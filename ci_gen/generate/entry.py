@@ -7,9 +7,9 @@ from ci_gen.generate.names import heading, workflow_path
 from ci_gen.generate.steps import all_of, checkout, literal, upload
 from ci_gen.generate.unit import Unit
 from ci_gen.generate.workflows import READ_ONLY, concurrency, render, secrets_of, takes_plan, triggers, units_of
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.event import REPEAT_TITLE
-from ci_gen.runtime.manifest import ENTRY_WORKFLOW, HOME, SPECS
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, SPECS
+from ci_gen.runtime.select.event import REPEAT_TITLE
 from ci_gen.spec.model import Component, Data, Project, slug
 
 PLAN = "fromJSON(needs.select.outputs.plan || '{}')"

@@ -1,6 +1,7 @@
 """All that ci-gen writes, by path from the project root. No I/O but reading our own runtime."""
 
 from importlib import resources
+from pathlib import Path
 
 from ci_gen.generate import limits
 from ci_gen.generate.entry import entry_workflow
@@ -9,10 +10,10 @@ from ci_gen.generate.manifest import compile_manifest, dumps
 from ci_gen.generate.names import heading, script_path, workflow_path
 from ci_gen.generate.scripts import render_script
 from ci_gen.generate.workflows import component_workflow
-from ci_gen.runtime.manifest import ENTRY_WORKFLOW, HOME, MANIFEST, digest
+from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, MANIFEST, digest
 from ci_gen.spec.model import Project
 
-LAUNCHERS = {"ci-select": "select", "ci-job": "launch", "ci-gate": "gate"}
+LAUNCHERS = {"ci-select": "select.command", "ci-job": "job.launch", "ci-gate": "select.gate"}
 _LAUNCHER = """\
 #!/usr/bin/env -S python3 -IS
 # {heading}
@@ -53,8 +54,8 @@ def runnable(project: Project) -> dict[str, str]:
     }
     for name, module in LAUNCHERS.items():
         files[f"{HOME}/{name}"] = _LAUNCHER.format(heading=heading(name), name=name, module=module)
-    for source in sorted(resources.files("ci_gen.runtime").iterdir(), key=lambda source: source.name):
-        if source.name.endswith((".py", ".sh")):
-            files[f"{HOME}/ci_runtime/{source.name}"] = f"# {heading(source.name)}\n{source.read_text('utf-8')}"
+    top = Path(str(resources.files("ci_gen.runtime")))
+    for source in sorted([*top.rglob("*.py"), *top.rglob("*.sh")]):
+        files[f"{HOME}/ci_runtime/{source.relative_to(top)}"] = f"# {heading(source.name)}\n{source.read_text('utf-8')}"
     # bash cannot run a script with CRLF line ends.
     return files | {f"{HOME}/.gitattributes": f"# {heading('.gitattributes')}\n* text eol=lf\n"}

@@ -7,10 +7,10 @@ from ci_gen.generate.layout import MAX_CALLED, Layout, called_by
 from ci_gen.generate.scripts import syntax_error
 from ci_gen.generate.steps import scheduler_faults
 from ci_gen.generate.workflows import triggers
-from ci_gen.runtime.change import Change
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.outputs import MAX_LEFT_OUT, outputs
-from ci_gen.runtime.plan import Request, make_plan
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.outputs import MAX_LEFT_OUT, outputs
+from ci_gen.runtime.select.plan import Request, make_plan
 from ci_gen.spec.diagnostics import Problem, Problems
 from ci_gen.spec.document import listed
 from ci_gen.spec.model import Data, Project, Suite

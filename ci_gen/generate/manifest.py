@@ -10,7 +10,7 @@ from ci_gen.generate.layout import Layout, lay_out
 from ci_gen.generate.names import heading, script_path, workflow_path
 from ci_gen.generate.unit import Unit
 from ci_gen.runtime import __version__
-from ci_gen.runtime.manifest import MANIFEST, SPECS, VERSION, digest_of, seals
+from ci_gen.runtime.core.manifest import MANIFEST, SPECS, VERSION, digest_of, seals
 from ci_gen.spec.document import typed
 from ci_gen.spec.model import Component, Data, Host, Project, Step, Suite, slug
 from ci_gen.spec.patterns import compile_pattern

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from ci_gen.runtime.manifest import HOME
+from ci_gen.runtime.core.manifest import HOME
 from ci_gen.spec.model import Suite
 
 WORKFLOWS = ".github/workflows"

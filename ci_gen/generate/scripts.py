@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from ci_gen.generate.names import heading, script_path
-from ci_gen.runtime.cells import arguments, variable
-from ci_gen.runtime.console import printable
+from ci_gen.runtime.core.cells import arguments, variable
+from ci_gen.runtime.core.console import printable
 from ci_gen.spec.model import Component, Step, Suite
 
 _MATRIX = re.compile(r"\$\{\{\s*matrix\.([\w.-]+)\s*\}\}")
@@ -49,7 +49,7 @@ def render_script(component: Component, suite: Suite) -> str:
         f'[[ ${{1-}} == --call ]] || exec python3 -IS "$ci_gen/ci-job" {suite.id} "$@"',
         'ci_call=("${@:2}")',
         "set -eo pipefail --",
-        'source "$ci_gen/ci_runtime/shell.sh"',
+        'source "$ci_gen/ci_runtime/job/shell.sh"',
     ]
     for number, step in enumerate(suite.steps, 1):
         if not step.action:

@@ -9,7 +9,7 @@ from ci_gen.generate.emit import as_text
 from ci_gen.generate.names import script_path
 from ci_gen.generate.scripts import has_expression
 from ci_gen.generate.unit import Unit
-from ci_gen.runtime.manifest import HOME
+from ci_gen.runtime.core.manifest import HOME
 from ci_gen.spec.model import Data, Project, Step, Suite
 
 PINS = {

@@ -9,7 +9,7 @@ from ci_gen.generate.layout import Layout
 from ci_gen.generate.names import heading, script_path, workflow_path
 from ci_gen.generate.steps import PINS, literal
 from ci_gen.generate.unit import Unit
-from ci_gen.runtime.manifest import HOME
+from ci_gen.runtime.core.manifest import HOME
 from ci_gen.spec.document import given, typed
 from ci_gen.spec.model import Component, Data, Project, Suite
 from ci_gen.spec.patterns import escape

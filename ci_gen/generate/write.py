@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_gen.generate.names import WORKFLOWS, mark
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.manifest import HOME
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import HOME
 
 
 @dataclass(frozen=True)

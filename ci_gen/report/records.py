@@ -10,8 +10,8 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from ci_gen.runtime.console import UserError, printable
-from ci_gen.runtime.record import VERSION, WORK
+from ci_gen.runtime.core.console import UserError, printable
+from ci_gen.runtime.job.record import VERSION, WORK
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ci_gen.runtime.plan import Job
+from ci_gen.runtime.select.plan import Job
 
 Phase = Literal["queued", "running", "ended"]
 

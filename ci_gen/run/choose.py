@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from ci_gen.runtime import manifest as manifests
-from ci_gen.runtime.cells import arguments
-from ci_gen.runtime.console import UserError, some
-from ci_gen.runtime.manifest import Data
-from ci_gen.runtime.plan import Job, Plan, named_suites
+from ci_gen.runtime.core import manifest as manifests
+from ci_gen.runtime.core.cells import arguments
+from ci_gen.runtime.core.console import UserError, some
+from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.select.plan import Job, Plan, named_suites
 
 
 def split_words(manifest: Data, words: Sequence[str]) -> tuple[list[str], Callable[[Job], bool] | None]:

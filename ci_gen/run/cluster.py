@@ -20,11 +20,11 @@ from ci_gen.run.scheduler import Demand, Scheduler, Seen, ToolFailed, Tools, Too
 from ci_gen.run.slurm import Slurm
 from ci_gen.run.task import Task, assignments
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime.cells import job_folder
-from ci_gen.runtime.console import UserError, printable
-from ci_gen.runtime.job import KILLED, archive_path
-from ci_gen.runtime.manifest import HOME
-from ci_gen.runtime.plan import Job
+from ci_gen.runtime.core.cells import job_folder
+from ci_gen.runtime.core.console import UserError, printable
+from ci_gen.runtime.core.manifest import HOME
+from ci_gen.runtime.job.run import KILLED, archive_path
+from ci_gen.runtime.select.plan import Job
 
 SCHEDULERS: dict[str, Callable[[Tools, str, Path], Scheduler]] = {"slurm": Slurm, "htcondor": HTCondor}
 TICK_S = 0.1

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from ci_gen.run.backend import Backend, Status
 from ci_gen.run.progress import Progress
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime import record
-from ci_gen.runtime.console import some
-from ci_gen.runtime.job import KILLED
-from ci_gen.runtime.plan import Job
+from ci_gen.runtime.core.console import some
+from ci_gen.runtime.job import record
+from ci_gen.runtime.job.run import KILLED
+from ci_gen.runtime.select.plan import Job
 
 
 class Driver:

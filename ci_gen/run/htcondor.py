@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from ci_gen.run.scheduler import MARGIN_MINUTES, Demand, Seen, ToolFailed, Tools, TooMany, tail
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.manifest import Data
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import Data
 
 _IDLE, _COMPLETED, _HELD = 1, 4, 5  # JobStatus
 _OVER_TIME = "timed-out", "it ran past HTCondor's time limit"

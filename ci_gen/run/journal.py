@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.manifest import Data
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import Data
 
 
 @dataclass(frozen=True, kw_only=True)

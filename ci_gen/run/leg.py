@@ -13,10 +13,11 @@ from ci_gen.run.journal import Journal
 from ci_gen.run.progress import Progress
 from ci_gen.run.signals import Signals
 from ci_gen.run.workspace import open_workspace
-from ci_gen.runtime import actions, launch, progress, record
-from ci_gen.runtime import manifest as manifests
-from ci_gen.runtime.console import FAILED, INTERRUPTED, OK, UserError
-from ci_gen.runtime.manifest import Data
+from ci_gen.runtime.core import actions
+from ci_gen.runtime.core import manifest as manifests
+from ci_gen.runtime.core.console import FAILED, INTERRUPTED, OK, UserError
+from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.job import launch, progress, record
 
 RUNNER_FILES = ("GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH")
 

@@ -14,15 +14,15 @@ from ci_gen import runtime
 from ci_gen.run import tree
 from ci_gen.run.backend import Status
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime.manifest import Data
-from ci_gen.runtime.plan import Job
-from ci_gen.runtime.preflight import requirements
+from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.job.preflight import requirements
+from ci_gen.runtime.select.plan import Job
 
 POLL_S = 0.01
 # The installed runtime: the same code as the project's copy, but with its bytecode cached.
 _LAUNCH = """import sys
 sys.path.append(sys.argv.pop(1))
-from ci_gen.runtime.launch import main
+from ci_gen.runtime.job.launch import main
 sys.exit(main(sys.argv.pop(1)))"""
 _IN_A_COPY = 'cp -a -- "$1" "$2" && shift 2 && exec "$@"'
 

@@ -5,7 +5,7 @@ import os
 import tarfile
 from pathlib import Path
 
-from ci_gen.runtime.git import Git, Unknown
+from ci_gen.runtime.core.git import Git, Unknown
 
 
 def pack(top: Path, archive: Path, whole_history: bool) -> None:

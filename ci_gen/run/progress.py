@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 from ci_gen.run.backend import Status
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime import record
-from ci_gen.runtime.console import printable
-from ci_gen.runtime.manifest import Data
-from ci_gen.runtime.plan import Job
+from ci_gen.runtime.core.console import printable
+from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.job import record
+from ci_gen.runtime.select.plan import Job
 
 COLOURS = {"passed": "green", "failed": "red", "timed-out": "red"}
 REFRESH_S = 0.2

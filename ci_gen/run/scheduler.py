@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ci_gen.run.backend import Phase
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.manifest import Data
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import Data
 
 MARGIN_MINUTES = 2  # on top of a job's own limit, so that the runtime stops it first and leaves a record
 TOOL_S = 120

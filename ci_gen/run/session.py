@@ -21,13 +21,14 @@ from ci_gen.run.journal import Journal
 from ci_gen.run.local import Local
 from ci_gen.run.signals import Signals
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime import record, show
-from ci_gen.runtime.change import Change
-from ci_gen.runtime.console import UserError, count, printable
-from ci_gen.runtime.git import HOOK_VARIABLES, Git, Unknown
-from ci_gen.runtime.manifest import MANIFEST, Data, digest_of
-from ci_gen.runtime.plan import Job, Plan, Request, make_plan
-from ci_gen.runtime.select import names_change, read_request
+from ci_gen.runtime.core.console import UserError, count, printable
+from ci_gen.runtime.core.git import HOOK_VARIABLES, Git, Unknown
+from ci_gen.runtime.core.manifest import MANIFEST, Data, digest_of
+from ci_gen.runtime.job import record
+from ci_gen.runtime.select import show
+from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.command import names_change, read_request
+from ci_gen.runtime.select.plan import Job, Plan, Request, make_plan
 from ci_gen.spec.load import load
 from ci_gen.spec.model import Project
 

@@ -9,7 +9,7 @@ from operator import mul
 from pathlib import Path
 
 from ci_gen.run.scheduler import MARGIN_MINUTES, Demand, Seen, ToolFailed, Tools, TooMany, tail
-from ci_gen.runtime.console import UserError
+from ci_gen.runtime.core.console import UserError
 
 _ENDINGS = {
     "CANCELLED": ("cancelled", "it was cancelled from outside"),

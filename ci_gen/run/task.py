@@ -20,11 +20,11 @@ from ci_gen.run import tree
 from ci_gen.run.journal import write_json
 from ci_gen.run.scheduler import Seen, tail
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime import record
-from ci_gen.runtime.cells import job_folder
-from ci_gen.runtime.job import archive_path
-from ci_gen.runtime.manifest import Data
-from ci_gen.runtime.plan import Job
+from ci_gen.runtime.core.cells import job_folder
+from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.job import record
+from ci_gen.runtime.job.run import archive_path
+from ci_gen.runtime.select.plan import Job
 
 MAX_LINE = 1 << 16
 

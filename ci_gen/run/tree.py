@@ -5,8 +5,8 @@ import shutil
 import stat
 from pathlib import Path
 
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.git import SUBMODULE, Git, Unknown
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.git import SUBMODULE, Git, Unknown
 
 
 def snapshot(root: Path, copy: Path, head: str | None, leave_out: Path) -> Path:

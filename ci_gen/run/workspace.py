@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_gen.run import tree
-from ci_gen.runtime import record
-from ci_gen.runtime.cells import job_folder
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.manifest import Data
-from ci_gen.runtime.plan import Job
-from ci_gen.runtime.record import WORK
+from ci_gen.runtime.core.cells import job_folder
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.job import record
+from ci_gen.runtime.job.record import WORK
+from ci_gen.runtime.select.plan import Job
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ci_gen.runtime.git import SUBMODULE, Git, Unknown
-from ci_gen.runtime.manifest import HOME, SPECS
-from ci_gen.runtime.match import Paths
+from ci_gen.runtime.core.git import SUBMODULE, Git, Unknown
+from ci_gen.runtime.core.manifest import HOME, SPECS
+from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.diagnostics import Place, Problem
 from ci_gen.spec.model import Project
 from ci_gen.spec.patterns import compile_pattern, escape

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ci_gen.runtime.console import UserError, count, printable
+from ci_gen.runtime.core.console import UserError, count, printable
 
 EXCERPT = 160
 

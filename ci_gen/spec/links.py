@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from ci_gen.runtime.console import some, suggest
+from ci_gen.runtime.core.console import some, suggest
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.model import Component, Suite, slug
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ci_gen.runtime.manifest import SPECS, digest, find_folders, spec_files
+from ci_gen.runtime.core.manifest import SPECS, digest, find_folders, spec_files
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Place, Problems, SpecError
 from ci_gen.spec.document import Text, given, listed, text, typed

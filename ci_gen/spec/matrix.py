@@ -5,8 +5,8 @@ import math
 import re
 from typing import Any
 
-from ci_gen.runtime.cells import Cell, arguments, flatten, meets, variable
-from ci_gen.runtime.console import suggest
+from ci_gen.runtime.core.cells import Cell, arguments, flatten, meets, variable
+from ci_gen.runtime.core.console import suggest
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import Text, is_null, listed, words
 from ci_gen.spec.model import Conditions, Matrix

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ci_gen.runtime.cells import Cell
+from ci_gen.runtime.core.cells import Cell
 from ci_gen.spec.diagnostics import Place
 
 Conditions = list[dict[str, list[str]]]  # as `runtime.cells.meets` takes them

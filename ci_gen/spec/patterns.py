@@ -7,7 +7,7 @@ from typing import Any
 from pathspec import RegexPattern
 from pathspec.pattern import RegexMatchResult
 
-from ci_gen.runtime.match import Compiled, matcher
+from ci_gen.runtime.select.match import Compiled, matcher
 
 MAX_LENGTH = 1024
 _TOKEN = re.compile(r"(?P<stars>\*\*+/?|\*)|(?P<atom>\\.|\[[^]]*\]?|[^?+])(?P<repeat>[?+]?)|.", re.DOTALL)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ci_gen.runtime.plan import EVENTS
+from ci_gen.runtime.select.plan import EVENTS
 
 Schema = dict[str, Any]
 

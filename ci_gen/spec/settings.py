@@ -2,7 +2,7 @@
 
 import re
 
-from ci_gen.runtime.console import suggest
+from ci_gen.runtime.core.console import suggest
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import given, listed
 from ci_gen.spec.templates import Spec

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ci_gen.runtime.cells import Cell
+from ci_gen.runtime.core.cells import Cell
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import Text, given, listed, text, typed, words
 from ci_gen.spec.matrix import conditions

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from ci_gen.runtime.cells import meets
-from ci_gen.runtime.console import suggest
-from ci_gen.runtime.gpus import DEVICE_VARIABLES
+from ci_gen.runtime.core.cells import meets
+from ci_gen.runtime.core.console import suggest
+from ci_gen.runtime.job.gpus import DEVICE_VARIABLES
 from ci_gen.spec import matrix, tiers
 from ci_gen.spec.diagnostics import Place, Problems
 from ci_gen.spec.document import Text, given, listed, typed

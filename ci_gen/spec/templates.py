@@ -4,7 +4,7 @@ import re
 from copy import copy
 from typing import Any
 
-from ci_gen.runtime.console import suggest
+from ci_gen.runtime.core.console import suggest
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import Text, given, listed, text
 

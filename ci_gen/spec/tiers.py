@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Hashable, Sequence
 from itertools import combinations
 
-from ci_gen.runtime.cells import Cell, flatten, meets
+from ci_gen.runtime.core.cells import Cell, flatten, meets
 from ci_gen.spec.model import Conditions
 
 STRENGTHS = {"reduced": 1, "pairwise": 2}

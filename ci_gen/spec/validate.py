@@ -4,7 +4,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
-from ci_gen.runtime.console import suggest
+from ci_gen.runtime.core.console import suggest
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import given, typed
 from ci_gen.spec.schema import Schema

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from ci_gen.adopt.audit.findings import audit as find
-from ci_gen.runtime.match import Paths
+from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.load import load
 from tests.helpers import CHECKOUT, HOSTS, Repo
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from ci_gen.generate.emit import dump
-from ci_gen.runtime.match import Paths
+from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.patterns import compile_pattern
 from tests.helpers import CHECKOUT, EXAMPLE, HOSTS, Repo
 

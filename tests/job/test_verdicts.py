@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from ci_gen.runtime import sanitizer, tally, verdicts
-from ci_gen.runtime.masks import Masks
-from ci_gen.runtime.output import Output
+from ci_gen.runtime.job import sanitizer, tally, verdicts
+from ci_gen.runtime.job.masks import Masks
+from ci_gen.runtime.job.output import Output
 from tests.tools.system import program
 
 PATTERNS = {"passed": "PASSED", "failed": "FAILED", "skipped": "SKIPPED"}
@@ -179,7 +179,7 @@ def test_active_by_exact_name(suite):
 
 
 def test_a_pattern_cannot_hang_the_job(tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr("ci_gen.runtime.output.MAX_MATCH_S", 0.1)
+    monkeypatch.setattr("ci_gen.runtime.job.output.MAX_MATCH_S", 0.1)
     with (tmp_path / "log").open("wb") as log:
         output = Output(log, Masks([]))
         output.readers = [verdicts.Patterns({"passed": "(a+)+b"}, tally.Tests([])).read]

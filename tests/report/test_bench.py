@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from ci_gen.cli.report import main
 from ci_gen.report.bench import files
-from ci_gen.runtime.console import UserError
+from ci_gen.runtime.core.console import UserError
 
 NOISE = (1.0, 1.01, 0.99, 1.005, 0.995)
 SIDES = ("--baseline", "old", "--current", "new")

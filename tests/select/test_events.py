@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from ci_gen.runtime.event import REPEAT_TITLE
-from ci_gen.runtime.gate import faults
+from ci_gen.runtime.select.event import REPEAT_TITLE
+from ci_gen.runtime.select.gate import faults
 from tests.helpers import HOSTS, Repo, ids
 from tests.select.hub import ALL, STEP, ZERO, gate, pull_request, push
 

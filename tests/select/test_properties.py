@@ -8,8 +8,8 @@ from itertools import combinations
 import pytest
 
 from ci_gen.generate.manifest import compile_manifest
-from ci_gen.runtime.change import Change
-from ci_gen.runtime.plan import Request, make_plan
+from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.plan import Request, make_plan
 from ci_gen.spec.load import load
 from tests.helpers import HOSTS, ids, names
 from tests.select.hub import ALL, gate, pull_request

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from ci_gen.generate.files import generate
-from ci_gen.runtime.console import UserError
+from ci_gen.runtime.core.console import UserError
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
 from tests.helpers import CHECKOUT, HOSTS, Repo

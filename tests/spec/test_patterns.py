@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pathspec import PathSpec
 
-from ci_gen.runtime import match
+from ci_gen.runtime.select import match
 from ci_gen.spec.patterns import GitHubPattern, PatternError, compile_pattern, escape
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from ci_gen.runtime.cells import job_folder
+from ci_gen.runtime.core.cells import job_folder
 from tests.helpers import Repo
 from tests.tools.system import SYSTEM_PATH, installed, loopback_only, merged, program
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from ci_gen.adopt.audit import includes, labels
 from ci_gen.generate.manifest import compile_manifest
-from ci_gen.runtime.change import Change
-from ci_gen.runtime.console import count, some
-from ci_gen.runtime.match import Paths
-from ci_gen.runtime.plan import Request, make_plan
+from ci_gen.runtime.core.console import count, some
+from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.match import Paths
+from ci_gen.runtime.select.plan import Request, make_plan
 from ci_gen.spec.coverage import dead_patterns
 from ci_gen.spec.diagnostics import Place, Problem
 from ci_gen.spec.model import Project

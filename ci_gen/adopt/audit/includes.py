@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 
-from ci_gen.runtime.git import decode
-from ci_gen.runtime.match import Paths
+from ci_gen.runtime.core.git import decode
+from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.diagnostics import Place
 from ci_gen.spec.model import Project
 from ci_gen.spec.patterns import compile_pattern

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from ci_gen.adopt.audit.findings import Finding
-from ci_gen.runtime.console import count, printable
+from ci_gen.runtime.core.console import count, printable
 from ci_gen.spec.model import Project
 
 

@@ -28,8 +28,8 @@ from ci_gen.adopt.importer.triggers import (
 from ci_gen.generate.emit import Inline, dump
 from ci_gen.generate.files import generate
 from ci_gen.generate.names import WORKFLOWS
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.manifest import ENTRY_WORKFLOW, SPECS
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, SPECS
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.document import Text, given
 from ci_gen.spec.load import load

@@ -12,7 +12,7 @@ from ci_gen.adopt.importer.sharing import lock
 from ci_gen.generate.emit import Inline
 from ci_gen.generate.layout import MAX_LEGS
 from ci_gen.generate.workflows import READ_ONLY
-from ci_gen.runtime.cells import Cell
+from ci_gen.runtime.core.cells import Cell
 from ci_gen.spec import matrix as matrices
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import given, listed, typed

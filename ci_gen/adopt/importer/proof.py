@@ -11,11 +11,11 @@ from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.github import Event, Filter
 from ci_gen.adopt.importer.proof_jobs import compare_jobs
 from ci_gen.generate.names import WORKFLOWS, workflow_path
-from ci_gen.runtime.change import Change
-from ci_gen.runtime.manifest import ENTRY_WORKFLOW, MANIFEST
-from ci_gen.runtime.match import Paths
-from ci_gen.runtime.plan import EVENTS, Request, make_plan
-from ci_gen.runtime.redefined import own_files
+from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, MANIFEST
+from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.match import Paths
+from ci_gen.runtime.select.plan import EVENTS, Request, make_plan
+from ci_gen.runtime.select.redefined import own_files
 from ci_gen.spec.model import Data, Project
 
 Selection = dict[str, frozenset[str]]  # by component, the files that run it

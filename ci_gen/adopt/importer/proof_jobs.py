@@ -10,7 +10,7 @@ from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.github import as_list, combinations
 from ci_gen.adopt.importer.scripts import NO_PIPEFAIL, UNLESS_CANCELLED, NotAScript, first_line, holds, may_pipe
 from ci_gen.generate.jobs import NONE_FAILED
-from ci_gen.runtime.cells import meets, variable
+from ci_gen.runtime.core.cells import meets, variable
 from ci_gen.spec.document import typed
 from ci_gen.spec.model import Component, Data, Step, Suite, slug
 

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from ci_gen.adopt.importer.convert import Conversion
 from ci_gen.adopt.importer.proof import Proof
 from ci_gen.generate.names import WORKFLOWS
-from ci_gen.runtime.console import count, printable, some
-from ci_gen.runtime.manifest import SPECS
+from ci_gen.runtime.core.console import count, printable, some
+from ci_gen.runtime.core.manifest import SPECS
 from ci_gen.spec.model import Data
 
 SHOWN = 10  # files of a difference; the JSON has them all

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from ci_gen.adopt.importer.scripts import TO_THE_RUNNER
 from ci_gen.adopt.init.survey import default_branch, read_tree
 from ci_gen.generate.names import WORKFLOWS
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.git import Git, Unknown
-from ci_gen.runtime.manifest import HOME
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.git import Git, Unknown
+from ci_gen.runtime.core.manifest import HOME
 
 _NOT_RUN = (".yml", ".yaml", ".md", ".rst")
 

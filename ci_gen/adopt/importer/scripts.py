@@ -10,7 +10,7 @@ from typing import Any
 
 from ci_gen.adopt.importer.context import EXPRESSION, condition, reads, spelled
 from ci_gen.adopt.importer.originals import is_action
-from ci_gen.runtime.cells import Cell, variable
+from ci_gen.runtime.core.cells import Cell, variable
 from ci_gen.spec.document import given, typed
 from ci_gen.spec.model import Data
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from ci_gen.adopt.importer.originals import Leave, Workflow, expect
 from ci_gen.generate.emit import Inline
-from ci_gen.runtime.console import some
-from ci_gen.runtime.plan import EVENTS
+from ci_gen.runtime.core.console import some
+from ci_gen.runtime.select.plan import EVENTS
 from ci_gen.spec.document import given, is_null, listed
 from ci_gen.spec.model import Data
 from ci_gen.spec.patterns import PatternError, compile_pattern, escape, normalize

@@ -10,9 +10,9 @@ from ci_gen.adopt.init import recipes, survey
 from ci_gen.adopt.init.recipes import Recipe
 from ci_gen.adopt.init.survey import Tree
 from ci_gen.generate.emit import dump
-from ci_gen.runtime.console import UserError, some
-from ci_gen.runtime.manifest import SPECS, spec_files
-from ci_gen.runtime.match import Paths
+from ci_gen.runtime.core.console import UserError, some
+from ci_gen.runtime.core.manifest import SPECS, spec_files
+from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
 from ci_gen.spec.patterns import compile_pattern, escape

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_gen.runtime.git import Git, Unknown
+from ci_gen.runtime.core.git import Git, Unknown
 from ci_gen.spec.coverage import project_files
 
 MAX_BYTES = 4 << 20  # read of each file

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ci_gen.adopt.replay.tally import Replay, host_names
-from ci_gen.runtime.cells import flatten
-from ci_gen.runtime.manifest import suites
-from ci_gen.runtime.plan import Job, Plan
+from ci_gen.runtime.core.cells import flatten
+from ci_gen.runtime.core.manifest import suites
+from ci_gen.runtime.select.plan import Job, Plan
 
 # Those that may lose most come first.
 CAUSES = {

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_gen.runtime.console import UserError, count
-from ci_gen.runtime.git import SUBMODULE, Git, Unknown, decode
+from ci_gen.runtime.core.console import UserError, count
+from ci_gen.runtime.core.git import SUBMODULE, Git, Unknown, decode
 
 DEFAULT_LIMIT = 1000
 SAMPLE = 100  # the latest landings, which show how the project merges today

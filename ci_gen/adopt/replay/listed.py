@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ci_gen.adopt.replay.history import History, Past
-from ci_gen.runtime.console import UserError, printable
+from ci_gen.runtime.core.console import UserError, printable
 
 MAX_MIB = 256
 _EXAMPLE = '{"pr": 12, "paths": ["src/a.c"]}'

@@ -8,10 +8,10 @@ from pathlib import Path
 from ci_gen.adopt.init.survey import default_branch
 from ci_gen.generate.manifest import compile_manifest
 from ci_gen.generate.names import WORKFLOWS
-from ci_gen.runtime import manifest as manifests
-from ci_gen.runtime.console import UserError, some
-from ci_gen.runtime.git import Git, Unknown
-from ci_gen.runtime.manifest import SPECS, Data
+from ci_gen.runtime.core import manifest as manifests
+from ci_gen.runtime.core.console import UserError, some
+from ci_gen.runtime.core.git import Git, Unknown
+from ci_gen.runtime.core.manifest import SPECS, Data
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
 

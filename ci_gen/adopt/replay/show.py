@@ -8,8 +8,8 @@ from ci_gen.adopt.replay.compare import CAUSES, dropped
 from ci_gen.adopt.replay.history import History
 from ci_gen.adopt.replay.tally import Cost, Replay
 from ci_gen.report.results.words import clip, duration
-from ci_gen.runtime.console import count, markdown, printable, some
-from ci_gen.runtime.manifest import Data
+from ci_gen.runtime.core.console import count, markdown, printable, some
+from ci_gen.runtime.core.manifest import Data
 
 ROWS_SHOWN = 12
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from ci_gen.adopt.replay.history import Past
 from ci_gen.adopt.replay.policy import Policy
 from ci_gen.adopt.replay.times import Times
-from ci_gen.runtime.change import Change
-from ci_gen.runtime.console import some
-from ci_gen.runtime.manifest import Data, suites
-from ci_gen.runtime.plan import Job, Plan, Request, make_plan
+from ci_gen.runtime.core.console import some
+from ci_gen.runtime.core.manifest import Data, suites
+from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.plan import Job, Plan, Request, make_plan
 
 
 @dataclass(frozen=True)

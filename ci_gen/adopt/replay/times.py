@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import fmean
 
 from ci_gen.report import records
-from ci_gen.runtime.cells import flatten, job_id, meets
-from ci_gen.runtime.console import UserError
-from ci_gen.runtime.plan import Job
+from ci_gen.runtime.core.cells import flatten, job_id, meets
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.select.plan import Job
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import given, listed, typed

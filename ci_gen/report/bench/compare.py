@@ -10,7 +10,7 @@ from ci_gen.report.bench import stats, units
 from ci_gen.report.bench.checks import CheckRow, compare_check
 from ci_gen.report.bench.model import Point, Region, Run, Sample
 from ci_gen.report.bench.pairing import Pair
-from ci_gen.runtime.console import UserError, printable, suggest
+from ci_gen.runtime.core.console import UserError, printable, suggest
 
 FAILING = ("slower", "differs", "missing")
 JUDGED = ("slower", "faster", "same")

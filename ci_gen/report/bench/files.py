@@ -12,7 +12,7 @@ from typing import Any
 
 from ci_gen.report.bench import gbench, simple
 from ci_gen.report.bench.model import BadFile, Run
-from ci_gen.runtime.console import UserError, printable
+from ci_gen.runtime.core.console import UserError, printable
 
 MAX_BYTES = 128 * 2**20
 SUFFIXES = (".cali", ".json")

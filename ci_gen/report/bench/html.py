@@ -6,7 +6,7 @@ from itertools import islice
 from ci_gen.report.bench import plots, view
 from ci_gen.report.bench.compare import FAILING, Report
 from ci_gen.report.page import page
-from ci_gen.runtime.console import printable
+from ci_gen.runtime.core.console import printable
 
 MAX_PLOTS = 30
 TONES = {

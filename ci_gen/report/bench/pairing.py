@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ci_gen.report.bench.files import Found, Side
 from ci_gen.report.bench.model import Run
-from ci_gen.runtime.console import UserError, count, printable, some
+from ci_gen.runtime.core.console import UserError, count, printable, some
 
 Items = tuple[tuple[str, str], ...]
 

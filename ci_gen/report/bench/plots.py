@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from ci_gen.report.bench import units, view
 from ci_gen.report.bench.compare import Row
-from ci_gen.runtime.console import printable
+from ci_gen.runtime.core.console import printable
 
 MAX_ROWS = 40
 COLOURS = {"slower": "#cf222e", "inconclusive": "#9a6700", "faster": "#1a7f37", "same": "#59636e"}

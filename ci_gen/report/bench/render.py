@@ -5,7 +5,7 @@ import math
 
 from ci_gen.report.bench import view
 from ci_gen.report.bench.compare import FAILING, Report
-from ci_gen.runtime.console import count, markdown, printable
+from ci_gen.runtime.core.console import count, markdown, printable
 
 MARKDOWN_BYTES = 50_000  # for tables; a pull request comment holds 65,536 characters
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ci_gen.report.bench import metadata, units
 from ci_gen.report.bench.model import BadFile, Check, Point, Region, Run, Sample, measurement, region
-from ci_gen.runtime.console import suggest
+from ci_gen.runtime.core.console import suggest
 
 KEYS = ("benchmark", "metadata", "date", "results", "checks")
 RESULT_KEYS = ("name", "metric", "value", "unit", "better", "at")

@@ -8,7 +8,7 @@ from ci_gen.report.bench import stats, units
 from ci_gen.report.bench.checks import CheckRow
 from ci_gen.report.bench.compare import FAILING, Benchmark, Report, Row
 from ci_gen.report.bench.model import Region
-from ci_gen.runtime.console import count, printable, some
+from ci_gen.runtime.core.console import count, printable, some
 
 VERDICTS = ("slower", "differs", "missing", "inconclusive", "faster", "new", "same")
 COLUMNS = ("baseline", "current", "difference", "change", "interval", "verdict")

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from ci_gen.report.page import page
 from ci_gen.report.records import Job, Results, Step
 from ci_gen.report.results import words
-from ci_gen.runtime.console import count, some
+from ci_gen.runtime.core.console import count, some
 
 TESTS_SHOWN, DETAIL_LINES, TAIL_LINES = 100, 20, 100
 STYLE = """

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ci_gen.report.records import Job, Results
 from ci_gen.report.results import words
-from ci_gen.runtime.console import count, markdown
+from ci_gen.runtime.core.console import count, markdown
 
 # GitHub takes 65,536 characters in a comment. Counting bytes, and fewer, leaves the caller room for a footer.
 MAX_BYTES = 60_000

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ci_gen.report.records import STATES, Job, Results, Sanitizer, Step
-from ci_gen.runtime.cells import flatten
-from ci_gen.runtime.console import count, printable, some
+from ci_gen.runtime.core.cells import flatten
+from ci_gen.runtime.core.console import count, printable, some
 
 GRID_COLUMNS = 8
 MAX_LINE, MAX_COMMAND = 400, 4000

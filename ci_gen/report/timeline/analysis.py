@@ -10,7 +10,7 @@ from ci_gen.report.results.words import duration
 from ci_gen.report.timeline.area import Area, Share
 from ci_gen.report.timeline.model import Fleet, Pool, Run, Task, label_text
 from ci_gen.report.timeline.schedule import Chains, ordered, replay
-from ci_gen.runtime.console import count
+from ci_gen.runtime.core.console import count
 
 POOLS_TRIED = 8
 # Shares of the makespan.

@@ -10,7 +10,7 @@ from scipy.optimize import OptimizeResult, linprog
 from scipy.sparse import coo_array
 
 from ci_gen.report.timeline.model import Fleet, Task, label_text
-from ci_gen.runtime.console import UserError
+from ci_gen.runtime.core.console import UserError
 
 MAX_CHOICES = 200_000
 SLACK = 1e-7

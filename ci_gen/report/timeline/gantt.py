@@ -7,7 +7,7 @@ from ci_gen.report.results.words import clip, duration
 from ci_gen.report.timeline.analysis import Runner, Timeline
 from ci_gen.report.timeline.model import Task
 from ci_gen.report.timeline.tables import by_pool
-from ci_gen.runtime.console import count
+from ci_gen.runtime.core.console import count
 
 WIDTH, LEFT, RIGHT, TOP, HEADING, CHARACTER = 1150, 190, 55, 62, 26, 6.2
 TICKS = (0.01, 0.05, 0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400)

@@ -6,7 +6,7 @@ from ci_gen.report.page import page
 from ci_gen.report.timeline import gantt
 from ci_gen.report.timeline.analysis import Timeline, conclusion
 from ci_gen.report.timeline.tables import Table, figures, tables
-from ci_gen.runtime.console import printable
+from ci_gen.runtime.core.console import printable
 
 ROWS_OPEN = 25
 STYLE = """

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ci_gen.report.records import parse, read_json
 from ci_gen.report.timeline.model import Run, Task
-from ci_gen.runtime.console import UserError, suggest
-from ci_gen.runtime.manifest import MANIFEST
+from ci_gen.runtime.core.console import UserError, suggest
+from ci_gen.runtime.core.manifest import MANIFEST
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from ci_gen.report.timeline.model import Fleet, Run, Task
-from ci_gen.runtime.console import UserError, count, some
+from ci_gen.runtime.core.console import UserError, count, some
 
 
 def ordered(run: Run) -> Run:

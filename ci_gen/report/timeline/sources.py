@@ -12,7 +12,7 @@ from typing import Any
 
 from ci_gen.report import records
 from ci_gen.report.timeline.model import Run, Task, label_text
-from ci_gen.runtime.console import UserError, count, some
+from ci_gen.runtime.core.console import UserError, count, some
 
 SAVE = "save it with: gh api --paginate repos/OWNER/REPO/actions/runs/RUN/jobs"
 CONCLUSIONS = {"success": "passed", "failure": "failed", "timed_out": "timed-out"}

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from ci_gen.report.results.words import duration
 from ci_gen.report.timeline.analysis import Runner, Timeline
 from ci_gen.report.timeline.model import Pool, label_text
-from ci_gen.runtime.console import count
+from ci_gen.runtime.core.console import count
 
 HOSTED = "hosted by GitHub"
 

@@ -8,7 +8,7 @@ ci_gen=$(dirname -- "${BASH_SOURCE[0]}")/..
 [[ ${1-} == --call ]] || exec python3 -IS "$ci_gen/ci-job" framework/cpu "$@"
 ci_call=("${@:2}")
 set -eo pipefail --
-source "$ci_gen/ci_runtime/shell.sh"
+source "$ci_gen/ci_runtime/job/shell.sh"
 
 # Step: build
 step_1() {

@@ -1,0 +1,70 @@
+"""A change, and how to read one from commits or from the work tree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..core import manifest
+from ..core.console import UserError
+from ..core.git import SUBMODULE, Git, Unknown
+from ..core.manifest import Data
+from .match import under
+
+
+class Change(NamedTuple):
+    paths: Sequence[str] = ()  # from the project root; a submodule or a folder ends in a slash
+    source: str = ""  # where the paths come from, in words
+    everything: str | None = None  # why every suite must run
+    base: str | None = None  # the commit that it starts from
+    before: Data | None = None  # the manifest there, if the change touches the CI's own files
+
+
+def between(git: Git, pairs: list[tuple[str, str]], prefix: str, source: str, more: Sequence[str] = ()) -> Change:
+    """What differs in any of the (base, head) pairs, plus `more`, within the project's folder."""
+    paths = [*more]
+    for pair in pairs:
+        paths += git.diff(*pair)
+    if prefix:
+        paths = [path[len(prefix) :] for path in paths if path.startswith(prefix) and path != prefix]
+    base, before = pairs[0][0], None
+    if len({base for base, _ in pairs}) == 1 and under(sorted(paths), manifest.SPECS, manifest.HOME):
+        before = manifest.parse(git.run("cat-file", "blob", f"{base}:{prefix}{manifest.MANIFEST}", fine=(0, 128)))
+    return Change(paths, source, None, base, before)
+
+
+def from_git(root: str, default_branch: str, base: str | None, head: str | None) -> Change:
+    """What a pull request from `head` into `base` would hold. With no `head`, uncommitted work counts too."""
+    git = Git(root)
+    try:
+        tip = git.commit(head or "HEAD")
+    except Unknown as error:
+        raise UserError(f"{error}; without git, name the change with --files or --all") from None
+    try:
+        candidates = [base] if base else [f"origin/{default_branch}", default_branch]
+        name, start = next(((ref, commit) for ref in candidates for commit in [git.commit(ref)] if commit), ("", ""))
+        for option, ref, commit in (("--base", base, start), ("--head", head, tip)):
+            if ref and not commit:
+                raise UserError(f"{option} {ref}: no such commit; check the name, or fetch it")
+        if not tip:
+            raise Unknown("the repository has no commit yet")
+        if not start:
+            raise Unknown(f"there is no branch {default_branch} to compare with (set `default-branch`, or use --base)")
+        bases = git.merge_bases(tip, start)
+        if not bases:
+            raise Unknown(f"no common history with {name} is at hand (in a shallow clone, run `git fetch --unshallow`)")
+        source = f"{head or 'your work'} since {name}"
+        return between(git, [(commit, tip) for commit in bases], git.prefix(), source, [] if head else uncommitted(git))
+    except Unknown as error:
+        return Change(everything=str(error))
+
+
+def uncommitted(git: Git) -> list[str]:
+    """Staged, unstaged and untracked paths."""
+    options = ("--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none")
+    paths = []
+    for entry in git.names("status", *options):
+        if entry[0] != "#":
+            *fields, path = entry.split(" ", {"?": 1, "1": 8, "u": 10}[entry[0]])
+            paths.append(path + "/" if SUBMODULE in fields else path)
+    return paths

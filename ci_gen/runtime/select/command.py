@@ -1,0 +1,104 @@
+"""The `ci-select` command, both as installed and as copied into a repository."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import os
+import sys
+
+from ..core import actions
+from ..core import manifest as manifests
+from ..core.console import OK, UserError, add_format, execute, new_parser, printable
+from ..core.manifest import Data
+from . import show
+from .change import Change, from_git
+from .plan import EVENTS, Plan, Request, make_plan
+
+MAX_ANNOTATIONS = 10  # all that GitHub shows of one kind
+
+
+def parser() -> argparse.ArgumentParser:
+    result = new_parser("ci-select", "Show which jobs a change runs, and why. By default the change is your branch.")
+    add_change_options(result)
+    add_format(result, "markdown")
+    return result
+
+
+def add_change_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the change")
+    add = group.add_argument
+    add("--base", metavar="REF", help="compare from where the branch left REF (the default branch)")
+    add("--head", metavar="REF", help="compare up to REF, without uncommitted work")
+    add("--files", metavar="PATH", nargs="+", action="extend", help="take these files as changed; needs no git")
+    add("--files-from", metavar="FILE", help="read changed files from FILE, one a line; - for standard input")
+    add("--all", action="store_true", help="every cell of every suite that is not manual")
+    add("--event", choices=EVENTS, help="plan as for this event (pull_request)")
+    add("--label", action="append", default=[], help="plan as if the pull request had this label")
+    add("--pr", metavar="N", type=int, help="take the cells that tiers give pull request N")
+
+
+def names_change(args: argparse.Namespace) -> bool:
+    return bool(args.all or any(option is not None for option in (args.base, args.head, args.files, args.files_from)))
+
+
+def read_request(args: argparse.Namespace, root: str, project: Data) -> Request:
+    """What the options ask for; in Actions, with no option that names the change, what the event asks for."""
+    refs = [ref for ref in (args.base, args.head) if ref is not None]
+    if sum(map(bool, (refs, args.files, args.files_from is not None, args.all))) > 1:
+        raise UserError("name the change in one way: --base and --head, --files, --files-from or --all")
+    if "" in [*refs, *(args.files or ())]:
+        raise UserError("an empty argument names no change; check the variable that it came from")
+    if actions.in_actions() and not names_change(args):
+        from .event import from_event
+
+        return from_event(root, project)
+    if args.all:
+        change = Change(everything="--all was given")
+    elif args.files or args.files_from is not None:
+        from . import files
+
+        change = files.from_arguments(root, args.files) if args.files else files.from_list(root, args.files_from)
+    elif args.event in ("schedule", "workflow_dispatch") and not refs:
+        change = Change(everything=f"a {args.event} event has no diff")
+    else:
+        change = from_git(root, project["default_branch"], args.base, args.head)
+    labels = [label.lower().removeprefix((project["label_prefix"] or "").lower()).strip() for label in args.label]
+    return Request(
+        change, args.event or "pull_request", labels=labels, turn=args.pr or 0, full=args.all and not args.event
+    )
+
+
+def select(args: argparse.Namespace, root: str, manifest: Data | None = None) -> int:
+    """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
+    gc.disable()  # a short process with no cycles to free
+    manifest = manifest or manifests.read_checked(root)
+    plan = make_plan(manifest, read_request(args, root, manifest["project"]))
+    text = {"text": show.as_text, "json": show.as_json, "markdown": show.as_markdown}[args.format](plan)
+    if actions.in_actions():
+        _publish(manifest, plan)
+        # The runner obeys `##[` anywhere in a line, and file names are in the text.
+        text = text.replace("##[", "#\\u0023[" if args.format == "json" else "## [")
+    print(text)
+    gc.freeze()  # which also spares the collection at exit
+    return OK
+
+
+def _publish(manifest: Data, plan: Plan) -> None:
+    from .outputs import outputs
+
+    if os.environ.get("CI_PLAN_FILE"):
+        with open(os.environ["CI_PLAN_FILE"], "w", encoding="utf-8") as file:
+            file.write(show.as_json(plan))
+    actions.append("GITHUB_STEP_SUMMARY", show.as_markdown(plan))
+    actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(plan).items()))
+    # On standard error, which the runner reads too, so that JSON stays JSON.
+    for path in plan.unclaimed[:MAX_ANNOTATIONS] if manifest["project"]["unclaimed"] == "everything" else ():
+        message = f"No component claims {printable(path)}, so everything runs. Add it to `paths` or to `ignore`."
+        print(actions.command("warning", message, file=path), file=sys.stderr)
+    for note in plan.notes:
+        print(actions.command("warning", note), file=sys.stderr)
+
+
+def main(root: str) -> int:
+    return execute(parser(), lambda args: select(args, manifests.find_root() if "directory" in args else root))

@@ -1,0 +1,146 @@
+"""Turn a GitHub event into a request: what changed, and what else was asked for."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from ..core.git import Git, Unknown
+from ..core.manifest import Data
+from .change import Change, between
+from .plan import Request
+
+if TYPE_CHECKING:
+    from ..core.remote import Remote
+
+REPEAT_TITLE = "Repeat the last verdict"
+_NO_BASE = {"schedule": "this is a scheduled run", "workflow_dispatch": "the run was started by hand"}
+
+
+def from_event(root: str, project: Data) -> Request:
+    name = os.environ.get("GITHUB_EVENT_NAME", "")
+    try:
+        with open(os.environ.get("GITHUB_EVENT_PATH", ""), "rb") as file:
+            event = json.load(file)
+    except (OSError, ValueError):
+        return Request(Change(everything="the event could not be read"), name, full=True)
+    chosen = str(_at(event, "inputs", "components") or "").replace(",", " ").split()
+    if name == "workflow_dispatch" and chosen:
+        return Request(Change(source="a manual run"), name, names=chosen)
+    prefix = project["label_prefix"]
+    names = [str(_at(label, "name")).lower() for label in _at(event, "pull_request", "labels") or []]
+    labels = [label[len(prefix) :].strip() for label in names if prefix and label.startswith(prefix.lower())]
+    number = _at(event, "pull_request", "number") or _at(event, "number")
+    turn = number if isinstance(number, int) else int(os.environ.get("GITHUB_RUN_NUMBER") or 0)
+    history = _History(root)
+    try:
+        if name == "pull_request" and _changes_nothing(event, prefix):
+            from .repeat import passing_run
+
+            run = passing_run(_commit(event, "pull_request", "head", "sha"), REPEAT_TITLE)
+            if run:
+                return Request(Change(source=f"this event changes nothing, and run {run} passed"), name)
+        change = _change(history, name, event, project["default_branch"])
+    except Unknown as error:
+        change = Change(everything=str(error))
+    finally:
+        history.close()
+    base = _at(event, "pull_request", "base", "ref")
+    ref = f"refs/heads/{base}" if base else _at(event, "merge_group", "base_ref") or _at(event, "ref")
+    return Request(change, name, labels=labels, turn=turn, ref=str(ref or ""), cron=str(_at(event, "schedule") or ""))
+
+
+def _changes_nothing(event: Any, prefix: str | None) -> bool:
+    """An edit that leaves the base alone, or a label that is not ours."""
+    if _at(event, "action") == "edited":
+        return not _at(event, "changes", "base")
+    ours = prefix and str(_at(event, "label", "name")).lower().startswith(prefix.lower())
+    return bool(prefix and _at(event, "action") == "labeled" and not ours)
+
+
+def _change(history: _History, name: str, event: Any, default_branch: str) -> Change:
+    if name == "pull_request":
+        return _pull_request(history, _at(event, "pull_request"), bool(_at(event, "changes", "base")))
+    if name == "merge_group":
+        # The whole queue so far, since only its last entry may have to pass.
+        branch = str(_at(event, "merge_group", "base_ref") or default_branch).removeprefix("refs/heads/")
+        return history.since_branch(branch, _commit(event, "merge_group", "head_sha"))
+    if name != "push":
+        raise Unknown(_NO_BASE.get(name, f"a {name or 'nameless'} event does not say what changed"))
+    ref = str(_at(event, "ref") or os.environ.get("GITHUB_REF"))
+    after = _commit(event, "after")
+    if not after.strip("0"):
+        return Change(source=f"{ref} was deleted, so there is no code to test")
+    if not ref.startswith("refs/heads/"):
+        raise Unknown("a tag was pushed" if ref.startswith("refs/tags/") else "the push names no branch")
+    if ref[len("refs/heads/") :] not in (default_branch, _at(event, "repository", "default_branch")):
+        return history.since_branch(default_branch, after)  # its earlier pushes may never have passed
+    before = _commit(event, "before")
+    if not before.strip("0") or before == after:
+        raise Unknown("the push has no earlier commit to compare with")
+    return history.compare(before, after, f"the push since {before[:10]}")
+
+
+def _pull_request(history: _History, request: Any, retargeted: bool) -> Change:
+    head = _commit(request, "head", "sha")
+    checked_out, parents = history.git.head()
+    # GitHub's test merge, whose base can be newer than the event's; but after a change of base it can be the old one.
+    if parents[1:] == [head] and not retargeted:
+        return history.compare(parents[0], checked_out, "the pull request")
+    remote, bases = history.remote(), [_commit(request, "base", "sha")]
+    try:  # the branch may have taken in newer commits of its base, which are not its own changes
+        newer = [*bases, remote.tip(str(_at(request, "base", "ref")))]
+        bases = bases if head in remote.merge_bases(head, *newer) else newer
+    except Unknown:
+        pass
+    pairs = [(base, tip) for tip in dict.fromkeys([head, checked_out]) for base in remote.merge_bases(tip, *bases)]
+    if (head, head) in pairs:
+        raise Unknown("the pull request has no commit of its own")
+    return between(remote.git, pairs, history.git.prefix(), "the pull request")
+
+
+class _History:
+    """The checkout, and the remote only once the checkout is not enough."""
+
+    def __init__(self, root: str) -> None:
+        self.git = Git(root)
+        self._remote: Remote | None = None
+
+    def remote(self) -> Remote:
+        from ..core.remote import Remote
+
+        self._remote = self._remote or Remote(self.git)
+        return self._remote
+
+    def close(self) -> None:
+        if self._remote:
+            self._remote.close()
+
+    def compare(self, base: str, head: str, source: str) -> Change:
+        try:
+            return between(self.git, [(base, head)], self.git.prefix(), source)
+        except Unknown:
+            self.remote().get(base, head)
+            return between(self.remote().git, [(base, head)], self.git.prefix(), source)
+
+    def since_branch(self, branch: str, head: str) -> Change:
+        remote = self.remote()
+        bases = remote.merge_bases(head, remote.tip(branch))
+        if head in bases:
+            raise Unknown(f"{branch} already holds this commit, so there is nothing to compare it with")
+        return between(remote.git, [(base, head) for base in bases], self.git.prefix(), f"the commits since {branch}")
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _commit(value: Any, *keys: str) -> str:
+    commit = str(_at(value, *keys))
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit):
+        raise Unknown(f"the event names no commit in {'.'.join(keys)}")
+    return commit
