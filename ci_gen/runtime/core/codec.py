@@ -28,6 +28,8 @@ def _is_named_tuple(kind: Any) -> bool:
 @cache
 def _decoder(kind: Any) -> Optional[Convert]:
     """None if the JSON value serves as it is."""
+    if kind is int:
+        return int  # JSON may spell 2 as 2.0
     if _is_named_tuple(kind):
         parts = {name: _decoder(inner) for name, inner in kind.__annotations__.items()}
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, Optional
 
 from .codec import decode, encode
@@ -32,6 +32,11 @@ class Failure(NamedTuple):
     detail: str = ""
 
 
+class Timed(NamedTuple):
+    name: str
+    seconds: float
+
+
 class Tests(NamedTuple):
     passed: int = 0
     failed: int = 0
@@ -40,6 +45,15 @@ class Tests(NamedTuple):
     failures: tuple[Failure, ...] = ()
     known_failures: tuple[str, ...] = ()
     now_passing: tuple[str, ...] = ()
+    # The rest is for a step with `tests`.
+    failed_names: tuple[str, ...] = ()  # all of them, and uncut
+    flaky: tuple[str, ...] = ()  # they passed on a retry, and are in `passed`
+    slowest: tuple[Timed, ...] = ()
+    part: Literal["", "affected", "failed"] = ""  # why only a part of the tests ran
+    left_out: int = 0  # how many did not, for that reason
+    listed: int = 0  # how many were due, in all shards together
+    listing: str = ""  # their fingerprint
+    share: str = ""  # the fingerprint of those that got a verdict in this job
 
 
 class Sanitizer(NamedTuple):
@@ -59,6 +73,7 @@ class StepRecord(NamedTuple):
     tail: str = ""
     tests: Optional[Tests] = None
     sanitizers: tuple[Sanitizer, ...] = ()
+    action: str = ""  # what it `uses`; outside Actions such a step is skipped
 
     @property
     def broke(self) -> bool:
@@ -76,6 +91,18 @@ class Cache(NamedTuple):
     misses: int = 0
 
 
+class Shard(NamedTuple):
+    number: int  # from 1
+    total: int
+
+
+class GpuUse(NamedTuple):
+    seconds: float  # that the GPUs were held
+    busy_percent: float  # the mean over that time and over the GPUs
+    peak_memory_mb: int  # on the fullest GPU
+    memory_mb: int  # that one GPU has
+
+
 class Planned(NamedTuple):
     id: str
     component: str = ""
@@ -84,7 +111,9 @@ class Planned(NamedTuple):
     labels: tuple[str, ...] = ()
     matrix: Mapping[str, object] = {}  # text, or for GitHub's object values, more keys
     advisory: bool = False
+    shard: Optional[Shard] = None
     reason: str = ""  # why it does not run, if so
+    url: str = ""  # if it is reused, the run in which it passed
 
 
 class Record(NamedTuple):
@@ -108,6 +137,10 @@ class Record(NamedTuple):
     steps: tuple[StepRecord, ...] = ()
     artifacts: tuple[str, ...] = ()
     cache: Optional[Cache] = None
+    shard: Optional[Shard] = None
+    attempt: int = 1  # of the workflow's run
+    inputs: str = ""  # the digest of all that decides its result
+    gpu_use: Optional[GpuUse] = None
 
 
 class Selected(NamedTuple):
@@ -128,6 +161,8 @@ class SavedPlan(NamedTuple):
     everything: Optional[str] = None
     components: tuple[Selected, ...] = ()
     left_out: tuple[Planned, ...] = ()
+    reused: tuple[Planned, ...] = ()
+    held: tuple[Planned, ...] = ()
     skipped: tuple[str, ...] = ()
     files: Files = Files()
     notes: tuple[str, ...] = ()
@@ -149,3 +184,35 @@ def load(folder: str) -> Optional[Record]:
             return decode(Record, json.load(file))
     except (OSError, ValueError, TypeError, AttributeError):
         return None
+
+
+def fingerprint(names: Iterable[str]) -> str:
+    """Of a set of tests. The fingerprints of the parts of a set add up to that of the whole."""
+    from hashlib import sha256
+
+    return _add(sha256(name.encode(errors="backslashreplace")).hexdigest()[:32] for name in names)
+
+
+def _add(fingerprints: Iterable[str]) -> str:
+    return f"{sum(int(part or '0', 16) for part in fingerprints) % (1 << 128):032x}"
+
+
+def shard_faults(records: Iterable[Record]) -> list[str]:
+    """The cells whose shards all passed, yet did not run each test exactly once between them."""
+    cells: dict[str, list[Record]] = {}
+    for record in records:
+        if record.shard and not record.advisory:
+            cells.setdefault(record.id.rpartition("shard=")[0][:-1], []).append(record)
+    faults = []
+    for cell, shards in cells.items():
+        if any(record.state != "passed" or (record.shard and record.shard.total != len(shards)) for record in shards):
+            continue  # whoever judges the jobs reports these
+        for steps in zip(*(record.steps for record in shards)):
+            tests = [step.tests for step in steps if step.tests and step.tests.listing]
+            if any(part.part == "failed" for part in tests):
+                continue
+            if len({part.listing for part in tests}) > 1:
+                faults.append(f"{cell}: its shards listed different tests in '{steps[0].name}'")
+            elif tests and _add(part.share for part in tests) != tests[0].listing:
+                faults.append(f"{cell}: its shards did not run each test of '{steps[0].name}' exactly once")
+    return faults
