@@ -5,4 +5,4 @@ Python 3.9. It starts with no bytecode cache there: hence NamedTuple, which load
 and imports inside the functions that need them.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

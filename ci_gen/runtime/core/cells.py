@@ -1,12 +1,15 @@
 """Names for the cells of a matrix."""
 
-from __future__ import annotations
-
 import json
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-Cell = dict[str, Any]  # axis -> text, or for GitHub's object values, more keys
+Cell = Mapping[str, object]  # axis -> text, or for GitHub's object values, more keys
+Condition = Mapping[str, Sequence[str]]  # by axis, the values that it allows
+
+SHARD = "shard"  # in a job's id and in a workflow's matrix, it stands beside the axes
+BUILD = "-build"  # ends the name of the job that builds for a split suite
+MATRIX_VALUE = re.compile(r"\$\{\{\s*matrix\.([\w.-]+)\s*\}\}")
 
 
 def flatten(cell: Cell, prefix: str = "") -> dict[str, str]:
@@ -22,14 +25,29 @@ def flatten(cell: Cell, prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def meets(cell: Cell, conditions: list[dict[str, list[str]]]) -> bool:
-    """Does the cell meet any of the conditions, each of which lists the values that it allows by axis?"""
+def meets(cell: Cell, conditions: Sequence[Condition]) -> bool:
+    """Does the cell meet any of the conditions?"""
     flat = flatten(cell)
-    return any(all(flat.get(axis) in values for axis, values in condition.items()) for condition in conditions)
+    return any(all(axis in flat and flat[axis] in values for axis, values in condition.items()) for condition in conditions)
 
 
 def arguments(cell: Cell) -> list[str]:
     return [f"{axis}={value}" for axis, value in flatten(cell).items()]
+
+
+def fill_in(text: str, cell: Cell) -> str:
+    """With the cell's values in place of `${{ matrix.NAME }}`."""
+    values = flatten(cell)
+    return MATRIX_VALUE.sub(lambda found: values.get(found[1], ""), text)
+
+
+def with_shard(cell: Cell, shard: int) -> Cell:
+    """Shards count from 1; 0 is none."""
+    return {**cell, SHARD: str(shard)} if shard else cell
+
+
+def shard_numbers(shards: int) -> range:
+    return range(1, shards + 1) if shards > 1 else range(1)
 
 
 def job_id(suite: str, cell: Cell) -> str:
@@ -46,3 +64,8 @@ def job_folder(job: str) -> str:
 
 def variable(axis: str) -> str:
     return "MATRIX_" + re.sub(r"[^A-Z0-9]", "_", axis.upper())
+
+
+def output_variable(step: str, name: str) -> str:
+    """Where a script finds `steps.STEP.outputs.NAME`."""
+    return re.sub(r"[^A-Z0-9]", "_", f"CI_OUTPUT_{step}__{name}".upper())

@@ -15,10 +15,17 @@ def decode(kind: type[T], data: object) -> T:
     return value
 
 
-def encode(value: object) -> object:
-    """What `json.dumps` takes, with an object for each named tuple."""
-    convert = _encoder(type(value))  # type: ignore[arg-type]
-    return convert(value) if convert else value
+def encode(value: object, defaults: bool = True) -> object:
+    """What `json.dumps` takes, with an object for each named tuple. Fields at their default can be left out."""
+    if isinstance(value, Mapping):
+        return {key: encode(item, defaults) for key, item in value.items()}
+    if not isinstance(value, (tuple, list)):
+        return value
+    if not _is_named_tuple(value):
+        return [encode(item, defaults) for item in value]
+    usual = {} if defaults else value._field_defaults  # type: ignore[union-attr]
+    fields = zip(value._fields, value)  # type: ignore[union-attr]
+    return {name: encode(item, defaults) for name, item in fields if name not in usual or item != usual[name]}
 
 
 def _is_named_tuple(kind: Any) -> bool:
@@ -42,34 +49,12 @@ def _decoder(kind: Any) -> Optional[Convert]:
             return kind(**fields)
 
         return build
-    return _container(kind, _decoder) or (tuple if get_origin(kind) is tuple else None)
-
-
-@cache
-def _encoder(kind: Any) -> Optional[Convert]:
-    """None if `json.dumps` takes the value as it is."""
-    if not _is_named_tuple(kind):
-        return _container(kind, _encoder)
-    parts = [(name, _encoder(inner)) for name, inner in kind.__annotations__.items()]
-    nested = [(name, convert) for name, convert in parts if convert]
-
-    def unpack(value: Any) -> Any:
-        data = value._asdict()
-        for name, convert in nested:
-            if data[name] is not None:
-                data[name] = convert(data[name])
-        return data
-
-    return unpack
-
-
-def _container(kind: Any, converter: Callable[[Any], Optional[Convert]]) -> Optional[Convert]:
-    """For `Optional[X]`, `tuple[X, ...]` and `Mapping[str, X]`, if X needs converting."""
     origin, inner = get_origin(kind), get_args(kind)
-    if origin is Union:
-        return converter(inner[0])
-    if origin is tuple and (item := converter(inner[0])):
-        return lambda values: tuple(map(item, values))
-    if origin is Mapping and (entry := converter(inner[1])):
+    if origin is Union:  # Optional[X]
+        return _decoder(inner[0])
+    if origin is tuple:  # tuple[X, ...]
+        item = _decoder(inner[0])
+        return (lambda values: tuple(map(item, values))) if item else tuple
+    if origin is Mapping and (entry := _decoder(inner[1])):
         return lambda values: {key: entry(value) for key, value in values.items()}
     return None

@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
 
-from .. import __version__
 from . import actions
 
 OK, FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 0, 1, 2, 130, 141
@@ -24,6 +23,8 @@ class CheckFailed(UserError):
 
 
 def new_parser(prog: str, description: str) -> argparse.ArgumentParser:
+    from .. import __version__  # only the selecting half has it, so that a new number alone runs no job
+
     parser = argparse.ArgumentParser(
         prog=prog,
         description=description,

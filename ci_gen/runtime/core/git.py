@@ -29,7 +29,14 @@ class Git:
         inherited = {k: v for k, v in os.environ.items() if k not in HOOK_VARIABLES and not k.endswith("_PATHSPECS")}
         self.env = {**inherited, **_FIXED}
         if os.environ.get("GITHUB_ACTIONS") == "true":  # a container's user often does not own the workspace
-            self.configure("safe.directory", os.path.realpath(folder))
+            self._trust_workspace()
+
+    def _trust_workspace(self) -> None:
+        """Before 2.38, git takes `safe.directory` only from the system's and the user's files."""
+        folder = os.path.realpath(self.folder)
+        self.configure("safe.directory", folder)
+        if os.path.isdir(f"{folder}/.git") and os.stat(folder).st_uid != os.geteuid():
+            self.env.update(GIT_DIR=f"{folder}/.git", GIT_WORK_TREE=folder)  # a named repository is not checked
 
     def configure(self, key: str, value: str) -> None:
         """Set a value for this object's commands alone; unlike `-c`, it stays out of process lists."""
@@ -87,6 +94,16 @@ class Git:
         options = ("-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
         fields = self.names("diff-tree", *options, base, head, "--")
         return [path + "/" if SUBMODULE in about[:14] else path for about, path in zip(fields[::2], fields[1::2])]
+
+    def uncommitted(self) -> list[str]:
+        """Staged, unstaged and untracked paths, from the top of the repository."""
+        options = ("--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none")
+        paths = []
+        for entry in self.names("status", *options):
+            if entry[0] != "#":
+                *fields, path = entry.split(" ", {"?": 1, "1": 8, "u": 10}[entry[0]])
+                paths.append(path + "/" if SUBMODULE in fields else path)
+        return paths
 
     def merge_bases(self, head: str, *others: str) -> list[str]:
         """Where `head` left the others; nothing if they are unrelated or a shallow history could hide the answer."""

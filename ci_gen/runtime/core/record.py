@@ -10,6 +10,7 @@ from .codec import decode, encode
 VERSION = 1
 NAME = "record.json"
 PLAN_NAME = "plan.json"
+BRIEF_NAME = "brief.json"
 
 JobState = Literal["passed", "failed", "timed-out", "cancelled", "no-host", "not-run"]
 StepState = Literal["passed", "failed", "timed-out", "cancelled", "not-run", "skipped"]
@@ -142,6 +143,9 @@ class Record(NamedTuple):
     inputs: str = ""  # the digest of all that decides its result
     gpu_use: Optional[GpuUse] = None
 
+    def ending(self, state: JobState, cause: Cause, reason: str) -> "Record":
+        return self._replace(state=state, cause=cause, reason=reason)
+
 
 class Selected(NamedTuple):
     name: str
@@ -168,6 +172,23 @@ class SavedPlan(NamedTuple):
     notes: tuple[str, ...] = ()
     head: Optional[str] = None  # for ci-run: the commit that was tested, if not the work tree
     owed: tuple[str, ...] = ()  # for ci-run: earlier failures that have not run since
+
+
+class Brief(NamedTuple):
+    """What a plan tells its jobs."""
+
+    base: str = ""  # the commit that the change starts from
+    changed: Optional[tuple[str, ...]] = None  # None when everything runs
+    ignored: tuple[str, ...] = ()  # those of the changed files that select nothing
+    narrowed: tuple[str, ...] = ()  # suites that may run only their affected tests
+    inputs: Mapping[str, str] = {}  # by job, the digest for its record
+    seconds: Mapping[str, Mapping[str, float]] = {}  # by `step_key` and test; all shards must get the same
+    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key`, the tests that are to run again
+
+
+def step_key(cell_id: str, step: int) -> str:
+    """Names one step of a cell, for all its shards."""
+    return f"{cell_id} {step}"
 
 
 def save(folder: str, record: Record) -> None:

@@ -35,6 +35,7 @@ class Remote:
     def _scratch(self, folder: str) -> Git:
         (hashes,) = self.checkout.words("rev-parse", "--show-object-format")
         git = Git(self.checkout.folder)
+        git.env.pop("GIT_WORK_TREE", None)
         git.env.update(GIT_DIR=folder, GIT_NO_LAZY_FETCH="0")
         git.run("init", "-q", "--bare", "--template=", f"--object-format={hashes}")
         with open(f"{folder}/objects/info/alternates", "wb") as file:
@@ -50,14 +51,16 @@ class Remote:
     def tip(self, branch: str, tags: bool = False) -> str:
         """Where a branch is now. A reused workspace's own idea of that may be stale."""
         refs = [f"refs/heads/{branch}", *([f"refs/tags/{branch}^{{}}", f"refs/tags/{branch}"] if tags else [])]
-        find = self.checkout.commit
+        tips = {}
         if self.url:
-            lines = decode(self.git.run("ls-remote", "ci-select", *refs)).split("\n")
-            find = {ref: commit for commit, _, ref in (line.partition("\t") for line in lines)}.get  # type: ignore[assignment]
-        found = next(filter(None, map(find, refs)), None)
-        if not found:
-            raise Unknown(f"the branch {branch} was not found")
-        return found
+            for line in decode(self.git.run("ls-remote", "ci-select", *refs)).split("\n"):
+                commit, _, ref = line.partition("\t")
+                tips[ref] = commit
+        for ref in refs:
+            found = tips.get(ref) if self.url else self.checkout.commit(ref)
+            if found:
+                return found
+        raise Unknown(f"the branch {branch} was not found")
 
     def get(self, *commits: str) -> None:
         """Make sure of these commits, without their history."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..core import manifest
 from ..core.console import UserError
-from ..core.git import SUBMODULE, Git, Unknown
-from ..core.manifest import Data
+from ..core.git import Git, Unknown
+from ..core.manifest import HOME, MANIFEST, SPECS, Damaged
+from .manifest import Manifest, parse
 from .match import under
 
 
@@ -17,7 +18,8 @@ class Change(NamedTuple):
     source: str = ""  # where the paths come from, in words
     everything: str | None = None  # why every suite must run
     base: str | None = None  # the commit that it starts from
-    before: Data | None = None  # the manifest there, if the change touches the CI's own files
+    before: Manifest | None = None  # the manifest there, if the change touches the CI's own files
+    unknown: bool = False  # there is a change, but it could not be read: any suite may have been edited
 
 
 def between(git: Git, pairs: list[tuple[str, str]], prefix: str, source: str, more: Sequence[str] = ()) -> Change:
@@ -28,8 +30,9 @@ def between(git: Git, pairs: list[tuple[str, str]], prefix: str, source: str, mo
     if prefix:
         paths = [path[len(prefix) :] for path in paths if path.startswith(prefix) and path != prefix]
     base, before = pairs[0][0], None
-    if len({base for base, _ in pairs}) == 1 and under(sorted(paths), manifest.SPECS, manifest.HOME):
-        before = manifest.parse(git.run("cat-file", "blob", f"{base}:{prefix}{manifest.MANIFEST}", fine=(0, 128)))
+    if len({base for base, _ in pairs}) == 1 and under(sorted(paths), SPECS, HOME):
+        with contextlib.suppress(Damaged):
+            before = parse(git.run("cat-file", "blob", f"{base}:{prefix}{MANIFEST}", fine=(0, 128)))
     return Change(paths, source, None, base, before)
 
 
@@ -42,7 +45,10 @@ def from_git(root: str, default_branch: str, base: str | None, head: str | None)
         raise UserError(f"{error}; without git, name the change with --files or --all") from None
     try:
         candidates = [base] if base else [f"origin/{default_branch}", default_branch]
-        name, start = next(((ref, commit) for ref in candidates for commit in [git.commit(ref)] if commit), ("", ""))
+        for name in candidates:
+            start = git.commit(name)
+            if start:
+                break
         for option, ref, commit in (("--base", base, start), ("--head", head, tip)):
             if ref and not commit:
                 raise UserError(f"{option} {ref}: no such commit; check the name, or fetch it")
@@ -53,18 +59,10 @@ def from_git(root: str, default_branch: str, base: str | None, head: str | None)
         bases = git.merge_bases(tip, start)
         if not bases:
             raise Unknown(f"no common history with {name} is at hand (in a shallow clone, run `git fetch --unshallow`)")
+        prefix = git.prefix()
+        if prefix and not git.names("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", SPECS):
+            raise Unknown("its repository ignores the project, so git cannot tell what changed")
         source = f"{head or 'your work'} since {name}"
-        return between(git, [(commit, tip) for commit in bases], git.prefix(), source, [] if head else uncommitted(git))
+        return between(git, [(commit, tip) for commit in bases], prefix, source, [] if head else git.uncommitted())
     except Unknown as error:
-        return Change(everything=str(error))
-
-
-def uncommitted(git: Git) -> list[str]:
-    """Staged, unstaged and untracked paths."""
-    options = ("--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none")
-    paths = []
-    for entry in git.names("status", *options):
-        if entry[0] != "#":
-            *fields, path = entry.split(" ", {"?": 1, "1": 8, "u": 10}[entry[0]])
-            paths.append(path + "/" if SUBMODULE in fields else path)
-    return paths
+        return Change(everything=str(error), unknown=True)

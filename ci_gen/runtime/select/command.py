@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import argparse
 import gc
+import json
 import os
 import sys
 
 from ..core import actions
-from ..core import manifest as manifests
+from ..core.codec import encode
 from ..core.console import OK, UserError, add_format, execute, new_parser, printable
-from ..core.manifest import Data
+from ..core.manifest import find_root
+from ..core.record import BRIEF_NAME, PLAN_NAME
 from . import show
 from .change import Change, from_git
-from .plan import EVENTS, Plan, Request, make_plan
+from .drift import read_checked
+from .manifest import Manifest, Project
+from .plan import EVENTS, Plan, Request
+from .planner import make_plan
 
 MAX_ANNOTATIONS = 10  # all that GitHub shows of one kind
 
@@ -21,6 +26,7 @@ MAX_ANNOTATIONS = 10  # all that GitHub shows of one kind
 def parser() -> argparse.ArgumentParser:
     result = new_parser("ci-select", "Show which jobs a change runs, and why. By default the change is your branch.")
     add_change_options(result)
+    result.add_argument("--draft", action="store_true", help="plan as for a draft pull request")
     add_format(result, "markdown")
     return result
 
@@ -42,7 +48,7 @@ def names_change(args: argparse.Namespace) -> bool:
     return bool(args.all or any(option is not None for option in (args.base, args.head, args.files, args.files_from)))
 
 
-def read_request(args: argparse.Namespace, root: str, project: Data) -> Request:
+def read_request(args: argparse.Namespace, root: str, project: Project) -> Request:
     """What the options ask for; in Actions, with no option that names the change, what the event asks for."""
     refs = [ref for ref in (args.base, args.head) if ref is not None]
     if sum(map(bool, (refs, args.files, args.files_from is not None, args.all))) > 1:
@@ -62,18 +68,17 @@ def read_request(args: argparse.Namespace, root: str, project: Data) -> Request:
     elif args.event in ("schedule", "workflow_dispatch") and not refs:
         change = Change(everything=f"a {args.event} event has no diff")
     else:
-        change = from_git(root, project["default_branch"], args.base, args.head)
-    labels = [label.lower().removeprefix((project["label_prefix"] or "").lower()).strip() for label in args.label]
-    return Request(
-        change, args.event or "pull_request", labels=labels, turn=args.pr or 0, full=args.all and not args.event
-    )
+        change = from_git(root, project.default_branch, args.base, args.head)
+    labels = [label.lower().removeprefix(project.label_prefix.lower()).strip() for label in args.label]
+    event, full = args.event or "pull_request", args.all and not args.event
+    return Request(change, event, labels=labels, rotation=args.pr or 0, full=full, draft=getattr(args, "draft", False))
 
 
-def select(args: argparse.Namespace, root: str, manifest: Data | None = None) -> int:
+def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None) -> int:
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
     gc.disable()  # a short process with no cycles to free
-    manifest = manifest or manifests.read_checked(root)
-    plan = make_plan(manifest, read_request(args, root, manifest["project"]))
+    manifest = manifest or read_checked(root)
+    plan = make_plan(manifest, read_request(args, root, manifest.project))
     text = {"text": show.as_text, "json": show.as_json, "markdown": show.as_markdown}[args.format](plan)
     if actions.in_actions():
         _publish(manifest, plan)
@@ -84,16 +89,19 @@ def select(args: argparse.Namespace, root: str, manifest: Data | None = None) ->
     return OK
 
 
-def _publish(manifest: Data, plan: Plan) -> None:
+def _publish(manifest: Manifest, plan: Plan) -> None:
     from .outputs import outputs
 
-    if os.environ.get("CI_PLAN_FILE"):
-        with open(os.environ["CI_PLAN_FILE"], "w", encoding="utf-8") as file:
-            file.write(show.as_json(plan))
+    folder = os.environ.get("CI_PLAN_DIR")
+    if folder:
+        os.makedirs(folder, exist_ok=True)
+        for name, text in ((PLAN_NAME, show.as_json(plan)), (BRIEF_NAME, json.dumps(encode(plan.brief())))):
+            with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
+                file.write(text)
     actions.append("GITHUB_STEP_SUMMARY", show.as_markdown(plan))
-    actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(plan).items()))
+    actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(manifest, plan).items()))
     # On standard error, which the runner reads too, so that JSON stays JSON.
-    for path in plan.unclaimed[:MAX_ANNOTATIONS] if manifest["project"]["unclaimed"] == "everything" else ():
+    for path in plan.unclaimed[:MAX_ANNOTATIONS] if manifest.project.unclaimed == "everything" else ():
         message = f"No component claims {printable(path)}, so everything runs. Add it to `paths` or to `ignore`."
         print(actions.command("warning", message, file=path), file=sys.stderr)
     for note in plan.notes:
@@ -101,4 +109,4 @@ def _publish(manifest: Data, plan: Plan) -> None:
 
 
 def main(root: str) -> int:
-    return execute(parser(), lambda args: select(args, manifests.find_root() if "directory" in args else root))
+    return execute(parser(), lambda args: select(args, find_root() if "directory" in args else root))

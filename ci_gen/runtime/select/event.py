@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.git import Git, Unknown
-from ..core.manifest import Data
 from .change import Change, between
+from .manifest import Project
+from .match import Paths
 from .plan import Request
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ REPEAT_TITLE = "Repeat the last verdict"
 _NO_BASE = {"schedule": "this is a scheduled run", "workflow_dispatch": "the run was started by hand"}
 
 
-def from_event(root: str, project: Data) -> Request:
+def from_event(root: str, project: Project) -> Request:
     name = os.environ.get("GITHUB_EVENT_NAME", "")
     try:
         with open(os.environ.get("GITHUB_EVENT_PATH", ""), "rb") as file:
@@ -29,11 +30,12 @@ def from_event(root: str, project: Data) -> Request:
     chosen = str(_at(event, "inputs", "components") or "").replace(",", " ").split()
     if name == "workflow_dispatch" and chosen:
         return Request(Change(source="a manual run"), name, names=chosen)
-    prefix = project["label_prefix"]
-    names = [str(_at(label, "name")).lower() for label in _at(event, "pull_request", "labels") or []]
+    prefix = project.label_prefix
+    given = _at(event, "pull_request", "labels")
+    names = [str(_at(label, "name")).lower() for label in given] if isinstance(given, list) else []
     labels = [label[len(prefix) :].strip() for label in names if prefix and label.startswith(prefix.lower())]
     number = _at(event, "pull_request", "number") or _at(event, "number")
-    turn = number if isinstance(number, int) else int(os.environ.get("GITHUB_RUN_NUMBER") or 0)
+    rotation = number if isinstance(number, int) else int(os.environ.get("GITHUB_RUN_NUMBER") or 0)
     history = _History(root)
     try:
         if name == "pull_request" and _changes_nothing(event, prefix):
@@ -42,17 +44,18 @@ def from_event(root: str, project: Data) -> Request:
             run = passing_run(_commit(event, "pull_request", "head", "sha"), REPEAT_TITLE)
             if run:
                 return Request(Change(source=f"this event changes nothing, and run {run} passed"), name)
-        change = _change(history, name, event, project["default_branch"])
+        change = _change(history, name, event, project)
     except Unknown as error:
-        change = Change(everything=str(error))
+        change = Change(everything=str(error), unknown=True)
     finally:
         history.close()
     base = _at(event, "pull_request", "base", "ref")
     ref = f"refs/heads/{base}" if base else _at(event, "merge_group", "base_ref") or _at(event, "ref")
-    return Request(change, name, labels=labels, turn=turn, ref=str(ref or ""), cron=str(_at(event, "schedule") or ""))
+    cron, draft = str(_at(event, "schedule") or ""), _at(event, "pull_request", "draft") is True
+    return Request(change, name, labels=labels, rotation=rotation, ref=str(ref or ""), cron=cron, draft=draft)
 
 
-def _changes_nothing(event: Any, prefix: str | None) -> bool:
+def _changes_nothing(event: object, prefix: str | None) -> bool:
     """An edit that leaves the base alone, or a label that is not ours."""
     if _at(event, "action") == "edited":
         return not _at(event, "changes", "base")
@@ -60,30 +63,37 @@ def _changes_nothing(event: Any, prefix: str | None) -> bool:
     return bool(prefix and _at(event, "action") == "labeled" and not ours)
 
 
-def _change(history: _History, name: str, event: Any, default_branch: str) -> Change:
+def _change(history: _History, name: str, event: object, project: Project) -> Change:
     if name == "pull_request":
         return _pull_request(history, _at(event, "pull_request"), bool(_at(event, "changes", "base")))
     if name == "merge_group":
         # The whole queue so far, since only its last entry may have to pass.
-        branch = str(_at(event, "merge_group", "base_ref") or default_branch).removeprefix("refs/heads/")
+        branch = str(_at(event, "merge_group", "base_ref") or project.default_branch).removeprefix("refs/heads/")
         return history.since_branch(branch, _commit(event, "merge_group", "head_sha"))
-    if name != "push":
-        raise Unknown(_NO_BASE.get(name, f"a {name or 'nameless'} event does not say what changed"))
+    if name == "push":
+        return _push(history, event, project)
+    return Change(everything=_NO_BASE.get(name, f"a {name or 'nameless'} event does not say what changed"))
+
+
+def _push(history: _History, event: object, project: Project) -> Change:
     ref = str(_at(event, "ref") or os.environ.get("GITHUB_REF"))
     after = _commit(event, "after")
     if not after.strip("0"):
         return Change(source=f"{ref} was deleted, so there is no code to test")
     if not ref.startswith("refs/heads/"):
-        raise Unknown("a tag was pushed" if ref.startswith("refs/tags/") else "the push names no branch")
-    if ref[len("refs/heads/") :] not in (default_branch, _at(event, "repository", "default_branch")):
-        return history.since_branch(default_branch, after)  # its earlier pushes may never have passed
+        return Change(everything="a tag was pushed" if ref.startswith("refs/tags/") else "the push names no branch")
+    branch = ref.removeprefix("refs/heads/")
+    if branch not in (project.default_branch, _at(event, "repository", "default_branch")):
+        is_release = Paths([branch]).claimed(project.release_branches)
+        if not is_release or not _commit(event, "before").strip("0"):
+            return history.since_branch(project.default_branch, after)  # its earlier pushes may never have passed
     before = _commit(event, "before")
     if not before.strip("0") or before == after:
         raise Unknown("the push has no earlier commit to compare with")
     return history.compare(before, after, f"the push since {before[:10]}")
 
 
-def _pull_request(history: _History, request: Any, retargeted: bool) -> Change:
+def _pull_request(history: _History, request: object, retargeted: bool) -> Change:
     head = _commit(request, "head", "sha")
     checked_out, parents = history.git.head()
     # GitHub's test merge, whose base can be newer than the event's; but after a change of base it can be the old one.
@@ -133,13 +143,13 @@ class _History:
         return between(remote.git, [(base, head) for base in bases], self.git.prefix(), f"the commits since {branch}")
 
 
-def _at(value: Any, *keys: str) -> Any:
+def _at(value: object, *keys: str) -> object:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def _commit(value: Any, *keys: str) -> str:
+def _commit(value: object, *keys: str) -> str:
     commit = str(_at(value, *keys))
     if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit):
         raise Unknown(f"the event names no commit in {'.'.join(keys)}")

@@ -4,60 +4,130 @@ Each `CI_GATE_*` variable reads `JOB RESULT INNER...`: a job of the entry workfl
 workflow, those of its own jobs that ran. GitHub calls a workflow a success even if some of its jobs were skipped.
 """
 
-from __future__ import annotations
-
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Optional
 
 from ..core import actions
-from ..core.console import FAILED, OK, count, markdown
-from ..core.manifest import Data
+from ..core.codec import decode
+from ..core.console import FAILED, OK, count, markdown, printable
+from ..core.record import Record, shard_faults
+from . import gate_summary
 
 
-def faults(expected: Data | None, lines: Iterable[str]) -> list[str]:
-    """Why the gate is red; nothing if it is green."""
+class Wanted(NamedTuple):
+    """A GitHub job that the plan starts."""
+
+    outer: str  # its id in the entry workflow, or its caller's
+    inner: str = ""  # the name by which it reports that it ran, if it does
+    jobs: int = 1
+    skippable: str = ""  # its suite, if an `if` may skip it
+
+
+class Note(NamedTuple):
+    job: str
+    reason: str
+
+
+class Expected(NamedTuple):
+    jobs: tuple[Wanted, ...]
+    shards: int = 0  # how many of the jobs are shards, whose records must be checked together
+    held: Mapping[str, int] = {}  # how many jobs, by what releases them
+    offline: Mapping[str, int] = {}  # how many jobs, by host and reason
+    left_out: tuple[Note, ...] = ()  # the first few
+    left_out_count: int = 0
+
+
+class Verdict(NamedTuple):
+    faults: list[str]  # why the gate is red; nothing if it is green
+    passed: int = 0
+    skipped: Sequence[str] = ()  # suites
+
+
+def judge(expected: Optional[Expected], lines: Iterable[str], records: Sequence[Record] = ()) -> Verdict:
     results = {words[0]: words[1:] for words in map(str.split, lines) if words}
     (selection, *_) = results.pop("select", None) or ["missing"]
     if selection != "success":
-        return [f"select: {selection}, so it is not known what had to run"]
+        return Verdict([f"select: {selection}, so it is not known what had to run"])
     if expected is None:
-        return ["select: its output is missing or damaged (GitHub drops an output that holds a secret's text)"]
-    found = []
-    for job in {**expected["jobs"], **results}:
-        (result, *ran), inner = results.get(job) or ["missing"], expected["jobs"].get(job)
-        if result not in ("success", "skipped") or (inner is not None and result == "skipped"):
-            found.append(f"{job}: {'planned, but skipped' if result == 'skipped' else result}")
-        else:
-            found += [f"{job}: {name} was planned, but did not run" for name in inner or () if name not in ran]
-    return found
+        return Verdict(["select: its output is missing or damaged (GitHub drops an output that holds a secret's text)"])
+    faults, passed, skipped = [], 0, []
+    for name in dict.fromkeys([*(wanted.outer for wanted in expected.jobs), *results]):
+        (result, *_) = results.get(name) or ["missing"]
+        if result not in ("success", "skipped"):
+            faults.append(f"{name}: {result}")
+    for wanted in expected.jobs:
+        (result, *ran) = results.get(wanted.outer) or ["missing"]
+        if result == "success" and (not wanted.inner or wanted.inner in ran):
+            passed += wanted.jobs
+        elif result in ("success", "skipped") and wanted.skippable:
+            skipped.append(wanted.skippable)
+        elif result == "skipped":
+            faults.append(f"{wanted.outer}: planned, but skipped")
+        elif result == "success":
+            faults.append(f"{wanted.outer}: {wanted.inner} was planned, but did not run")
+    if not faults:
+        faults += _shard_faults(expected.shards, records)
+    faults += [f"{count(jobs, 'job')} held {release}" for release, jobs in expected.held.items()]
+    return Verdict(list(dict.fromkeys(faults)), passed, list(dict.fromkeys(skipped)))
 
 
-def _parse(text: str) -> Data | None:
+def _shard_faults(planned: int, records: Sequence[Record]) -> list[str]:
+    arrived = sum(1 for record in records if record.shard and not record.advisory and record.state == "passed")
+    if arrived < planned:
+        lost = count(planned - arrived, "shard")
+        return [f"the records of {lost} did not arrive, so it is not known that each test ran; run all jobs again"]
+    return shard_faults(records)
+
+
+def headline(verdict: Verdict, expected: Optional[Expected]) -> str:
+    if verdict.faults or not expected:
+        only_held = expected and len(verdict.faults) == len(expected.held)
+        return "Not passed yet" if only_held else "Failed"
+    text = f"Passed: {count(verdict.passed, 'planned job')}" if verdict.passed else "Passed: no job had to run"
+    if verdict.skipped or expected.offline:
+        text = text.replace("no job had to run", "no job ran") + ", but not all was tested"
+    return text
+
+
+def _untested(verdict: Verdict, expected: Optional[Expected]) -> list[str]:
+    offline = expected.offline if expected else {}
+    return [
+        *(f"Not tested: {count(jobs, 'job')}, as {reason}" for reason, jobs in offline.items()),
+        *(f"Not tested: {suite}, which its `if` skipped" for suite in verdict.skipped),
+    ]
+
+
+def _left_out(expected: Expected) -> list[str]:
+    if not expected.left_out_count:
+        return []
+    lines = ["", f"{count(expected.left_out_count, 'cell')} of the selected suites did not run:", ""]
+    lines += [f"- {markdown(note.job)}: {markdown(note.reason)}" for note in expected.left_out]
+    more = expected.left_out_count - len(expected.left_out)
+    if more:
+        lines.append(f"- and {more} more, listed in the select job's plan")
+    return lines
+
+
+def _parse(text: str) -> Optional[Expected]:
     try:
-        expected = json.loads(text)
-    except ValueError:
+        return decode(Expected, json.loads(text))
+    except (ValueError, TypeError, AttributeError):
         return None
-    shape = {"jobs": dict, "count": int, "left_out": list, "left_out_count": int}
-    whole = isinstance(expected, dict) and all(isinstance(expected.get(key), kind) for key, kind in shape.items())
-    return expected if whole else None
 
 
 def main(root: str) -> int:
     expected = _parse(os.environ.get("CI_EXPECTED", ""))
-    found = faults(expected, (value for name, value in os.environ.items() if name.startswith("CI_GATE_")))
-    if found or expected is None:
-        verdict = "Failed"
-    else:
-        verdict = (
-            f"Passed: {count(expected['count'], 'planned job')}" if expected["count"] else "Passed: no job had to run"
-        )
-    print(verdict, *(actions.command("error", fault) for fault in found), sep="\n")
-    summary = [f"### {verdict}", "", *(f"- {markdown(fault)}" for fault in found)]
-    if expected and expected["left_out_count"]:
-        more = expected["left_out_count"] - len(expected["left_out"])
-        summary += ["", f"{count(expected['left_out_count'], 'cell')} of the selected suites did not run:", ""]
-        summary += [f"- {markdown(job)}: {markdown(why)}" for job, why in expected["left_out"]]
-        summary += [f"- and {more} more, listed in the select job's plan"] * (more > 0)
+    records = gate_summary.read_records(os.environ.get("CI_RECORDS", ""))
+    verdict = judge(expected, (value for name, value in os.environ.items() if name.startswith("CI_GATE_")), records)
+    title, untested = headline(verdict, expected), _untested(verdict, expected)
+    print(title)
+    for level, messages in (("error", verdict.faults), ("warning", untested)):
+        for message in messages:
+            print(actions.command(level, printable(message)))
+    summary = [f"### {title}", "", *(f"- {markdown(line)}" for line in [*verdict.faults, *untested])]
+    summary += gate_summary.describe(records)
+    summary += _left_out(expected) if expected else []
     actions.append("GITHUB_STEP_SUMMARY", "\n".join(summary))
-    return FAILED if found else OK
+    return FAILED if verdict.faults else OK

@@ -3,33 +3,61 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
+from collections.abc import Iterable
 
-from ..core.manifest import Data
-from .plan import Plan
+from ..core.cells import Cell, with_shard
+from ..core.codec import encode
+from .gate import Expected, Note, Wanted
+from .manifest import Manifest
+from .plan import Job, Omitted, Plan
 
-MAX_LEFT_OUT = 20_000  # characters; the gate gets them in one environment variable
+MAX_NOTES = 20_000  # characters; the gate gets them in one environment variable
 
 
-def outputs(plan: Plan) -> dict[str, str]:
+def outputs(manifest: Manifest, plan: Plan) -> dict[str, str]:
     """`plan` starts the GitHub jobs and fills their matrices; `expected` tells the gate what must have passed."""
-    start: Data = {}
-    expected: dict[str, list[str] | None] = {}
+    by_github_job: dict[str, list[Job]] = {}
     for job in plan.jobs:
-        unit = next(unit for unit in job.suite["units"] if job.number < unit["end"])
-        entries = start.setdefault(unit["caller"], {}) if unit["caller"] else start
-        if unit["legs"] == "fixed":
-            entries[unit["name"]] = True
-        else:
-            entries.setdefault(unit["name"], []).append({"job": job.id} if unit["legs"] == "ids" else job.cell)
-        # By job of the entry workflow: the inner jobs that must have run, or None if it may be skipped.
-        outer = unit["caller"] or unit["name"]
-        inner = expected.setdefault(outer, None) or []
-        if not unit["conditional"]:
-            expected[outer] = inner + [unit["name"]] * (unit["reports"] and unit["name"] not in inner)
-    left_out, size = [], 0
-    for job, why in plan.left_out:
-        size += len(json.dumps([job.id, why]))
-        if size <= MAX_LEFT_OUT:
-            left_out.append([job.id, why])
-    gate = {"jobs": expected, "count": len(plan.jobs), "left_out": left_out, "left_out_count": len(plan.left_out)}
-    return {name: json.dumps(value, separators=(",", ":")) for name, value in (("plan", start), ("expected", gate))}
+        by_github_job.setdefault(job.stage.job, []).append(job)
+    start: dict[str, object] = {}
+    called: dict[str, dict[str, object]] = {}
+    wanted = []
+    for name, jobs in by_github_job.items():
+        stage, caller = jobs[0].stage, manifest.components[jobs[0].suite.component].caller
+        entries = [_matrix_entry(job) for job in jobs]
+        (called.setdefault(caller, {}) if caller else start)[name] = {"include": entries} if entries[0] else True
+        skippable = jobs[0].suite.id if stage.conditional else ""
+        wanted.append(Wanted(caller or name, name if stage.reports else "", len(jobs), skippable))
+    blocking = [omitted for omitted in plan.held if not omitted.job.suite.advisory]
+    expected = Expected(
+        jobs=tuple(wanted),
+        shards=sum(1 for job in plan.jobs if job.shard and not job.suite.advisory and not job.stage.conditional),
+        held=_by_reason(blocking),
+        offline=_by_reason(omitted for omitted in plan.left_out if omitted.cause == "offline"),
+        left_out=_notes(plan.left_out),
+        left_out_count=len(plan.left_out),
+    )
+    values = {"plan": {**start, **called}, "expected": encode(expected, defaults=False)}
+    return {name: json.dumps(value, separators=(",", ":")) for name, value in values.items()}
+
+
+def _matrix_entry(job: Job) -> Cell:
+    if job.stage.shared:
+        return {"job": job.id}
+    return with_shard((job.suite.typed_cells or job.suite.cells)[job.number], job.shard)
+
+
+def _by_reason(omitted: Iterable[Omitted]) -> dict[str, int]:
+    return dict(Counter(entry.reason for entry in omitted))
+
+
+def _notes(omitted: Iterable[Omitted]) -> tuple[Note, ...]:
+    notes, size = [], 0
+    for entry in sorted(omitted, key=lambda entry: entry.cause != "offline"):
+        note = Note(entry.job.id, entry.reason)
+        size += len(json.dumps(note._asdict()))
+        if size > MAX_NOTES:
+            break
+        notes.append(note)
+    return tuple(notes)

@@ -5,27 +5,35 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..core.cells import arguments, flatten
+from ..core.cells import arguments, flatten, with_shard
 from ..core.console import count, markdown, printable, some
+from ..core.record import Planned
 from .plan import Job, Plan
 
 MAX_MARKDOWN = 60_000  # fits a pull-request comment, and so a step summary
 MAX_CELLS_SHOWN = 16
 
 
+class _Row(NamedTuple):
+    job: Job
+    verb: str
+    reason: str
+
+
 def as_json(plan: Plan) -> str:
-    return json.dumps(
-        {
-            "everything": plan.everything,
-            "components": [{"name": name, "reasons": reasons} for name, reasons in plan.reasons.items()],
-            "jobs": [job.describe() for job in plan.jobs],
-            "left_out": [{**job.describe(), "reason": reason} for job, reason in plan.left_out],
-            "skipped": plan.skipped,
-            "files": {"changed": plan.changed, "ignored": plan.ignored, "unclaimed": plan.unclaimed},
-            "notes": plan.notes,
-        }
-    )
+    saved = plan.saved()
+    lists = {key: [_as_object(job) for job in getattr(saved, key)] for key in ("jobs", "left_out", "reused", "held")}
+    components = [component._asdict() for component in saved.components]
+    rest = {"skipped": saved.skipped, "files": saved.files._asdict(), "notes": saved.notes}
+    return json.dumps({"everything": saved.everything, "components": components, **lists, **rest})
+
+
+def _as_object(job: Planned) -> dict[str, object]:
+    """Without the keys that only some jobs have."""
+    data = {key: value for key, value in job._asdict().items() if value or key not in ("shard", "reason", "url")}
+    return {**data, "shard": job.shard._asdict()} if job.shard else data
 
 
 def as_text(plan: Plan) -> str:
@@ -56,45 +64,61 @@ def as_markdown(plan: Plan) -> str:
 
 def headline(plan: Plan) -> str:
     jobs = count(len(plan.jobs), "job") if plan.jobs else "No jobs"
+    if plan.held:
+        jobs += f" now, and {len(plan.held):,} held,"
     if plan.everything:
-        return f"{jobs}: everything, because {plan.everything}"
+        return f"{jobs.rstrip(',')}: everything, because {plan.everything}"
     if not plan.changed:
-        return f"{jobs}: {plan.source}" + ("" if plan.jobs else " (no file changed)")
+        return f"{jobs.rstrip(',')}: {plan.source}" + ("" if plan.jobs else " (no file changed)")
     return f"{jobs} for {count(len(plan.changed), 'changed file')} ({plan.source})"
 
 
 def _components(plan: Plan) -> Iterator[tuple[str, list[str], list[tuple[str, list[str]]]]]:
-    """Each selected component, its own reasons, and a title and details for each of its suites."""
-    rows: dict[str, dict[str, dict[str, list[Job]]]] = {name: {} for name in plan.reasons}
-    for job, why in [*((job, "") for job in plan.jobs), *plan.left_out]:
-        rows[job.suite["component"]].setdefault(job.suite["id"], {}).setdefault(why, []).append(job)
-    for name, suites in rows.items():
+    """Each selected component, its own reasons, and a title and details for each of its suites on each host."""
+    rows = [_Row(job, "runs", "") for job in plan.jobs]
+    rows += [_Row(omitted.job, "held", omitted.reason) for omitted in plan.held]
+    rows += [_Row(omitted.job, "left out", omitted.reason) for omitted in plan.left_out]
+    groups: dict[str, dict[tuple[str, str], list[_Row]]] = {name: {} for name in plan.reasons}
+    for row in rows:
+        groups[row.job.suite.component].setdefault((row.job.suite_name, row.job.stage.host), []).append(row)
+    for name, suites in groups.items():
         reasons = [reason for reason in plan.reasons[name] if reason != plan.everything]
-        yield name, reasons, [_suite(groups) for groups in suites.values()]
+        yield name, reasons, [_suite(rows) for rows in suites.values()]
 
 
-def _suite(groups: dict[str, list[Job]]) -> tuple[str, list[str]]:
-    suite, running = next(iter(groups.values()))[0].suite, groups.get("", [])
-    title = f"{count(len(running), 'job')} on {suite['host']}" + " (advisory)" * suite["advisory"]
-    if suite["id"] != suite["component"]:
-        title = f"{suite['name']}: {title}"
-    if len(running) == len(suite["cells"]):
-        axes: dict[str, dict[str, None]] = {}
-        for job in running:
-            for axis, value in flatten(job.cell).items():
-                axes.setdefault(axis, {})[value] = None
-        grid = " ".join(f"{axis}={some(list(values), 6).replace(', ', '|')}" for axis, values in axes.items())
+def _suite(rows: list[_Row]) -> tuple[str, list[str]]:
+    first, running = rows[0].job, [row.job for row in rows if row.verb == "runs"]
+    title = f"{count(len(running), 'job')} on {first.stage.host}"
+    if first.suite.advisory:
+        title += " (advisory)"
+    if first.stage.builds or first.suite.id != first.suite.component:
+        title = f"{first.suite_name}: {title}"
+    if len(running) == len(rows):
+        grid = _grid(running)
         return f"{title}: {grid}" if grid else title, []
+    groups: dict[tuple[str, str], list[str]] = {}
+    for job, verb, reason in rows:
+        cell = " ".join(arguments(with_shard(job.cell, job.shard))) or "its one job"
+        groups.setdefault((verb, reason), []).append(cell)
     details = []
-    for why, jobs in groups.items():
-        cells = [" ".join(arguments(job.cell)) or "its one job" for job in jobs[:MAX_CELLS_SHOWN]]
-        cells += [f"{len(jobs) - MAX_CELLS_SHOWN} more"] * (len(jobs) > MAX_CELLS_SHOWN)
-        details += [f"left out: {cell} ({why})" if why else f"runs:     {cell}" for cell in cells]
+    for (verb, reason), cells in groups.items():
+        if len(cells) > MAX_CELLS_SHOWN:
+            cells[MAX_CELLS_SHOWN:] = [f"{len(cells) - MAX_CELLS_SHOWN} more"]
+        details += [f"{verb + ':':<9} {cell}" + (f" ({reason})" if reason else "") for cell in cells]
     return title, details
 
 
+def _grid(jobs: list[Job]) -> str:
+    """`debug=yes|no shlib=with|without`."""
+    axes: dict[str, dict[str, None]] = {}
+    for job in jobs:
+        for axis, value in flatten(with_shard(job.cell, job.shard)).items():
+            axes.setdefault(axis, {})[value] = None
+    return " ".join(f"{axis}={some(list(values), 6).replace(', ', '|')}" for axis, values in axes.items())
+
+
 def _footer(plan: Plan) -> Iterator[str]:
-    hosts = Counter(job.suite["host"] for job in plan.jobs)
+    hosts = Counter(job.stage.host for job in plan.jobs)
     if len(hosts) > 1:
         yield "Jobs by host: " + some([f"{host} {jobs}" for host, jobs in hosts.most_common()], 12)
     for title, names, limit in (

@@ -1,0 +1,123 @@
+"""Which components a change reaches, and which of its files no test answers for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Set
+from typing import NamedTuple
+
+from ..core.console import count
+from .manifest import Component, Filters, Manifest, Patterns, Suite
+from .match import Paths
+from .plan import EVENTS, Request
+from .redefined import OWN_FOLDERS
+
+MAX_PATTERNS_SHOWN = 5
+MAX_CHAIN_SHOWN = 8
+
+
+class Claims(NamedTuple):
+    reasons: dict[str, list[str]]  # by component whose own files changed
+    ignored: list[str]
+    unclaimed: list[str]
+
+
+def is_due(component: Component, suite: Suite, request: Request) -> bool:
+    """May this event select the suite? What is unknown passes."""
+    if request.full or request.event not in EVENTS:
+        return not suite.manual
+    if suite.events is not None and request.event not in suite.events:
+        return False
+    if request.event == "schedule":
+        return not request.cron or not component.crons or request.cron in component.crons
+    filters = component.on.get(request.event)
+    return filters is None or _admits(filters, request.ref)
+
+
+def _admits(filters: Filters, ref: str) -> bool:
+    if not ref.startswith("refs/") or (filters.branches is None and filters.tags is None):
+        return True
+    kind, _, name = ref[len("refs/") :].partition("/")
+    patterns = filters.tags if kind == "tags" else filters.branches
+    return bool(Paths([name]).claimed(patterns or ()))
+
+
+def find_claims(manifest: Manifest, request: Request, changed: Paths, own: Set[str]) -> Claims:
+    """`own` are the specs and generated files among the changed ones."""
+    ignored = changed.claimed(manifest.project.ignore, wholly=True).keys() - own
+    paths = Paths(path for path in changed.all if path not in own and path not in ignored) if own or ignored else changed
+    ignored_paths, own_paths = Paths(ignored), Paths(own)
+    gating = _gating(manifest, request)
+    reasons, claimed = {}, set()
+    for name, component in manifest.components.items():
+        narrowed = component.on.get(request.event, _NO_FILTERS).paths
+        hits = paths.claimed_by_any(component.paths if narrowed is None else [narrowed])
+        if ignored and component.despite_ignore:
+            regained = Paths(ignored_paths.claimed_by_any(component.despite_ignore))
+            hits.update(regained.claimed_by_any(component.paths if narrowed is None else [narrowed]))
+            ignored.difference_update(hits)
+        if name in gating:
+            claimed.update(hits)
+            if narrowed is not None:  # it has said that its other files need no test on this event
+                claimed.update(paths.claimed_by_any(_starting_with(component.paths, None)))
+        if own and not hits:
+            hits = own_paths.claimed_by_any(_starting_with(component.paths, OWN_FOLDERS))
+        if hits:
+            reasons[name] = _explain(hits)
+    return Claims(reasons, sorted(ignored), [path for path in paths.all if path not in claimed])
+
+
+_NO_FILTERS = Filters()
+
+
+def _starting_with(groups: tuple[Patterns, ...], folders: tuple[str, ...] | None) -> Iterator[Patterns]:
+    """Without catch-alls such as `**`: only the patterns that name one of these folders, or with None, any."""
+    for patterns in groups:
+        yield tuple(p for p in patterns if p.excludes or (p.prefix.startswith(folders) if folders else p.prefix))
+
+
+def _gating(manifest: Manifest, request: Request) -> set[str]:
+    """The components whose change leads to a test that can fail this run, of their own or of a dependant."""
+    queue = [
+        name
+        for name, component in manifest.components.items()
+        if any(not (suite.advisory or suite.may_fail) and is_due(component, suite, request) for suite in component.suites)
+    ]
+    found = set(queue)
+    for name in queue:
+        for other in manifest.components[name].depends_on:
+            if other not in found:
+                found.add(other)
+                queue.append(other)
+    return found
+
+
+def _explain(hits: Mapping[str, str]) -> list[str]:
+    by_pattern: dict[str, list[str]] = {}
+    for path, pattern in hits.items():
+        by_pattern.setdefault(pattern, []).append(path)
+    reasons = []
+    for pattern, files in list(by_pattern.items())[:MAX_PATTERNS_SHOWN]:
+        more = f" (and {count(len(files) - 1, 'more file')})" if len(files) > 1 else ""
+        reasons.append(f"{min(files)} matches {pattern}{more}")
+    return reasons
+
+
+def dependants(manifest: Manifest, direct: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    """Each component that depends on a changed one, with the shortest chain that leads there."""
+    users: dict[str, list[str]] = {}
+    for name, component in manifest.components.items():
+        for other in component.depends_on:
+            users.setdefault(other, []).append(name)
+    chains = {name: [name] for name in direct}
+    reached, queue = set(), list(direct)
+    for name in queue:
+        chain = chains[name]
+        if len(chain) >= MAX_CHAIN_SHOWN:
+            chain = [*chain[:5], "...", chain[-1]]
+        for user in users.get(name, ()):
+            if user not in reached:
+                reached.add(user)
+                yield user, f"it depends on {' -> '.join(chain)}, where {direct[chain[-1]][0]}"
+            if user not in chains:
+                chains[user] = [user, *chain]
+                queue.append(user)
