@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from ..core.manifest import Data
+from ..core.record import Sanitizer
 
 PROGRAM = "compute-sanitizer"
-_SUMMARY = re.compile(rb"=+ (?:ERROR|RACECHECK) SUMMARY: (\d+) (?:error|hazard)s?(?: (were|was) not printed)?")
+_SUMMARY = re.compile(
+    rb"=+ (?:ERROR|RACECHECK) SUMMARY: (?P<count>\d+) (?:error|hazard)s?(?P<unprinted> (?:were|was) not printed)?"
+)
 
 
 def command(tool: str, options: list[str], log: str) -> list[str]:
@@ -17,22 +19,24 @@ def command(tool: str, options: list[str], log: str) -> list[str]:
     return [PROGRAM, "--tool", tool, *options, *fixed]
 
 
-def judge(tool: str, log: str, exit: int | None) -> Data:
+def judge(tool: str, log: str, exit: int | None) -> Sanitizer:
     """Passing takes exit 0 and a clean summary: a target that never started can exit 0 with none."""
-    counted: list[int] = []
-    unprinted = 0
-    if os.path.exists(log):
-        with open(log, "rb") as file:
-            for hit in filter(None, map(_SUMMARY.match, iter(lambda: file.readline(1 << 16), b""))):
-                if hit[2]:  # already part of the total on the line before
-                    unprinted += int(hit[1])
-                else:
-                    counted.append(int(hit[1]))
-    errors = max(sum(counted), unprinted) if counted or unprinted else None
-    state = "missing" if errors is None else "passed" if errors == 0 and exit == 0 else "failed"
-    return {
-        "tool": tool,
-        "state": state,
-        "errors": errors,
-        "log": os.path.basename(log) if os.path.exists(log) else None,
-    }
+    if not os.path.exists(log):
+        return Sanitizer(tool, "missing")
+    errors = _count_errors(log)
+    if errors is None:
+        return Sanitizer(tool, "missing", log=os.path.basename(log))
+    return Sanitizer(tool, "passed" if errors == 0 and exit == 0 else "failed", errors, os.path.basename(log))
+
+
+def _count_errors(log: str) -> int | None:
+    """None if the log has no summary."""
+    with open(log, "rb") as file:
+        lines = iter(lambda: file.readline(1 << 16), b"")
+        summaries = list(filter(None, map(_SUMMARY.match, lines)))
+    if not summaries:
+        return None
+    # Errors that were not printed are already part of the total on the line before.
+    total = sum(int(hit["count"]) for hit in summaries if not hit["unprinted"])
+    unprinted = sum(int(hit["count"]) for hit in summaries if hit["unprinted"])
+    return max(total, unprinted)

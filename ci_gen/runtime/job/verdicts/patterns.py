@@ -1,40 +1,22 @@
-"""What the tests say, whatever the exit status: from patterns on the output, TAP and JUnit XML."""
+"""Find tests in the output by the step's patterns."""
 
 from __future__ import annotations
 
 import re
-from typing import Protocol
 
-from ..core.manifest import Data
-from .tally import Tests
+from ..definition import Results
+from .tally import Tally
 
 _AROUND_A_NAME = " \t.:!-[]"
 
 
-class Source(Protocol):
-    def read(self, lines: list[str]) -> None: ...
-
-    def finish(self) -> None: ...
-
-
-def sources(results: Data, folders: list[str], tests: Tests) -> list[Source]:
-    found: list[Source] = [Patterns(results, tests)] if "passed" in results else []
-    if "tap" in results:
-        from .tap import Tap
-
-        found.append(Tap(tests))
-    if "junit" in results:
-        from .junit import JUnit
-
-        found.append(JUnit(results["junit"], folders, tests))
-    return found
-
-
 class Patterns:
-    def __init__(self, results: Data, tests: Tests) -> None:
+    def __init__(self, results: Results, tests: Tally) -> None:
         self.tests, self.ran, self.current = tests, False, ""
         self.patterns = {
-            key: re.compile(results[key]) for key in ("name", "failed", "skipped", "passed") if key in results
+            key: re.compile(getattr(results, key))
+            for key in ("name", "failed", "skipped", "passed")
+            if getattr(results, key)
         }
 
     def read(self, lines: list[str]) -> None:
@@ -52,6 +34,8 @@ class Patterns:
                     self.ran, self.current = self.ran or state != "skipped", ""
                     break  # a line counts once, as its worst state
 
-    def finish(self) -> None:
+    def finish(self, cut_off: bool) -> None:
+        if cut_off:
+            return
         if not self.ran:
-            self.tests.faults.append(f"no test ran: no line matches '{self.patterns['passed'].pattern}'")
+            self.tests.add_fault(f"no test ran: no line matches '{self.patterns['passed'].pattern}'")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from xml.parsers import expat
 
-from .globs import matching
-from .tally import MAX_DETAIL, Tests
+from ..globs import matching
+from .tally import MAX_DETAIL, Tally
 
 MAX_DEPTH = 100
 MAX_BYTES = 256 << 20
@@ -14,23 +14,25 @@ CHUNK = 8 << 20  # expat starts a long value afresh with each chunk
 
 
 class JUnit:
-    def __init__(self, globs: list[str], folders: list[str], tests: Tests) -> None:
+    def __init__(self, globs: tuple[str, ...], folders: list[str], tests: Tally) -> None:
         self.globs, self.folders, self.tests = globs, folders, tests
         self.old = {report for pattern in globs for report in self._find(pattern)}
 
     def read(self, lines: list[str]) -> None:
         """The reports are files."""
 
-    def finish(self) -> None:
+    def finish(self, cut_off: bool) -> None:
+        if cut_off:
+            return
         tests, before = self.tests, self.tests.ran
         written = {pattern: self._find(pattern) - self.old for pattern in self.globs}
         tests.faults += [f"the step wrote no report {pattern}" for pattern, found in written.items() if not found]
         for path in sorted({path for found in written.values() for path, _, _ in found}):
             fault = _Report(tests).parse(path)
             if fault:
-                tests.faults.append(f"the report {os.path.relpath(path, self.folders[-1])} {fault}")
+                self.tests.add_fault(f"the report {os.path.relpath(path, self.folders[-1])} {fault}")
         if tests.ran == before and not tests.faults:
-            tests.faults.append("no test ran: the reports have none that was not skipped")
+            self.tests.add_fault("no test ran: the reports have none that was not skipped")
 
     def _find(self, pattern: str) -> set[tuple[str, int, int]]:
         paths = {os.path.realpath(path) for folder in self.folders for path in matching(folder, pattern)}
@@ -38,7 +40,7 @@ class JUnit:
 
 
 class _Report:
-    def __init__(self, tests: Tests) -> None:
+    def __init__(self, tests: Tally) -> None:
         self.tests, self.fault = tests, ""
         self.open: list[tuple[str, dict[str, str], int]] = []  # tag, attributes, failures before it
         self.state, self.detail, self.failures = "", "", 0

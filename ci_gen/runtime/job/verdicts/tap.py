@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..core.console import count
-from .tally import MAX_NAMES, Tests
+from ...core.console import count
+from .tally import MAX_FAILURES, Tally
 
 _LINE = re.compile(
     r"(?P<indent>\s*)(?:(?P<result>ok|not ok)(?:\s+(?P<number>\d{1,18})\b)?(?:\s|$)|1\.\.(?P<plan>\d{1,18})\b"
@@ -15,7 +15,7 @@ _DIRECTIVE = re.compile(r"(?i)(?:^|\s)#\s*(skip|todo\b)")
 
 
 class Tap:
-    def __init__(self, tests: Tests) -> None:
+    def __init__(self, tests: Tally) -> None:
         self.tests, self.ran, self.fault = tests, False, ""
         self.yaml: str | None = None  # the indent of the diagnostics that are open
         self.inner: list[tuple[int, str, str]] = []  # failed subtests, until their parent's line
@@ -45,10 +45,12 @@ class Tap:
                     self._end_stream()
                 self.planned, self.begun = int(hit["plan"]), True
 
-    def finish(self) -> None:
+    def finish(self, cut_off: bool) -> None:
+        if cut_off:
+            return
         self._end_stream()
         if self.fault or not self.ran:
-            self.tests.faults.append(self.fault or "no test ran: the output has no TAP test that was not skipped")
+            self.tests.add_fault(self.fault or "no test ran: the output has no TAP test that was not skipped")
 
     def _test(self, hit: re.Match[str]) -> None:
         rest, depth, number = hit.string[hit.end() :], len(hit["indent"]), int(hit["number"] or 0)
@@ -62,7 +64,7 @@ class Tap:
         if hit["result"] == "not ok":  # it speaks for its subtests; if it passes, they count by themselves
             self.inner = [failure for failure in self.inner if failure[0] <= depth]
         if depth:
-            if state == "failed" and number and len(self.inner) < MAX_NAMES:
+            if state == "failed" and number and len(self.inner) < MAX_FAILURES:
                 self.inner.append((depth, name or f"subtest {number}", hit.string))
             return
         if self.numbered and not number and state != "failed":

@@ -1,0 +1,93 @@
+"""The tests of one run of a step, held against the known failures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from typing import Literal
+
+from ...core.console import count
+from ...core.record import Failure, Tests
+
+State = Literal["passed", "failed", "skipped"]
+
+MAX_FAILURES = 100  # that are kept by name; all are counted
+MAX_NAME = 200
+MAX_DETAIL = 2000
+MAX_FAULT = 400
+GAP = "[...]"
+
+
+class Tally:
+    def __init__(self, known_failures: Collection[str], hide: Callable[[str], str]) -> None:
+        self.hide = hide
+        self.stopped_early = False
+        self.faults: list[str] = []  # what fails the step, besides its tests
+        self._exact = set(known_failures)
+        self._globs = {entry: _glob(entry) for entry in known_failures if "*" in entry or "?" in entry}
+        self._counts = {"passed": 0, "failed": 0, "skipped": 0, "known": 0}
+        self._failures: list[Failure] = []
+        self._still_failing: set[str] = set()
+        self._passing: set[str] = set()
+
+    @property
+    def ran(self) -> int:
+        return self._counts["passed"] + self._counts["failed"] + self._counts["known"]
+
+    def add(self, state: State, *names: str, detail: str = "") -> None:
+        """One test: the name to show, and any others by which it may be listed."""
+        entries = self._entries(names) if self._exact else None
+        if state == "failed" and entries:
+            self._counts["known"] += 1
+            self._still_failing |= entries
+            return
+        self._counts[state] += 1
+        if state == "passed" and entries:
+            self._passing |= entries
+        elif state == "failed" and len(self._failures) < MAX_FAILURES:
+            self._failures.append(Failure(self.hide(names[0])[:MAX_NAME], _both_ends(self.hide(detail))))
+
+    def add_fault(self, reason: str) -> None:
+        self.faults.append(self.hide(reason)[:MAX_FAULT])
+
+    def reasons(self) -> list[str]:
+        failed = self._counts["failed"]
+        if not failed:
+            return list(self.faults)
+        names = [failure.name for failure in self._failures[:3]]
+        if failed > len(names):
+            names.append("...")
+        return [f"{count(failed, 'test')} failed: {', '.join(names)}", *self.faults]
+
+    def tests(self) -> Tests:
+        return Tests(
+            passed=self._counts["passed"],
+            failed=self._counts["failed"],
+            skipped=self._counts["skipped"],
+            known=self._counts["known"],
+            failures=tuple(self._failures),
+            known_failures=tuple(map(self.hide, sorted(self._still_failing))),
+            now_passing=tuple(map(self.hide, sorted(self._passing - self._still_failing))),
+        )
+
+    def _entries(self, names: tuple[str, ...]) -> set[str]:
+        """The entries of `known-failures` that list a test."""
+        entries = self._exact.intersection(names)
+        for entry, glob in self._globs.items():
+            if any(map(glob.fullmatch, names)):
+                entries.add(entry)
+        return entries
+
+
+def _glob(entry: str) -> re.Pattern[str]:
+    """Only `*` and `?` are wildcards, since ids such as `test[a-1]` have brackets of their own."""
+    from fnmatch import translate
+
+    return re.compile(translate(entry.replace("[", "[[]")))
+
+
+def _both_ends(text: str) -> str:
+    if len(text) <= MAX_DETAIL:
+        return text
+    half = (MAX_DETAIL - len(GAP)) // 2 - 1
+    return f"{text[:half]}\n{GAP}\n{text[-half:]}"
