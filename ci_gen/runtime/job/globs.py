@@ -1,4 +1,7 @@
-"""Find files by glob. Unlike the standard library's, `*` sees hidden names and `**` follows no link, so it ends."""
+"""Find files by glob. Unlike the standard library's, `*` sees hidden names and `**` follows no link, so it ends.
+
+A glob does pass through a link that it spells out, as in `bazel-testlogs/**/test.xml`.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +12,7 @@ from fnmatch import fnmatchcase
 
 def matching(folder: str, pattern: str) -> list[str]:
     """The paths that exist and match, in order."""
-    paths = ["/" if pattern.startswith("/") else folder]
-    for part in filter(None, pattern.split("/")):
-        if part == "**":
-            found = [inner for path in paths for inner in [path, *beneath(path)]]
-        elif any(sign in part for sign in "*?["):
-            folders = filter(os.path.isdir, paths)
-            found = [
-                f"{path}/{name}" for path in folders for name in sorted(os.listdir(path)) if fnmatchcase(name, part)
-            ]
-        else:
-            found = [inner for path in paths for inner in [os.path.join(path, part)] if os.path.lexists(inner)]
-        paths = list(dict.fromkeys(found))
-    return [os.path.normpath(path) for path in paths]
+    return _expand(folder, pattern, any_link=True)
 
 
 def beneath(top: str) -> Iterator[str]:
@@ -32,10 +23,38 @@ def beneath(top: str) -> Iterator[str]:
 
 
 def within(root: str, pattern: str) -> list[str]:
-    """What a glob names and all beneath it, from the root, leaving out what is reached through a link."""
+    """What a glob names and all beneath it, from the root, but nothing behind a link that only a wildcard matched."""
     paths: dict[str, None] = {}
-    for path in matching(root, pattern):
-        parent = os.path.dirname(path)
-        if path not in paths and os.path.realpath(parent) == parent:
+    for path in _expand(root, pattern, any_link=False):
+        if path not in paths:
             paths.update(dict.fromkeys([path, *beneath(path)]))
-    return [os.path.relpath(path, root) for path in paths if path != root]
+    entered = set(filter(os.path.islink, {os.path.dirname(path) for path in paths}))  # their contents stand for them
+    return [os.path.relpath(path, root) for path in paths if path != root and path not in entered]
+
+
+def is_literal(pattern: str) -> bool:
+    return not any(sign in pattern for sign in "*?[")
+
+
+def _expand(folder: str, pattern: str, any_link: bool) -> list[str]:
+    paths = ["/" if pattern.startswith("/") else folder]
+    named = True  # whether the pattern spells out the last part of the paths
+    for part in filter(None, pattern.split("/")):
+        folders = [path for path in paths if os.path.isdir(path) and (named or any_link or not os.path.islink(path))]
+        if part == "**":
+            if named:  # with a slash at its end, a link is the folder that it leads to
+                folders = [os.path.join(path, "") for path in folders]
+            found = [inner for path in folders for inner in [path, *beneath(path)]]
+        elif is_literal(part):
+            found = list(filter(os.path.lexists, (os.path.join(path, part) for path in folders)))
+        else:
+            found = [os.path.join(path, name) for path in folders for name in _names(path) if fnmatchcase(name, part)]
+        paths, named = list(dict.fromkeys(found)), is_literal(part)
+    return [os.path.normpath(path) for path in paths]
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:  # as os.walk does
+        return []

@@ -16,6 +16,10 @@ _SUMMARY = re.compile(
 def command(tool: str, options: list[str], log: str) -> list[str]:
     # Errors do not change the exit status unless asked to, and a % in the log's name starts a macro.
     fixed = ["--error-exitcode", "1", "--target-processes", "all", "--log-file", log.replace("%", "%%")]
+    # By default it waits a minute for the first CUDA call, then lets the target run unchecked. The step's own limit
+    # is enough. It refuses an option that is given twice.
+    if not any(option.startswith("--launch-timeout") for option in options):
+        fixed = ["--launch-timeout", "0", *fixed]
     return [PROGRAM, "--tool", tool, *options, *fixed]
 
 

@@ -8,6 +8,7 @@ from typing import Protocol
 from ...core.record import Tests
 from ..definition import Results
 from .patterns import Patterns
+from .stops import Stops
 from .tally import Tally
 
 
@@ -24,7 +25,7 @@ class Verdicts:
         self, results: Results, folders: list[str], known_failures: Collection[str], hide: Callable[[str], str]
     ) -> None:
         self._tally = Tally(known_failures, hide)
-        self._sources: list[Source] = []
+        self._sources: list[Source] = [Stops(self._tally)]
         if results.passed:
             self._sources.append(Patterns(results, self._tally))
         if results.tap:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ...core.console import count
 from ...core.record import Failure, Tests
+from .excerpt import GAP
 
 State = Literal["passed", "failed", "skipped"]
 
@@ -15,7 +16,6 @@ MAX_FAILURES = 100  # that are kept by name; all are counted
 MAX_NAME = 200
 MAX_DETAIL = 2000
 MAX_FAULT = 400
-GAP = "[...]"
 
 
 class Tally:
@@ -45,7 +45,22 @@ class Tally:
         if state == "passed" and entries:
             self._passing |= entries
         elif state == "failed" and len(self._failures) < MAX_FAILURES:
-            self._failures.append(Failure(self.hide(names[0])[:MAX_NAME], _both_ends(self.hide(detail))))
+            self._failures.append(Failure(self.hide(names[0])[:MAX_NAME], self.shorten(detail)))
+
+    def add_passes(self, number: int) -> None:
+        """Tests that only a summary speaks of."""
+        self._counts["passed"] += number
+
+    def shorten(self, detail: str) -> str:
+        """Mask a test's output, then keep both its ends."""
+        text = self.hide(detail)
+        if len(text) <= MAX_DETAIL:
+            return text
+        half = (MAX_DETAIL - len(GAP)) // 2 - 1
+        return f"{text[:half]}\n{GAP}\n{text[-half:]}"
+
+    def is_known(self, name: str) -> bool:
+        return bool(self._entries((name,)))
 
     def add_fault(self, reason: str) -> None:
         self.faults.append(self.hide(reason)[:MAX_FAULT])
@@ -84,10 +99,3 @@ def _glob(entry: str) -> re.Pattern[str]:
     from fnmatch import translate
 
     return re.compile(translate(entry.replace("[", "[[]")))
-
-
-def _both_ends(text: str) -> str:
-    if len(text) <= MAX_DETAIL:
-        return text
-    half = (MAX_DETAIL - len(GAP)) // 2 - 1
-    return f"{text[:half]}\n{GAP}\n{text[-half:]}"

@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 
 from ...core.console import count
-from .tally import MAX_FAILURES, Tally
+from .excerpt import Excerpt
+from .tally import MAX_FAILURES, State, Tally
+
+MAX_AHEAD = 1_000_000
 
 _LINE = re.compile(
     r"(?P<indent>\s*)(?:(?P<result>ok|not ok)(?:\s+(?P<number>\d{1,18})\b)?(?:\s|$)|1\.\.(?P<plan>\d{1,18})\b"
@@ -19,33 +22,51 @@ class Tap:
         self.tests, self.ran, self.fault = tests, False, ""
         self.yaml: str | None = None  # the indent of the diagnostics that are open
         self.inner: list[tuple[int, str, str]] = []  # failed subtests, until their parent's line
+        self.output = Excerpt()  # since the last test
+        self.failing: str | None = None  # the test whose diagnostics may still follow
         self._start_stream()
 
     def _start_stream(self) -> None:
         self.planned: int | None = None
-        self.seen = self.balance = 0
+        self.seen = 0
+        self.missing = 1  # the lowest number that has not come
+        self.ahead: set[int] = set()  # higher ones that have, since tests may come in any order
         self.begun = self.numbered = False
 
     def read(self, lines: list[str]) -> None:
-        for hit in filter(None, map(_LINE.match, lines)):
-            indent = hit["indent"]
-            if self.yaml is not None and indent.startswith(self.yaml):
-                self.yaml = None if (indent, hit["yaml"]) == (self.yaml, "...") else self.yaml
-                continue
-            self.yaml = indent if indent and hit["yaml"] == "---" else None
-            if hit["bail"]:
-                self.fault = self.fault or f"the tests bailed out:{hit.string[hit.end() :][:200]}"
-            elif hit["result"]:
-                self._test(hit)
-            elif hit["version"] and not indent:
+        if self.failing is None and not any(map(_LINE.match, lines)):
+            self.output.add(lines)
+            return
+        for line in lines:
+            diagnostic = line.startswith("#") or (line[0].isspace() and self.yaml is not None)
+            if not diagnostic and line.strip() != "---":
+                self._add_failing()
+            self.output.add([line])
+            hit = _LINE.match(line)
+            if hit:
+                self._read_line(hit)
+
+    def _read_line(self, hit: re.Match[str]) -> None:
+        indent = hit["indent"]
+        if self.yaml is not None and indent.startswith(self.yaml):
+            self.yaml = None if (indent, hit["yaml"]) == (self.yaml, "...") else self.yaml
+            return
+        self.yaml = indent if indent and hit["yaml"] == "---" else None
+        if hit["bail"]:
+            self.tests.stopped_early = True
+            self.fault = self.fault or f"the tests bailed out:{hit.string[hit.end() :]}"
+        elif hit["result"]:
+            self._test(hit)
+        elif hit["version"] and not indent:
+            self._end_stream()
+            self.begun = True
+        elif hit["plan"] and not indent:
+            if self.planned is not None:
                 self._end_stream()
-                self.begun = True
-            elif hit["plan"] and not indent:
-                if self.planned is not None:
-                    self._end_stream()
-                self.planned, self.begun = int(hit["plan"]), True
+            self.planned, self.begun = int(hit["plan"]), True
 
     def finish(self, cut_off: bool) -> None:
+        self._add_failing()
         if cut_off:
             return
         self._end_stream()
@@ -57,6 +78,7 @@ class Tap:
         directive = _DIRECTIVE.search(rest)
         word = directive[1].lower() if directive else ""
         name = rest[: directive.start() if directive else None].strip().removeprefix("- ").replace("\\#", "#")
+        state: State
         if hit["result"] == "ok":
             state = "skipped" if word == "skip" else "passed"
         else:
@@ -73,10 +95,26 @@ class Tap:
             self._end_stream()
         self._add_inner()
         self.seen, self.begun, self.numbered = self.seen + 1, True, self.numbered or bool(number)
-        # Tests may come in any order. This is 0 again once the numbers 1 to N have come, and hardly otherwise.
-        self.balance += (number or self.seen) ** 3 - self.seen**3
+        self._tick_off(number or self.seen)
         self.ran = self.ran or state != "skipped"
-        self.tests.add(state, name or f"test {number or self.seen}", detail=hit.string)
+        name = name or f"test {number or self.seen}"
+        if state == "failed":
+            self.failing = name
+        else:
+            self.tests.add(state, name)
+            self.output = Excerpt()
+
+    def _tick_off(self, number: int) -> None:
+        if len(self.ahead) < MAX_AHEAD:
+            self.ahead.add(number)
+        while self.missing in self.ahead:
+            self.ahead.remove(self.missing)
+            self.missing += 1
+
+    def _add_failing(self) -> None:
+        if self.failing is not None:
+            self.tests.add("failed", self.failing, detail=self.output.text())
+            self.failing, self.output = None, Excerpt()
 
     def _add_inner(self) -> None:
         for _, name, line in self.inner:
@@ -86,8 +124,9 @@ class Tap:
     def _end_stream(self) -> None:
         self._add_inner()
         if self.begun and self.planned != self.seen:
+            self.tests.stopped_early = True
             plan = "no plan (1..N)" if self.planned is None else f"a plan for {self.planned}"
             self.fault = self.fault or f"the TAP output is cut off: it has {count(self.seen, 'test')} and {plan}"
-        elif self.balance:
+        elif self.missing <= self.seen:
             self.fault = self.fault or f"the TAP tests are not numbered 1 to {self.seen}, so one is missing"
         self._start_stream()
