@@ -22,8 +22,9 @@ def keep(root: str, patterns: list[str], folder: str, say: Callable[[str], None]
             say(f"No file to keep for the artifact {pattern}")
         names.update(dict.fromkeys(found))
     kept = [name for name in sorted(os.listdir(folder)) if name.endswith(".html")]
+    taken: set[str] = set()
     for name in names:
-        copy = "artifacts/" + _accepted(name, lambda other: other in names)
+        copy = "artifacts/" + _claim(name, taken)
         try:
             os.makedirs(os.path.dirname(os.path.join(folder, copy)), exist_ok=True)
             shutil.copy(os.path.join(root, name), os.path.join(folder, copy))
@@ -38,9 +39,7 @@ def rename_refused(folder: str) -> None:
     for parent, folders, files in os.walk(folder, topdown=False):
         taken = {*folders, *files}
         for name in sorted(filter(_REFUSED.search, taken)):
-            accepted = _accepted(name, taken.__contains__)
-            os.rename(os.path.join(parent, name), os.path.join(parent, accepted))
-            taken.add(accepted)
+            os.rename(os.path.join(parent, name), os.path.join(parent, _claim(name, taken)))
 
 
 def _files(root: str, pattern: str) -> list[str]:
@@ -55,8 +54,10 @@ def _may_be_kept(root: str, path: str) -> bool:
     return os.path.isfile(path) and (not os.path.islink(path) or os.path.realpath(path).startswith(root + "/"))
 
 
-def _accepted(name: str, is_taken: Callable[[str], bool]) -> str:
+def _claim(name: str, taken: set[str]) -> str:
+    """A form of the name that the upload accepts and no other file has."""
     accepted = _REFUSED.sub(lambda hit: f"%{os.fsencode(hit[0])[0]:02X}", name)
-    while accepted != name and is_taken(accepted):
+    while accepted in taken:
         accepted += "~"
+    taken.add(accepted)
     return accepted

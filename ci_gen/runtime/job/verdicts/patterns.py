@@ -35,11 +35,11 @@ class _Verdict(NamedTuple):
 class _Named:
     """A test from its name to the next."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, line: str) -> None:
+        self.name, self.line = name, line
         self.states: set[State] = set()
         self.last_verdict = ""
-        self.others: list[str] = []  # the labels of failures that do not give its name
+        self.others: dict[str, str] = {}  # the lines of failures that do not give its name, by label
 
     def is_called(self, label: str) -> bool:
         words = {label, *(word.strip(":,'\"()") for word in label.split())}
@@ -112,7 +112,7 @@ class Patterns:
         if named:
             self._close()
             self._summaries.settle()
-            self._open, self._output = _Named((named[1] or line).strip()), Excerpt()
+            self._open, self._output = _Named((named[1] or line).strip(), line), Excerpt()
         self._output.add([line])
         verdict, counts = self._parse(line, named)
         if verdict:
@@ -139,8 +139,9 @@ class Patterns:
 
     def _take(self, verdict: _Verdict) -> None:
         test, label = self._open, verdict.label
-        self._plain_verdicts = True
         own = test is not None and (not label or test.is_called(label))
+        if own or verdict.state == "passed":
+            self._plain_verdicts = True
         if not own and self._is_repeat(verdict):
             return
         if test is None:
@@ -152,9 +153,9 @@ class Patterns:
         elif not own and verdict.state == "failed" and self._tally.is_known(test.name):
             # A known failure must not excuse what may be another test's.
             if len(test.others) >= MAX_FAILURES:
-                self._add("failed", label, verdict.line)
-            elif label not in test.others:
-                test.others.append(label)
+                self._add("failed", label, verdict.line, verdict.line)
+            else:
+                test.others[label] = verdict.line
         else:
             test.states.add(verdict.state)
             test.last_verdict = verdict.line
@@ -168,30 +169,28 @@ class Patterns:
         if self._open and not self._plain_verdicts:
             # Where no test gives a plain verdict, each is a program that sums itself up.
             self._open.states.update(state for state, number in counts.items() if number and state != "skipped")
-        else:
-            self._summaries.add(counts)
+        self._summaries.add(counts)
 
     def _close(self) -> None:
         test, self._open = self._open, None
         if test is None:
             return
         output = self._output.text()
-        if not test.states and len(test.others) == 1 and " " in test.others[0]:
-            test.states, test.others = {"failed"}, []  # its only verdict, with a message and not a name
+        if not test.states and len(test.others) == 1 and " " in next(iter(test.others)):
+            test.states, test.others = {"failed"}, {}  # its only verdict, with a message and not a name
         if not test.states and not self._results.skipped and _SKIPPED.search(output):
             test.states.add("skipped")
         state = next((state for state in WORST_FIRST if state in test.states), None)
         if state is None:
-            self._add("failed", test.name, f"{output}\n(it gave no verdict)")
+            state, output = "failed", f"{output}\n(it gave no verdict)"
         elif _CRASHED.search(output, output.rfind(test.last_verdict) if test.last_verdict else 0):
-            self._add("failed", test.name, output)
-        else:
-            self._add(state, test.name, output)
-        for label in test.others:
-            self._add("failed", label, output)
+            state = "failed"
+        self._add(state, test.name, output, test.line)
+        for label, line in test.others.items():
+            self._add("failed", label, output, line)
 
-    def _add(self, state: State, name: str, detail: str, line: str = "") -> None:
-        self._tally.add(state, name, detail=detail)
+    def _add(self, state: State, name: str, detail: str, line: str) -> None:
+        self._tally.add(state, name, detail=detail, line=line)
         self._states.add(state)
         if state == "failed":
             self._summaries.failures_shown += 1

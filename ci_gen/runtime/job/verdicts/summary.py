@@ -18,6 +18,7 @@ _NUMBER_LAST = re.compile(
     rf"(?i)\b{_WORD}(?: {_NOUN})?[\s\]:=]+(?P<number>\d{{1,18}}){_OUT_OF}"
     rf"(?:(?P<noun> {_NOUN}\b)|(?=\.?\s*$|\s*[,;|()\]]|\s+[a-z]+(?:[:=]|\s+\d)))"
 )
+_OVERALL = re.compile(r"(?i)\W*(?:all|overall|summary|final)(?: result| status)?\W+(?:pass(?:ed)?|ok)\W*$")
 _COULD_COUNT = re.compile(r"(?i)\d|(?:all|some|no|following) ")
 _NUMBERED = re.compile(r"(?i)\b(?:test|case|check|suite)[\s#:]*\d")
 _WORD_BEFORE = re.compile(r"(\w+)[\s#]+$")
@@ -44,13 +45,23 @@ class Count(NamedTuple):
 
 def counts(line: str) -> list[Count]:
     """The counts that a line gives. In doubt FAILED is a verdict, and PASSED beside a zero is a count."""
+    if _OVERALL.match(line):
+        return [Count("passed", 1, 0, len(line))]
     if not _COULD_COUNT.search(line):
         return []
-    hits = max(list(_NUMBER_LAST.finditer(line)), list(_NUMBER_FIRST.finditer(line)), key=len)
+    hits = max(list(_NUMBER_LAST.finditer(line)), list(_NUMBER_FIRST.finditer(line)), key=_reach)
+    if hits and _numbers_a_test(hits[0]):
+        del hits[0]
+    if not hits:
+        return []
     found = [Count(hit["word"].lower(), _number(hit["number"]), *hit.span()) for hit in hits]
-    if any(count.of_passes for count in found) and any(count.of_failures for count in found):
+    of_both = any(count.of_passes for count in found) and any(count.of_failures for count in found)
+    if of_both or is_filler(hits[0].re.sub(" ", line)):
         return found
-    return [count for hit, count in zip(hits, found) if _is_count(hit, count)]
+    # "unit: 2 tests FAILED" and "FAILED 2 tests, listed below" count tests, but "axpy FAILED 2 checks" is one.
+    unnamed = hits[0].re is _NUMBER_FIRST or is_filler(line[: hits[0].start()])
+    pairs = zip(hits, found)
+    return [count for hit, count in pairs if (hit["noun"] and unnamed) or (count.of_passes and count.number == 0)]
 
 
 def is_filler(text: str) -> bool:
@@ -58,15 +69,16 @@ def is_filler(text: str) -> bool:
     return not _NUMBERED.search(text) and not _FILLER.sub("", text)
 
 
-def _is_count(hit: re.Match[str], count: Count) -> bool:
-    line = hit.string
-    if hit.re is _NUMBER_FIRST and hit["number"].isdigit():
-        before = _WORD_BEFORE.search(line[: count.start][-40:])
-        if before and not is_filler(f"{before[1]} 0"):
-            return False
-    if hit["noun"] or (count.of_passes and count.number == 0):
-        return True
-    return is_filler(hit.re.sub(" ", line))
+def _reach(hits: list[re.Match[str]]) -> tuple[int, int]:
+    """In "5 PASSED 0 FAILED", a number can be read with either word. The right way explains more of the line."""
+    return len(hits), hits[-1].end() if hits else 0
+
+
+def _numbers_a_test(hit: re.Match[str]) -> bool:
+    if hit.re is not _NUMBER_FIRST or not hit["number"].isdigit():
+        return False
+    before = _WORD_BEFORE.search(hit.string[: hit.start()][-40:])
+    return before is not None and not is_filler(f"{before[1]} 0")
 
 
 def _number(text: str) -> int:

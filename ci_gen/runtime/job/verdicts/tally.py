@@ -34,8 +34,8 @@ class Tally:
     def ran(self) -> int:
         return self._counts["passed"] + self._counts["failed"] + self._counts["known"]
 
-    def add(self, state: State, *names: str, detail: str = "") -> None:
-        """One test: the name to show, and any others by which it may be listed."""
+    def add(self, state: State, *names: str, detail: str = "", line: str = "") -> None:
+        """One test: the name to show, any others by which it may be listed, and the line that the name is cut from."""
         entries = self._entries(names) if self._exact else None
         if state == "failed" and entries:
             self._counts["known"] += 1
@@ -45,7 +45,7 @@ class Tally:
         if state == "passed" and entries:
             self._passing |= entries
         elif state == "failed" and len(self._failures) < MAX_FAILURES:
-            self._failures.append(Failure(self.hide(names[0])[:MAX_NAME], self.shorten(detail)))
+            self._failures.append(Failure(self._shown(names[0], line), self.shorten(detail)))
 
     def add_passes(self, number: int) -> None:
         """Tests that only a summary speaks of."""
@@ -84,6 +84,11 @@ class Tally:
             known_failures=tuple(map(self.hide, sorted(self._still_failing))),
             now_passing=tuple(map(self.hide, sorted(self._passing - self._still_failing))),
         )
+
+    def _shown(self, name: str, line: str) -> str:
+        """A name may hold just part of a secret, which only the whole line gives away."""
+        name, masked = self.hide(name), self.hide(line)
+        return (name if masked == line or name in masked else masked)[:MAX_NAME]
 
     def _entries(self, names: tuple[str, ...]) -> set[str]:
         """The entries of `known-failures` that list a test."""

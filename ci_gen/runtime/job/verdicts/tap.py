@@ -23,7 +23,7 @@ class Tap:
         self.yaml: str | None = None  # the indent of the diagnostics that are open
         self.inner: list[tuple[int, str, str]] = []  # failed subtests, until their parent's line
         self.output = Excerpt()  # since the last test
-        self.failing: str | None = None  # the test whose diagnostics may still follow
+        self.failing: tuple[str, str] | None = None  # the name and line of a test whose diagnostics may still follow
         self._start_stream()
 
     def _start_stream(self) -> None:
@@ -99,7 +99,7 @@ class Tap:
         self.ran = self.ran or state != "skipped"
         name = name or f"test {number or self.seen}"
         if state == "failed":
-            self.failing = name
+            self.failing = (name, hit.string)
         else:
             self.tests.add(state, name)
             self.output = Excerpt()
@@ -113,12 +113,13 @@ class Tap:
 
     def _add_failing(self) -> None:
         if self.failing is not None:
-            self.tests.add("failed", self.failing, detail=self.output.text())
+            name, line = self.failing
+            self.tests.add("failed", name, detail=self.output.text(), line=line)
             self.failing, self.output = None, Excerpt()
 
     def _add_inner(self) -> None:
         for _, name, line in self.inner:
-            self.tests.add("failed", name, detail=line)
+            self.tests.add("failed", name, detail=line, line=line)
         self.inner = []
 
     def _end_stream(self) -> None:
