@@ -1,105 +1,292 @@
-"""Find this machine's GPUs and lease them, across all jobs and runners, by lock file."""
+"""Find the GPUs that this runner was given, and lease them, across all jobs and runners, by lock file."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
-import glob
 import os
 import re
-import subprocess
-from typing import NamedTuple
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Optional
+
+from ..core.console import count
+from . import drivers
+from .drivers import Card, Listing
 
 LOCKS = "/tmp/ci-gen-gpus"  # not $TMPDIR, which differs between runners; CI_GPU_LOCKS overrides it
-VARIABLES = {
-    "nvidia": ("CUDA_VISIBLE_DEVICES",),
-    "amd": ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
-    "intel": ("ZE_AFFINITY_MASK",),
-}
-DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
+CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+OPENCL, LEVEL_ZERO, CONTAINER = "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "NVIDIA_VISIBLE_DEVICES"
+DEVICE_VARIABLES = (CUDA, HIP, ROCR, OPENCL, LEVEL_ZERO)
+
+_READ_BY = {"nvidia": (CUDA,), "amd": (ROCR, HIP, CUDA, OPENCL), "intel": (LEVEL_ZERO,)}
+_DRIVERS = {"nvidia": drivers.nvidia, "amd": drivers.amd, "intel": drivers.intel}
 _NONE = re.compile(r"|-\d+|10000|none|void|nodevfiles", re.IGNORECASE)  # what people, HTCondor and Slurm set for none
+
+Masks = dict[str, str]  # the device variables that the runner was started with
+
+
+class Device(NamedTuple):
+    id: str  # as the vendor's variable names it
+    uuid: str = ""
+    lock: str = ""
+    stack: Optional[int] = None  # if it is only one stack of an Intel card
 
 
 class Pool(NamedTuple):
-    devices: dict[str, str]  # id -> lock name, which is the UUID where known: ids differ between containers
-    source: str  # where it came from, in words
-    inherited: bool = False
+    devices: tuple[Device, ...] = ()
+    vendor: Optional[str] = None
+    listing: Optional[Listing] = None  # None: there is no driver to ask, so the variables are trusted
+    masks: tuple[tuple[str, str], ...] = ()
+    numbering: tuple[tuple[str, str], ...] = ()  # the settings under which the ids mean these devices
 
 
-def find_pool(vendor: str | None) -> Pool:
-    uuids = _nvidia() if vendor in (None, "nvidia") else {}
-    for variable in VARIABLES[vendor] if vendor else DEVICE_VARIABLES:
-        if variable in os.environ:
-            ids = []
-            for device in map(str.strip, os.environ[variable].split(",")):
-                if _NONE.fullmatch(device) or (uuids and device.isdigit() and device not in uuids):
-                    break  # as CUDA does
-                ids.append(device)
-            outer = os.environ.get("ROCR_VISIBLE_DEVICES", "").split(",")
-            if variable.startswith("HIP") and outer != [""]:  # HIP counts within what ROCr shows
-                ids = [outer[int(i)] if i.isdigit() and int(i) < len(outer) else i for i in ids]
-            locks = {i: uuids.get(i) or next((u for u in uuids.values() if u.startswith(i)), i) for i in ids}
-            return Pool(locks, f"{variable}={os.environ[variable]}", inherited=True)
-    if uuids or vendor == "nvidia":
-        return Pool(uuids, "nvidia-smi -L")
-    if vendor == "intel":
-        vendors = [_read(path) for path in glob.glob("/sys/class/drm/renderD*/device/vendor")]
-        number, source = vendors.count("0x8086") * os.path.isdir("/dev/dri"), "/dev/dri"
+def find_pool(vendor: Optional[str]) -> Pool:
+    masks = {name: os.environ[name] for name in DEVICE_VARIABLES if name in os.environ}
+    if vendor:
+        listing = _DRIVERS[vendor]()
     else:
-        nodes = [_read(path) for path in glob.glob("/sys/class/kfd/kfd/topology/nodes/*/properties")]
-        number = sum(bool(re.search(r"simd_count [1-9]", node)) for node in nodes) * os.path.exists("/dev/kfd")
-        source = "/dev/kfd" if vendor else "nvidia-smi -L and /dev/kfd"
-    return Pool({str(index): str(index) for index in range(number)}, source)
+        vendor, listing = _detect(masks)
+        if masks and not any(name in masks for name in _READ_BY[vendor]):
+            masks[_READ_BY[vendor][0]] = next(iter(masks.values()))  # another vendor's variable is all we were told
+    resolve = {"nvidia": _nvidia, "amd": _amd, "intel": _intel}[vendor]
+    devices, numbering = resolve(listing, masks)
+    return Pool(_distinct(devices), vendor, listing, tuple(masks.items()), tuple(numbering.items()))
 
 
-def try_lease(pool: Pool, wanted: int) -> dict[str, int]:
-    """`wanted` free devices by id, or none at all. Each is ours until its descriptor closes, as it does on a kill."""
-    folder = os.environ.get("CI_GPU_LOCKS") or LOCKS
-    mask = os.umask(0)  # other users' runners share the locks
-    try:
-        os.makedirs(folder, mode=0o1777, exist_ok=True)
-        held = {}
-        for device, name in pool.devices.items():
-            path = os.path.join(folder, re.sub(r"[^\w.-]", "_", name) + ".lock")
-            # Linux refuses O_CREAT on another user's file in a sticky folder, even if it exists.
-            with contextlib.suppress(FileExistsError):
-                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o666))
-            lock = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                os.close(lock)
-                continue
-            held[device] = lock
-            if len(held) == wanted:
-                return held
-    finally:
-        os.umask(mask)
-    for lock in held.values():
-        os.close(lock)
-    return {}
+def shortage(pool: Pool, wanted: int) -> str:
+    """Why this machine cannot give that many GPUs, with the remedy; empty if it can."""
+    if len(pool.devices) >= wanted:
+        return ""
+    needs, listing = f"needs {count(wanted, 'GPU')}", pool.listing
+    check_driver = "check the driver or, in a container, expose the GPUs (--gpus all)"
+    if listing and listing.fault:
+        return f"{needs}, but {listing.source} {listing.fault}: {check_driver}"
+    given = " ".join(f"{name}={os.environ[name]}" for name in (*DEVICE_VARIABLES, CONTAINER) if name in os.environ)
+    found = f"{needs}, but found {len(pool.devices)}"
+    if not listing:
+        return f"{found} by {given}: widen it" if pool.masks else f"{found}, and no GPU driver: {check_driver}"
+    if not given or not listing.cards:
+        return f"{found} by {listing.source}: {check_driver}"
+    return f"{found} by {given}, of {len(listing.cards)} in {listing.source}: widen it, or check for a lost GPU"
 
 
-def environment(pool: Pool, devices: list[str]) -> dict[str, str]:
-    listed = ",".join(devices)
-    env = dict.fromkeys(DEVICE_VARIABLES, listed)
-    env["HIP_VISIBLE_DEVICES"] = ",".join(map(str, range(len(devices))))  # HIP counts within what ROCr shows
-    if not pool.inherited:
-        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # nvidia-smi's order
+def environment(pool: Pool, devices: Sequence[Device]) -> dict[str, Optional[str]]:
+    """The variables that show a program these devices and no others. None unsets one."""
+    ids = ",".join(device.id for device in devices)
+    masks = dict(pool.masks)
+    own = _READ_BY[pool.vendor or "nvidia"]
+    given = [masks[name] for name in own if name in masks]
+    env: dict[str, Optional[str]] = dict(pool.numbering)
+    # Another vendor's variable follows the lease, unless it gives the runner GPUs of that vendor.
+    for name in DEVICE_VARIABLES:
+        if name in own or name not in masks or masks[name] in given:
+            env[name] = None if name == ROCR else ids
+        else:
+            env[name] = masks[name]
+    if pool.vendor == "amd":  # ROCr hides the other cards, and HIP and OpenCL count within what it shows
+        env[ROCR] = ids
+        env.update(dict.fromkeys((HIP, CUDA, OPENCL), ",".join(map(str, range(len(devices))))))
+    if pool.vendor == "nvidia" and CONTAINER in os.environ and all(device.uuid for device in devices):
+        env[CONTAINER] = ",".join(device.uuid for device in devices) or "none"
     return env
 
 
-def _nvidia() -> dict[str, str]:
+def try_lease(pool: Pool, wanted: int) -> dict[Device, int]:
+    """`wanted` free devices, or none at all. Each is ours until its descriptor closes, as it does on a kill."""
+    held: dict[Device, int] = {}
+    with contextlib.ExitStack() as undo:
+        for device in pool.devices:
+            lock = _try_lock(device)
+            if lock is not None:
+                undo.callback(os.close, lock)
+                held[device] = lock
+            if len(held) == wanted:
+                undo.pop_all()
+                return held
+    return {}
+
+
+def _try_lock(device: Device) -> Optional[int]:
+    folder = os.environ.get("CI_GPU_LOCKS") or LOCKS
+    path = os.path.join(folder, re.sub(r"[^\w.-]", "_", device.lock) + ".lock")
+    umask = os.umask(0)  # other users' runners share the locks
     try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=30).stdout.decode(errors="replace")
-    except (OSError, subprocess.TimeoutExpired):
-        return {}
-    return {
-        index: uuid or index for index, uuid in re.findall(r"^GPU (\d+):(?:.*UUID: ([\w-]+))?", listing, re.MULTILINE)
-    }
+        os.makedirs(folder, mode=0o1777, exist_ok=True)
+        # Linux refuses O_CREAT on another user's file in a sticky folder, even if it exists.
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o666))
+    finally:
+        os.umask(umask)
+    lock = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    try:
+        if device.stack is None:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        else:  # a share of the card, and the one byte of its file that stands for the stack
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, device.stack, 1, 0))
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return lock
 
 
-def _read(path: str) -> str:
-    with contextlib.suppress(OSError), open(path, encoding="ascii") as file:
-        return file.read().strip()
-    return ""
+def _detect(masks: Masks) -> tuple[str, Optional[Listing]]:
+    """For a host that names no vendor. Intel's GPUs count only if a variable names them: most are on the processor."""
+    named = [vendor for vendor, names in _READ_BY.items() if any(name in masks for name in names)]
+    if LEVEL_ZERO in masks and masks.get(CUDA) != masks[LEVEL_ZERO] and named == ["intel"]:
+        return "intel", drivers.intel()
+    empty = []
+    for vendor in dict.fromkeys([*named, "nvidia", "amd"]):
+        listing = _DRIVERS[vendor]()
+        if not listing:
+            continue
+        # A shared image has nvidia-smi on every machine. But no other GPU stands in for a dead one.
+        if listing.cards or (vendor == "nvidia" and drivers.has_nvidia_card()):
+            return vendor, listing
+        empty.append((vendor, listing))
+    if empty:
+        return empty[0]
+    # Slurm gives every vendor's variable the same value.
+    only_amd_explains = any(masks[name] != masks.get(CUDA) for name in (ROCR, HIP, OPENCL) if name in masks)
+    return "amd" if only_amd_explains else "nvidia", None
+
+
+def _nvidia(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
+    if not listing:
+        return _trusted(masks.get(CUDA, "")), {}
+    cards, order = listing.cards, "PCI_BUS_ID"  # nvidia-smi's order, and CUDA's among cards of one model
+    allowed = _container_devices(cards)
+    if CUDA not in masks:
+        return allowed, {"CUDA_DEVICE_ORDER": order}
+    if os.environ.get("CUDA_DEVICE_ORDER") != order and len({card.model for card in cards}) > 1:
+        cards, order = drivers.fastest_first(cards) or cards, "FASTEST_FIRST"
+    locks = {device.lock for device in allowed}
+    named = _until_unknown(_nvidia_device(name, cards) for name in _names(masks[CUDA]))
+    return [device for device in named if device.lock in locks], {"CUDA_DEVICE_ORDER": order}
+
+
+def _nvidia_device(name: str, cards: Sequence[Card]) -> Optional[Device]:
+    """By index or by the start of a UUID. A card that MIG divides stands for its first instance."""
+    instances = [uuid for card in cards for uuid in card.instances if uuid.startswith(name)]
+    if len(instances) == 1:
+        return Device(name, instances[0], instances[0])
+    card = _card(name, cards)
+    if card and card.instances:
+        return _nvidia_devices(card)[0]
+    return Device(name, card.uuid, card.lock) if card else None
+
+
+def _nvidia_devices(card: Card) -> list[Device]:
+    return [Device(uuid, uuid, uuid) for uuid in card.instances] or [Device(str(card.index), card.uuid, card.lock)]
+
+
+def _container_devices(cards: Sequence[Card]) -> list[Device]:
+    """Those that NVIDIA_VISIBLE_DEVICES allows. A privileged container, like a bare host, sees the others too."""
+    devices = [device for card in cards for device in _nvidia_devices(card)]
+    value = os.environ.get(CONTAINER, "all")
+    names = _names(value)
+    if value == "none":
+        return []
+    if not names or not all(re.fullmatch(r"\d+(:\d+)?|(GPU|MIG)-.+", name) for name in names):
+        return devices  # all, or the engine was told in another way
+    if names[0][0].isdigit() and len(cards) <= len({name.partition(":")[0] for name in names}):
+        return devices  # the engine has hidden the others, and the indexes are the host's
+    allowed = []
+    for card in cards:
+        whole = any(_card(name, cards) == card for name in names)
+        for number, device in enumerate(_nvidia_devices(card)):
+            if whole or device.uuid in names or f"{card.index}:{number}" in names:
+                allowed.append(device)
+    return allowed
+
+
+def _amd(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
+    """ROCr's variable picks among the cards. HIP's, or else CUDA's, and OpenCL's pick among what that leaves."""
+    inner = [name for name in (HIP if HIP in masks else CUDA, OPENCL) if name in masks]
+    # Slurm repeats ROCr's value in CUDA's and OpenCL's variables.
+    inner = [name for name in inner if name == HIP or masks[name] != masks.get(ROCR)]
+    if listing and ROCR in masks:
+        shown = _until_unknown(_amd_device(name, listing.cards) for name in _names(masks[ROCR]))
+    elif listing:
+        shown = [Device(str(card.index), card.uuid, card.lock) for card in listing.cards]
+    elif ROCR in masks:
+        shown = _trusted(masks[ROCR])
+    else:
+        picks = [_trusted(masks[name]) for name in inner]
+        return _common(picks) if picks else [], {}
+    shown = list(_distinct(shown))
+    by_name = {name: device for index, device in enumerate(shown) for name in (str(index), device.uuid or device.id)}
+    by_name.update((str(index), device) for index, device in enumerate(shown))
+    picks = [_until_unknown(by_name.get(name) for name in _names(masks[variable])) for variable in inner]
+    return _common([*picks, shown]), {}
+
+
+def _amd_device(name: str, cards: Sequence[Card]) -> Optional[Device]:
+    card = _card(name, cards)
+    return Device(name, card.uuid, card.lock) if card else None
+
+
+def _intel(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
+    """Level Zero numbers each stack of a card as a device, unless the hierarchy is COMPOSITE."""
+    mask = masks.get(LEVEL_ZERO)
+    if not listing:
+        return _trusted(mask or ""), {}
+    counts_cards = mask is None or "." in mask
+    hierarchy = os.environ.get("ZE_FLAT_DEVICE_HIERARCHY") or ("COMPOSITE" if counts_cards else "FLAT")
+    numbering = {"ZE_FLAT_DEVICE_HIERARCHY": hierarchy, "ZE_ENABLE_PCI_ID_DEVICE_ORDER": "1"}
+    cards = listing.cards
+    if mask is None:
+        cards = tuple(card for card in cards if not card.integrated) or cards
+    stacks = [(card, stack) for card in cards for stack in range(card.stacks)]
+    if hierarchy == "COMPOSITE":
+        devices = [Device(str(card.index), lock=card.lock) for card in cards]
+        parts = [Device(f"{card.index}.{stack}", lock=card.lock, stack=stack) for card, stack in stacks]
+    else:
+        devices = [Device(str(index), lock=card.lock, stack=stack) for index, (card, stack) in enumerate(stacks)]
+        parts = []
+    if mask is None:
+        return devices, numbering
+    names = _names(mask)
+    parts = [part for part in parts if part.id.partition(".")[0] not in names]
+    return [device for device in devices + parts if device.id in names], numbering
+
+
+def _names(mask: str) -> list[str]:
+    names = []
+    for name in map(str.strip, mask.split(",")):
+        if _NONE.fullmatch(name):
+            break
+        names.append(str(int(name)) if name.isdecimal() else name)
+    return names
+
+
+def _trusted(mask: str) -> list[Device]:
+    return [Device(name, lock=name) for name in _names(mask)]
+
+
+def _card(name: str, cards: Sequence[Card]) -> Optional[Card]:
+    """The one card with this index, or whose UUID starts so."""
+    found = [card for card in cards if name == str(card.index) or card.uuid.lower().startswith(name.lower())]
+    return found[0] if len(found) == 1 else None
+
+
+def _until_unknown(devices: Iterable[Optional[Device]]) -> list[Device]:
+    """CUDA, ROCr and HIP all stop reading a list at the first name that they do not know."""
+    known = []
+    for device in devices:
+        if device is None:
+            break
+        known.append(device)
+    return known
+
+
+def _common(lists: list[list[Device]]) -> list[Device]:
+    return [device for device in lists[0] if all(device in other for other in lists)]
+
+
+def _distinct(devices: list[Device]) -> tuple[Device, ...]:
+    first: dict[tuple[str, Optional[int]], Device] = {}
+    for device in devices:
+        first.setdefault((device.lock, device.stack), device)
+    return tuple(first.values())
