@@ -12,9 +12,13 @@ from typing import NamedTuple, Optional
 
 ROOT = "/"  # of /dev, /proc and /sys
 PATIENCE_S = 30
+INTEL_ORDER = "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
 
 _NVIDIA_LINE = re.compile(r"^(?:GPU (\d+):|\s+MIG )(.*?)(?:\(UUID: ([^)]+)\))?\s*$")
+_PCI_VENDORS = {"nvidia": "0x10de", "amd": "0x1002"}
+_PCI_CLASSES = ("0x03", "0x12")  # display controllers and accelerators
 _INTEL_MAX = re.compile(r"0x0b(d.|69|6e)")  # the PCI ids of the only cards with several stacks
+_INTEGRATED = "0000:00:02.0"  # where Intel's processors have their own GPU
 _CUDA_ORDER = """
 import ctypes, uuid
 cuda, device, name = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.create_string_buffer(16)
@@ -32,6 +36,7 @@ class Card(NamedTuple):
     uuid: str = ""
     model: str = ""
     instances: tuple[str, ...] = ()  # NVIDIA's MIG instances, by UUID
+    node: str = ""  # the device file of an AMD or Intel card
     stacks: int = 1
     integrated: bool = False
 
@@ -61,7 +66,7 @@ def nvidia() -> Optional[Listing]:
 
 def _nvidia_files() -> Optional[Listing]:
     if not _find("proc/driver/nvidia"):
-        return None
+        return Listing("/proc/driver/nvidia", fault="is missing") if has_card("nvidia") else None
     cards: list[Card] = []
     for path in _find("proc/driver/nvidia/gpus/*/information"):
         facts = dict(re.findall(r"^([^:\n]+):[ \t]*(.*)", _read(path), re.MULTILINE))
@@ -72,8 +77,12 @@ def _nvidia_files() -> Optional[Listing]:
     return Listing("/proc/driver/nvidia", tuple(cards))
 
 
-def has_nvidia_card() -> bool:
-    return any(_read(path) == "0x10de" for path in _find("sys/bus/pci/devices/*/vendor"))
+def has_card(vendor: str) -> bool:
+    """Whether such a GPU is plugged in, whatever the state of its driver."""
+    return any(
+        _read(f"{device}/vendor") == _PCI_VENDORS.get(vendor) and _read(f"{device}/class").startswith(_PCI_CLASSES)
+        for device in _find("sys/bus/pci/devices/*")
+    )
 
 
 def fastest_first(cards: tuple[Card, ...]) -> Optional[tuple[Card, ...]]:
@@ -87,7 +96,7 @@ def fastest_first(cards: tuple[Card, ...]) -> Optional[tuple[Card, ...]]:
 
 
 def amd() -> Optional[Listing]:
-    if not _find("sys/class/kfd") and not _find("dev/kfd"):
+    if not (_find("sys/class/kfd") or _find("dev/kfd") or has_card("amd") or shutil.which("rocminfo")):
         return None
     if not _opens("kfd"):
         return Listing("/dev/kfd", fault="cannot be opened")
@@ -98,24 +107,28 @@ def amd() -> Optional[Listing]:
         # ROCr does not count a card that a container or a control group keeps from it.
         if facts.get("simd_count") and _opens(f"dri/{render_node}"):
             uuid = f"GPU-{facts['unique_id']:016x}" if facts.get("unique_id") else ""
-            cards.append(Card(len(cards), render_node, uuid))  # a card's partitions may share its UUID
+            # Locked by its node, because a card's partitions may share its UUID.
+            cards.append(Card(len(cards), render_node, uuid, node=f"/dev/dri/{render_node}"))
     return Listing("/dev/kfd", tuple(cards))
 
 
 def intel() -> Optional[Listing]:
-    """Level Zero's order: discrete cards first, then by PCI address."""
+    """Level Zero's order: by PCI address, with the processor's own GPU last unless the variable says otherwise."""
+    by_address_alone = os.environ.get(INTEL_ORDER) == "1"
     found = []
     for node in _find("sys/class/drm/renderD*"):
         device = os.path.realpath(f"{node}/device")
         if _read(f"{device}/vendor") == "0x8086":
             address = os.path.basename(device)
-            found.append((address == "0000:00:02.0", address, os.path.basename(node), device))
+            last = address == _INTEGRATED and not by_address_alone
+            found.append((last, address, os.path.basename(node), device))
     if not found:
         return Listing("/dev/dri") if _find("sys/module/i915") or _find("sys/module/xe") else None
     cards: list[Card] = []
-    for integrated, _, render_node, device in sorted(found):
+    for _, address, render_node, device in sorted(found):
         if _opens(f"dri/{render_node}"):
-            cards.append(Card(len(cards), render_node, stacks=_stacks(device), integrated=integrated))
+            node, integrated = f"/dev/dri/{render_node}", address == _INTEGRATED
+            cards.append(Card(len(cards), render_node, node=node, stacks=_stacks(device), integrated=integrated))
     return Listing("/dev/dri", tuple(cards))
 
 

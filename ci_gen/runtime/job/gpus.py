@@ -17,11 +17,13 @@ from .drivers import Card, Listing
 LOCKS = "/tmp/ci-gen-gpus"  # not $TMPDIR, which differs between runners; CI_GPU_LOCKS overrides it
 CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 OPENCL, LEVEL_ZERO, CONTAINER = "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "NVIDIA_VISIBLE_DEVICES"
+INTEL_HIERARCHY = "ZE_FLAT_DEVICE_HIERARCHY"
 DEVICE_VARIABLES = (CUDA, HIP, ROCR, OPENCL, LEVEL_ZERO)
 
 _READ_BY = {"nvidia": (CUDA,), "amd": (ROCR, HIP, CUDA, OPENCL), "intel": (LEVEL_ZERO,)}
 _DRIVERS = {"nvidia": drivers.nvidia, "amd": drivers.amd, "intel": drivers.intel}
 _NONE = re.compile(r"|-\d+|10000|none|void|nodevfiles", re.IGNORECASE)  # what people, HTCondor and Slurm set for none
+_NO_INTEL_GPU = "-1"  # to Level Zero, an empty mask means all
 
 Masks = dict[str, str]  # the device variables that the runner was started with
 
@@ -30,6 +32,7 @@ class Device(NamedTuple):
     id: str  # as the vendor's variable names it
     uuid: str = ""
     lock: str = ""
+    node: str = ""  # the device file of an AMD or Intel card
     stack: Optional[int] = None  # if it is only one stack of an Intel card
 
 
@@ -51,14 +54,16 @@ def find_pool(vendor: Optional[str]) -> Pool:
             masks[_READ_BY[vendor][0]] = next(iter(masks.values()))  # another vendor's variable is all we were told
     resolve = {"nvidia": _nvidia, "amd": _amd, "intel": _intel}[vendor]
     devices, numbering = resolve(listing, masks)
-    return Pool(_distinct(devices), vendor, listing, tuple(masks.items()), tuple(numbering.items()))
+    return Pool(tuple(devices), vendor, listing, tuple(masks.items()), tuple(numbering.items()))
 
 
 def shortage(pool: Pool, wanted: int) -> str:
     """Why this machine cannot give that many GPUs, with the remedy; empty if it can."""
-    if len(pool.devices) >= wanted:
+    if len(_usable(pool, wanted)) >= wanted:
         return ""
     needs, listing = f"needs {count(wanted, 'GPU')}", pool.listing
+    if len(pool.devices) >= wanted:
+        return f"{needs}, but CUDA shows a program only one MIG instance: use a host with whole GPUs"
     check_driver = "check the driver or, in a container, expose the GPUs (--gpus all)"
     if listing and listing.fault:
         return f"{needs}, but {listing.source} {listing.fault}: {check_driver}"
@@ -73,30 +78,28 @@ def shortage(pool: Pool, wanted: int) -> str:
 
 def environment(pool: Pool, devices: Sequence[Device]) -> dict[str, Optional[str]]:
     """The variables that show a program these devices and no others. None unsets one."""
+    if not devices:
+        return {**dict.fromkeys(DEVICE_VARIABLES, ""), LEVEL_ZERO: _NO_INTEL_GPU}
     ids = ",".join(device.id for device in devices)
-    masks = dict(pool.masks)
-    own = _READ_BY[pool.vendor or "nvidia"]
-    given = [masks[name] for name in own if name in masks]
-    env: dict[str, Optional[str]] = dict(pool.numbering)
-    # Another vendor's variable follows the lease, unless it gives the runner GPUs of that vendor.
-    for name in DEVICE_VARIABLES:
-        if name in own or name not in masks or masks[name] in given:
-            env[name] = None if name == ROCR else ids
-        else:
-            env[name] = masks[name]
+    env: dict[str, Optional[str]] = {CUDA: ids, HIP: ids, OPENCL: ids, ROCR: None}
+    env[LEVEL_ZERO] = ids if re.fullmatch(r"[\d.,]+", ids) else _NO_INTEL_GPU  # it reads only numbers
     if pool.vendor == "amd":  # ROCr hides the other cards, and HIP and OpenCL count within what it shows
         env[ROCR] = ids
         env.update(dict.fromkeys((HIP, CUDA, OPENCL), ",".join(map(str, range(len(devices))))))
     if pool.vendor == "nvidia" and CONTAINER in os.environ and all(device.uuid for device in devices):
-        env[CONTAINER] = ",".join(device.uuid for device in devices) or "none"
-    return env
+        env[CONTAINER] = ",".join(device.uuid for device in devices)
+    # Another vendor's variable stays as it is if it gives the runner GPUs of that vendor.
+    own = _READ_BY[pool.vendor or "nvidia"]
+    given = [value for name, value in pool.masks if name in own]
+    env.update((name, value) for name, value in pool.masks if name not in own and value not in given)
+    return {**env, **dict(pool.numbering)}
 
 
 def try_lease(pool: Pool, wanted: int) -> dict[Device, int]:
     """`wanted` free devices, or none at all. Each is ours until its descriptor closes, as it does on a kill."""
     held: dict[Device, int] = {}
     with contextlib.ExitStack() as undo:
-        for device in pool.devices:
+        for device in _usable(pool, wanted):
             lock = _try_lock(device)
             if lock is not None:
                 undo.callback(os.close, lock)
@@ -105,6 +108,10 @@ def try_lease(pool: Pool, wanted: int) -> dict[Device, int]:
                 undo.pop_all()
                 return held
     return {}
+
+
+def _usable(pool: Pool, wanted: int) -> list[Device]:
+    return [device for device in pool.devices if wanted == 1 or not device.lock.startswith("MIG-")]
 
 
 def _try_lock(device: Device) -> Optional[int]:
@@ -134,15 +141,13 @@ def _try_lock(device: Device) -> Optional[int]:
 def _detect(masks: Masks) -> tuple[str, Optional[Listing]]:
     """For a host that names no vendor. Intel's GPUs count only if a variable names them: most are on the processor."""
     named = [vendor for vendor, names in _READ_BY.items() if any(name in masks for name in names)]
-    if LEVEL_ZERO in masks and masks.get(CUDA) != masks[LEVEL_ZERO] and named == ["intel"]:
-        return "intel", drivers.intel()
     empty = []
     for vendor in dict.fromkeys([*named, "nvidia", "amd"]):
         listing = _DRIVERS[vendor]()
         if not listing:
             continue
         # A shared image has nvidia-smi on every machine. But no other GPU stands in for a dead one.
-        if listing.cards or (vendor == "nvidia" and drivers.has_nvidia_card()):
+        if listing.cards or drivers.has_card(vendor):
             return vendor, listing
         empty.append((vendor, listing))
     if empty:
@@ -157,13 +162,16 @@ def _nvidia(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dic
         return _trusted(masks.get(CUDA, "")), {}
     cards, order = listing.cards, "PCI_BUS_ID"  # nvidia-smi's order, and CUDA's among cards of one model
     allowed = _container_devices(cards)
-    if CUDA not in masks:
-        return allowed, {"CUDA_DEVICE_ORDER": order}
-    if os.environ.get("CUDA_DEVICE_ORDER") != order and len({card.model for card in cards}) > 1:
-        cards, order = drivers.fastest_first(cards) or cards, "FASTEST_FIRST"
-    locks = {device.lock for device in allowed}
-    named = _until_unknown(_nvidia_device(name, cards) for name in _names(masks[CUDA]))
-    return [device for device in named if device.lock in locks], {"CUDA_DEVICE_ORDER": order}
+    if CUDA in masks:
+        if os.environ.get("CUDA_DEVICE_ORDER") != order and len({card.model for card in cards}) > 1:
+            cards, order = drivers.fastest_first(cards) or cards, "FASTEST_FIRST"
+        locks = {device.lock for device in allowed}
+        named = _until_unknown(_nvidia_device(name, cards) for name in _names(masks[CUDA]))
+        allowed = [device for device in named if device.lock in locks]
+    if any(card.index != place or card.instances for place, card in enumerate(cards)):
+        # A lost or divided card shifts CUDA's numbers, but not nvidia-smi's.
+        allowed = [device._replace(id=device.uuid or device.id) for device in allowed]
+    return allowed, {"CUDA_DEVICE_ORDER": order}
 
 
 def _nvidia_device(name: str, cards: Sequence[Card]) -> Optional[Device]:
@@ -203,50 +211,49 @@ def _container_devices(cards: Sequence[Card]) -> list[Device]:
 
 def _amd(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
     """ROCr's variable picks among the cards. HIP's, or else CUDA's, and OpenCL's pick among what that leaves."""
-    inner = [name for name in (HIP if HIP in masks else CUDA, OPENCL) if name in masks]
-    # Slurm repeats ROCr's value in CUDA's and OpenCL's variables.
-    inner = [name for name in inner if name == HIP or masks[name] != masks.get(ROCR)]
+    inner = [masks[name] for name in (HIP if HIP in masks else CUDA, OPENCL) if name in masks]
+    if "SLURM_JOB_ID" in os.environ:  # it repeats ROCr's value in the other variables, and means the same cards
+        inner = [mask for mask in inner if mask != masks.get(ROCR)]
     if listing and ROCR in masks:
         shown = _until_unknown(_amd_device(name, listing.cards) for name in _names(masks[ROCR]))
     elif listing:
-        shown = [Device(str(card.index), card.uuid, card.lock) for card in listing.cards]
+        shown = [Device(str(card.index), card.uuid, card.lock, card.node) for card in listing.cards]
     elif ROCR in masks:
         shown = _trusted(masks[ROCR])
     else:
-        picks = [_trusted(masks[name]) for name in inner]
-        return _common(picks) if picks else [], {}
-    shown = list(_distinct(shown))
-    by_name = {name: device for index, device in enumerate(shown) for name in (str(index), device.uuid or device.id)}
+        return _common([_trusted(mask) for mask in inner] or [[]]), {}
+    by_name = {device.uuid: device for device in shown if device.uuid}
     by_name.update((str(index), device) for index, device in enumerate(shown))
-    picks = [_until_unknown(by_name.get(name) for name in _names(masks[variable])) for variable in inner]
+    picks = [_until_unknown(by_name.get(name) for name in _names(mask)) for mask in inner]
     return _common([*picks, shown]), {}
 
 
 def _amd_device(name: str, cards: Sequence[Card]) -> Optional[Device]:
     card = _card(name, cards)
-    return Device(name, card.uuid, card.lock) if card else None
+    return Device(name, card.uuid, card.lock, card.node) if card else None
 
 
 def _intel(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
-    """Level Zero numbers each stack of a card as a device, unless the hierarchy is COMPOSITE."""
-    mask = masks.get(LEVEL_ZERO)
+    """Level Zero numbers each stack of a card as a device, unless the hierarchy is COMPOSITE.
+
+    Where neither the host nor its mask counts stacks, we choose COMPOSITE, so that no two jobs share a card.
+    """
+    mask = masks.get(LEVEL_ZERO, "")
     if not listing:
-        return _trusted(mask or ""), {}
-    counts_cards = mask is None or "." in mask
-    hierarchy = os.environ.get("ZE_FLAT_DEVICE_HIERARCHY") or ("COMPOSITE" if counts_cards else "FLAT")
-    numbering = {"ZE_FLAT_DEVICE_HIERARCHY": hierarchy, "ZE_ENABLE_PCI_ID_DEVICE_ORDER": "1"}
-    cards = listing.cards
-    if mask is None:
-        cards = tuple(card for card in cards if not card.integrated) or cards
-    stacks = [(card, stack) for card in cards for stack in range(card.stacks)]
+        return _trusted(mask), {}
+    everything = mask in ("", "default")
+    hierarchy = os.environ.get(INTEL_HIERARCHY) or ("COMPOSITE" if everything or "." in mask else "FLAT")
+    numbering = {INTEL_HIERARCHY: hierarchy, drivers.INTEL_ORDER: os.environ.get(drivers.INTEL_ORDER) or "0"}
+    stacks = [(card, stack) for card in listing.cards for stack in range(card.stacks)]
     if hierarchy == "COMPOSITE":
-        devices = [Device(str(card.index), lock=card.lock) for card in cards]
-        parts = [Device(f"{card.index}.{stack}", lock=card.lock, stack=stack) for card, stack in stacks]
+        devices = [Device(str(card.index), "", card.lock, card.node) for card in listing.cards]
+        parts = [Device(f"{card.index}.{stack}", "", card.lock, card.node, stack) for card, stack in stacks]
     else:
-        devices = [Device(str(index), lock=card.lock, stack=stack) for index, (card, stack) in enumerate(stacks)]
+        devices = [Device(str(index), "", card.lock, card.node, stack) for index, (card, stack) in enumerate(stacks)]
         parts = []
-    if mask is None:
-        return devices, numbering
+    if everything:
+        discrete = {card.lock for card in listing.cards if not card.integrated}
+        return [device for device in devices if device.lock in discrete] or devices, numbering
     names = _names(mask)
     parts = [part for part in parts if part.id.partition(".")[0] not in names]
     return [device for device in devices + parts if device.id in names], numbering
@@ -262,7 +269,7 @@ def _names(mask: str) -> list[str]:
 
 
 def _trusted(mask: str) -> list[Device]:
-    return [Device(name, lock=name) for name in _names(mask)]
+    return _until_unknown(Device(name, lock=name) for name in _names(mask))
 
 
 def _card(name: str, cards: Sequence[Card]) -> Optional[Card]:
@@ -272,10 +279,10 @@ def _card(name: str, cards: Sequence[Card]) -> Optional[Card]:
 
 
 def _until_unknown(devices: Iterable[Optional[Device]]) -> list[Device]:
-    """CUDA, ROCr and HIP all stop reading a list at the first name that they do not know."""
-    known = []
+    """CUDA, ROCr and HIP all stop reading a list at the first name that they do not know, and ROCr at a repeat."""
+    known: list[Device] = []
     for device in devices:
-        if device is None:
+        if device is None or any(device.lock == other.lock for other in known):
             break
         known.append(device)
     return known
@@ -283,10 +290,3 @@ def _until_unknown(devices: Iterable[Optional[Device]]) -> list[Device]:
 
 def _common(lists: list[list[Device]]) -> list[Device]:
     return [device for device in lists[0] if all(device in other for other in lists)]
-
-
-def _distinct(devices: list[Device]) -> tuple[Device, ...]:
-    first: dict[tuple[str, Optional[int]], Device] = {}
-    for device in devices:
-        first.setdefault((device.lock, device.stack), device)
-    return tuple(first.values())
