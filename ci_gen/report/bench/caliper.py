@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from caliperreader import CaliperStreamReader
-from caliperreader.metadatadb import MetadataDB, Node
+from caliperreader.metadatadb import Attribute, MetadataDB, Node
 from caliperreader.readererror import ReaderError
 
 from ci_gen.report.bench import metadata, units
@@ -119,12 +119,12 @@ def _path(record: Record) -> Region:
     return region([*map(str, names), *[str(record[key]) for key in GPU_ACTIVITY if record.get(key)][:1]])
 
 
-def _is_metric(attribute: Any) -> bool:
+def _is_metric(attribute: Attribute) -> bool:
     numeric = attribute.is_value() and attribute.attribute_type() in ("double", "int", "uint")
     return bool(numeric) and not attribute.name().endswith(("mpi.rank", "aggregate.slot"))
 
 
-def _unit(attribute: Any) -> str:
+def _unit(attribute: Attribute) -> str:
     """The stated unit or, for a duration, the one that Caliper's timers and its scale() recipes use."""
     name, stated = attribute.name(), attribute.get("attribute.unit")
     if stated:
@@ -143,7 +143,7 @@ def _combine(key: str, ranks: Mapping[str, list[float]]) -> float:
     return sum(totals) / len(totals)
 
 
-def _describe(file: Path, reader: Any) -> tuple[str, dict[str, str]]:
+def _describe(file: Path, reader: CaliperStreamReader) -> tuple[str, dict[str, str]]:
     """The benchmark's name and its metadata."""
     found = {key: str(value) for key, value in reader.globals.items()}
     program, *arguments = found.pop("cmdline", "").strip("[]").split(",")

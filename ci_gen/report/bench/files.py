@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 from ci_gen.report.bench import gbench, simple
 from ci_gen.report.bench.model import BadFile, Run
@@ -136,13 +135,13 @@ def _parse(file: Path) -> Run | None:
             from ci_gen.report.bench import caliper
 
             return caliper.read(file, data.decode("utf-8-sig"))
-        match document := json.loads(data):
-            case {"outcome": _, "regions": _}:  # an earlier report
-                return None
-            case {"benchmarks": _}:  # where a counter may repeat a key
-                return gbench.read(file, document)
-            case {"benchmark": _}:
-                return simple.read(file, json.loads(data, object_pairs_hook=_unique))
+        document = json.loads(data)
+        if not isinstance(document, dict):
+            return None
+        if gbench.recognises(document):  # where a counter may repeat a key
+            return gbench.read(file, document)
+        if simple.recognises(document):
+            return simple.read(file, json.loads(data, object_pairs_hook=_unique))
         return None
     except UnicodeDecodeError as error:
         raise BadFile("not UTF-8 text; save it as UTF-8", data.count(b"\n", 0, error.start) + 1) from None
@@ -156,7 +155,7 @@ def _parse(file: Path) -> Run | None:
         raise BadFile("JSON nested about 1,000 deep, or with a number of over 4,300 digits; simplify it") from None
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
     result = dict(pairs)
     if len(result) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]

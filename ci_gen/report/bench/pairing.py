@@ -133,7 +133,9 @@ def _recent(found: Sequence[Found], history: int) -> list[Found]:
     for timeline in timelines.values():
         timeline.sort(key=lambda item: item[0])
         pauses = [index for index, ((a, _), (b, one)) in enumerate(pairwise(timeline), 1) if b - a >= one.gap]
-        recent += [one for _, one in timeline[[0, *pauses][-history:][0] :]]
+        batch_starts = [0, *pauses]
+        first = batch_starts[-history:][0]
+        recent += [one for _, one in timeline[first:]]
     return recent
 
 

@@ -4,9 +4,9 @@ import io
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from html import escape
 from statistics import fmean
-from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -18,20 +18,12 @@ from ci_gen.runtime.core.console import printable
 
 MAX_ROWS = 40
 COLOURS = {"slower": "#cf222e", "inconclusive": "#9a6700", "faster": "#1a7f37", "same": "#59636e"}
-SETTINGS: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "ci-report",
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 
 
 def figures(rows: Sequence[Row], min_effect: float) -> Iterator[str]:
     """The change by region, then each scan."""
     if changed := [row for row in rows if row.change is not None]:
-        with matplotlib.rc_context(SETTINGS):
+        with _style():
             figure = _changes(changed, min_effect)
         yield figure
     scans: dict[tuple[str, str], dict[float, Row]] = defaultdict(dict)
@@ -40,7 +32,7 @@ def figures(rows: Sequence[Row], min_effect: float) -> Iterator[str]:
             scans[row.point.series, row.point.parameter][row.point.at] = row
     for (series, parameter), points in scans.items():
         if len(points) > 1:
-            with matplotlib.rc_context(SETTINGS):
+            with _style():
                 figure = _scan(series, parameter, dict(sorted(points.items())))
             yield figure
 
@@ -120,3 +112,16 @@ def _embed(figure: Figure, kind: str, caption: str) -> str:
         )
     svg = stream.getvalue()
     return f'<figure class="{kind}">{svg[svg.index("<svg") :]}<figcaption>{escape(caption)}</figcaption></figure>'
+
+
+def _style() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(
+        {
+            "svg.fonttype": "none",
+            "svg.hashsalt": "ci-report",
+            "text.parse_math": False,
+            "font.size": 9,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+        }
+    )

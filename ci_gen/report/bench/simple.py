@@ -4,9 +4,9 @@ import json
 import sys
 import unicodedata
 from collections import defaultdict
+from difflib import get_close_matches
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from ci_gen.report.bench import metadata, units
 from ci_gen.report.bench.model import BadFile, Check, Point, Region, Run, Sample, measurement, region
@@ -17,18 +17,31 @@ RESULT_KEYS = ("name", "metric", "value", "unit", "better", "at")
 CHECK_KEYS = ("value", "tolerance", "abs-tolerance")
 
 
-def read(file: Path, document: dict[str, Any]) -> Run:
+def recognises(document: dict[str, object]) -> bool:
+    """Other tools have a key `benchmark` too. A file of ours with a misspelt key must get an error, not be skipped."""
+    if "benchmark" not in document:
+        return False
+    if all(get_close_matches(key, KEYS, cutoff=0.8) for key in document):
+        return len(document) > 1 or isinstance(document["benchmark"], str)
+    lists = [value for value in document.values() if isinstance(value, list)]
+    return "checks" in document or any(_looks_like_a_result(entry) for entries in lists for entry in entries)
+
+
+def _looks_like_a_result(entry: object) -> bool:
+    return isinstance(entry, dict) and len(entry.keys() & RESULT_KEYS) >= 2
+
+
+def read(file: Path, document: dict[str, object]) -> Run:
     _object(document, "the file", KEYS)
     results = document.get("results", [])
     if not isinstance(results, list):
         raise BadFile("'results' must be a list")
     metrics: dict[str, dict[Region, Sample]] = defaultdict(dict)
     for index, entry in enumerate(results):
-        metric, path, sample = _result(entry, f"results[{index}]")
+        where = f"results[{index}]"
+        metric, path, sample = _result(_object(entry, where, RESULT_KEYS), where)
         if path in metrics[metric]:
-            raise BadFile(
-                f"results[{index}] repeats the {metric} of {'/'.join(path)}; give repetitions as a list in 'value'"
-            )
+            raise BadFile(f"{where} repeats the {metric} of {'/'.join(path)}; give repetitions as a list in 'value'")
         metrics[metric][path] = sample
     started = metadata.moment(str(document.get("date")))
     if "date" in document and not started:
@@ -46,8 +59,7 @@ def read(file: Path, document: dict[str, Any]) -> Run:
     )
 
 
-def _result(entry: Any, where: str) -> tuple[str, Region, Sample]:
-    _object(entry, where, RESULT_KEYS)
+def _result(entry: dict[str, object], where: str) -> tuple[str, Region, Sample]:
     names = [_text(name, f"{where}.name") for name in _items(entry.get("name"))]
     value = median(measurement(value, f"{where}.value") for value in _items(entry.get("value")))
     unit = _text(entry.get("unit"), f"{where}.unit")
@@ -67,36 +79,40 @@ def _result(entry: Any, where: str) -> tuple[str, Region, Sample]:
     return metric, region(names), Sample(value, unit, better == "higher", point=point)
 
 
-def _check(entry: Any, where: str) -> Check:
-    entry = _object(entry, where, CHECK_KEYS) if isinstance(entry, dict) else {"value": entry}
+def _check(given: object, where: str) -> Check:
+    entry = _object(given, where, CHECK_KEYS) if isinstance(given, dict) else {"value": given}
     relative, absolute = (measurement(entry[key], f"{where}.{key}") if key in entry else None for key in CHECK_KEYS[1:])
     if min(relative or 0, absolute or 0) < 0:
         raise BadFile(f"{where} has a negative tolerance")
-    values = _items(entry.get("value"))
-    # NaN and infinity are results here, if bad ones.
-    if not all(type(value) is float or (type(value) is int and abs(value) <= sys.float_info.max) for value in values):
-        raise BadFile(f"{where} must be a number or a list of numbers, without quotes")
-    return Check(tuple(values), relative, absolute)
+    values = tuple(_check_value(value, where) for value in _items(entry.get("value")))
+    return Check(values, relative, absolute)
 
 
-def _items(value: Any) -> list[Any]:
+def _check_value(value: object, where: str) -> float:
+    """NaN and infinity are results here, if bad ones."""
+    if type(value) is float or (type(value) is int and abs(value) <= sys.float_info.max):
+        return value
+    raise BadFile(f"{where} must be a number or a list of numbers, without quotes")
+
+
+def _items(value: object) -> list[object]:
     return value if isinstance(value, list) and value else [value]
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     """The same text for 1000, 1000.0, 1e3 and "1000"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-def _text(value: Any, where: str) -> str:
+def _text(value: object, where: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise BadFile(f"{where} is required, as text")
     return unicodedata.normalize("NFC", value.strip())
 
 
-def _object(value: Any, where: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+def _object(value: object, where: str, keys: tuple[str, ...] = ()) -> dict[str, object]:
     if not isinstance(value, dict):
         raise BadFile(f"{where} must be an object")
     for key in value:

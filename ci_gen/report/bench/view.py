@@ -1,5 +1,6 @@
 """What every form of the report says, as plain text that each one escapes in its own way."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -48,25 +49,7 @@ def headline(report: Report) -> str:
 
 def findings(report: Report, limit: int = 10) -> list[str]:
     """What to look at first, worst first, and what to do about too little data."""
-    found = []
-    for each in report.benchmarks:
-        if not each.pair.current:
-            found.append((float("inf"), f"{each.pair.title} vanished: only the baseline has it."))
-            continue
-        prefix = f"{each.pair.title}: " if len(report.benchmarks) > 1 else ""
-        for check in each.checks:
-            if check.verdict in FAILING:
-                what = "differs" if check.verdict == "differs" else "is missing"
-                found.append((float("inf"), f"{prefix}check {check.name} {what}{_aside(check.note)}."))
-        for row in each.rows:
-            name = prefix + "/".join(row.path)
-            if row.verdict == "missing":
-                found.append((0.0, f"{name} is missing{_aside(row.note or row.metric)}."))
-            elif row.verdict == "slower":
-                found.append((1 + row.loss, f"{name} is slower: {row.metric} {_percent(row.change) or 'was 0'}."))
-            elif row.verdict == "inconclusive" and row.interval and row.loss > report.options.min_effect:
-                doubt = f"{name} may be slower: {row.metric} {_percent(row.change)}, but that could be noise."
-                found.append((-1 / row.loss, doubt))
+    found = [finding for each in report.benchmarks for finding in _ranked_findings(each, report)]
     lines = [line for _, line in sorted(found, key=lambda item: -item[0])]
     if len(lines) > limit:
         lines[limit:] = [f"And {len(lines) - limit:,} more."]
@@ -78,6 +61,26 @@ def findings(report: Report, limit: int = 10) -> list[str]:
     elif report.outcome == "inconclusive" and report.region_counts["inconclusive"]:
         lines.append("The runs vary too much for their number: add runs, or use a quieter machine.")
     return [printable(line) for line in (*lines, *report.notes)]
+
+
+def _ranked_findings(benchmark: Benchmark, report: Report) -> Iterator[tuple[float, str]]:
+    """Highest first: lost benchmarks and wrong values, slower regions, missing regions, then doubts."""
+    if not benchmark.pair.current:
+        yield math.inf, f"{benchmark.pair.title} vanished: only the baseline has it."
+        return
+    prefix = f"{benchmark.pair.title}: " if len(report.benchmarks) > 1 else ""
+    for check in benchmark.checks:
+        if check.verdict in FAILING:
+            what = "differs" if check.verdict == "differs" else "is missing"
+            yield math.inf, f"{prefix}check {check.name} {what}{_aside(check.note)}."
+    for row in benchmark.rows:
+        name = prefix + "/".join(row.path)
+        if row.verdict == "missing":
+            yield 0.0, f"{name} is missing{_aside(row.note or row.metric)}."
+        elif row.verdict == "slower":
+            yield 1 + row.loss, f"{name} is slower: {row.metric} {_percent(row.change) or 'was 0'}."
+        elif row.verdict == "inconclusive" and row.interval and row.loss > report.options.min_effect:
+            yield -1 / row.loss, f"{name} may be slower: {row.metric} {_percent(row.change)}, but that could be noise."
 
 
 def method(report: Report) -> str:
@@ -127,7 +130,12 @@ def _tree(paths: Sequence[Region]) -> Iterator[tuple[Region, str]]:
 
     def below(parent: Region, indent: str) -> Iterator[tuple[Region, str]]:
         for number, path in enumerate(children[parent], 1):
-            fork, stem = ("", "") if not parent else ("└ ", "  ") if number == len(children[parent]) else ("├ ", "│ ")
+            if not parent:
+                fork, stem = "", ""
+            elif number == len(children[parent]):
+                fork, stem = "└ ", "  "
+            else:
+                fork, stem = "├ ", "│ "
             yield path, indent + fork
             yield from below(path, indent + stem)
 
@@ -151,7 +159,9 @@ def _check_line(check: CheckRow) -> Line:
 def _percent(change: float | None) -> str:
     if change is None:
         return ""
-    return ">+9999%" if change > 99.99 else "<-9999%" if change < -99.99 else f"{change:+z.1%}"
+    if abs(change) > 99.99:
+        return ">+9999%" if change > 0 else "<-9999%"
+    return f"{change:+z.1%}"
 
 
 def _aside(note: str) -> str:
