@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ci_gen.cli.output import add_output, emit
 from ci_gen.runtime.core.console import OK, UserError, printable
-from ci_gen.runtime.job.cache import results_folder
 
 if TYPE_CHECKING:
     from ci_gen.report.timeline.model import Run
@@ -57,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _load(args: argparse.Namespace) -> "Run":
+    from ci_gen.report.records import results_folder
     from ci_gen.report.timeline import needs, sources
     from ci_gen.report.timeline.model import Run
 

@@ -1,22 +1,19 @@
 """Read a results directory: the records in it, and the planned jobs that left none."""
 
-import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Literal, get_args
 
-from ci_gen.runtime.core.console import UserError, printable
-from ci_gen.runtime.job.record import VERSION, WORK
+from ci_gen.report.reading import parse, read_json
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.manifest import find_root
+from ci_gen.runtime.core.record import NAME, PLAN_NAME, VERSION, Planned, Record, SavedPlan, StepRecord
+from ci_gen.runtime.job.cache import project_folder
 
-T = TypeVar("T")
-
-MAX_MIB = 256
-MAX_NUMBER = 1e15
+WORK = ".ci-run"  # scratch space in a results folder
 
 # Worst first. `missing` and `unreadable` are given here; no job writes them.
 State = Literal["unreadable", "failed", "timed-out", "missing", "cancelled", "not-run", "no-host", "passed"]
@@ -24,110 +21,35 @@ STATES: tuple[State, ...] = get_args(State)
 
 
 @dataclass(frozen=True)
-class Failure:
-    name: str
-    detail: str = ""
-
-
-@dataclass(frozen=True)
-class Tests:
-    passed: int = 0
-    failed: int = 0
-    skipped: int = 0
-    known: int = 0
-    failures: tuple[Failure, ...] = ()
-    known_failures: tuple[str, ...] = ()
-    now_passing: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Sanitizer:
-    tool: str
-    state: str
-    errors: int | None = None
-    log: str = ""
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    state: Literal["passed", "failed", "timed-out", "cancelled", "not-run", "skipped"]
-    reason: str = ""
-    exit: int | None = None
-    seconds: float | None = None
-    log: str = ""
-    tail: str = ""
-    tests: Tests | None = None
-    sanitizers: tuple[Sanitizer, ...] = ()
-
-    @property
-    def broke(self) -> bool:
-        return self.state in ("failed", "timed-out", "cancelled")
-
-
-@dataclass(frozen=True)
-class Machine:
-    name: str = ""
-    runner: str = ""
-    gpus: tuple[str | int, ...] = ()
-
-
-@dataclass(frozen=True)
-class Cache:
-    hits: int = 0
-    misses: int = 0
-
-
-@dataclass(frozen=True)
-class Planned:
-    id: str
-    component: str = ""
-    suite: str = ""
-    host: str = ""
-    labels: tuple[str, ...] = ()
-    matrix: dict[str, object] = field(default_factory=dict)  # text, or for object values, more keys
-    advisory: bool = False
-
-
-@dataclass(frozen=True)
-class Plan:
-    jobs: tuple[Planned, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Record(Planned):
-    state: State
-    reason: str = ""
-    needs: tuple[str, ...] = ()
-    queued: float | None = None
-    started: float | None = None
-    ended: float | None = None
-    machine: Machine = Machine()
-    reproduce: str = ""
-    steps: tuple[Step, ...] = ()
-    artifacts: tuple[str, ...] = ()
-    cache: Cache | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job(Record):
+class Job:
     """A job's latest record, where it lies, and the attempts before it."""
 
+    record: Record  # for a job that is missing or unreadable, what is known of it
+    state: State
     folder: Path | None = None
     earlier: tuple["Job", ...] = ()
 
     @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
     def broke(self) -> bool:
         """Whether it ran and went wrong, so that there are details to show."""
-        return self.state in ("failed", "timed-out") or any(step.broke for step in self.steps)
+        return self.state in ("failed", "timed-out") or any(step.broke for step in self.record.steps)
 
     @property
     def seconds(self) -> float | None:
-        return None if self.started is None or self.ended is None else max(0, self.ended - self.started)
+        started, ended = self.record.started, self.record.ended
+        if started is None or ended is None:
+            return None
+        return max(0, ended - started)
 
     def blocks(self, skip_no_host: bool = False) -> bool:
         """Whether this job fails the run."""
-        return not (self.state == "passed" or self.advisory or (skip_no_host and self.state == "no-host"))
+        if self.state == "no-host" and skip_no_host:
+            return False
+        return self.state != "passed" and not self.record.advisory
 
 
 @dataclass(frozen=True)
@@ -139,6 +61,11 @@ class Results:
         return not any(job.blocks(skip_no_host) for job in self.jobs)
 
 
+def results_folder() -> str:
+    """Where `ci-run` leaves this project's records by default."""
+    return os.path.join(project_folder(find_root()), "results")
+
+
 def load(directory: Path) -> Results:
     """Every job under `directory`, in the plan's order and then by id."""
     if directory.is_file():
@@ -146,31 +73,28 @@ def load(directory: Path) -> Results:
     paths = list(_find(directory))
     if not paths:
         raise UserError(
-            f"{directory} holds no record.json and no plan.json; "
+            f"{directory} holds no {NAME} and no {PLAN_NAME}; "
             "name the results folder of ci-run, or a folder of downloaded and unpacked artifacts"
         )
-    planned: dict[str, Planned] = {}
+    jobs: dict[str, Job] = {}
     attempts: dict[str, list[Job]] = defaultdict(list)
-    unreadable = []
+    damaged = []
     for path in paths:
         data = None
         try:
             data = read_json(path)
-            if path.name == "plan.json":
-                planned |= {job.id: job for job in parse(Plan, data, path).jobs}
+            if path.name == PLAN_NAME:
+                jobs |= {planned.id: _missing(planned) for planned in parse(SavedPlan, data, path).jobs}
             else:
-                job = _job(data, path)
-                attempts[job.id].append(job)
+                record = _record(data, path)
+                attempts[record.id].append(Job(record, record.state, path.parent))
         except (UserError, OSError) as error:
-            named = data.get("id") if isinstance(data, dict) else None
-            name = named if isinstance(named, str) else path.relative_to(directory).as_posix()
-            unreadable.append(Job(id=name, state="unreadable", reason=str(error), folder=path.parent))
-    jobs = {name: Job(**vars(job), state="missing", reason="it left no record") for name, job in planned.items()}
+            name = _stated_id(data) or path.relative_to(directory).as_posix()
+            damaged.append((name, str(error), path.parent))
     jobs |= {name: _latest(attempts[name]) for name in sorted(attempts)}
-    for job in unreadable:
-        known = jobs.get(job.id, job)
-        jobs[job.id] = replace(job, component=known.component, suite=known.suite, matrix=known.matrix)
-    return Results(tuple(jobs.values()), has_plan=any(path.name == "plan.json" for path in paths))
+    for name, reason, folder in damaged:
+        jobs[name] = _unreadable(name, reason, folder, jobs.get(name))
+    return Results(tuple(jobs.values()), has_plan=any(path.name == PLAN_NAME for path in paths))
 
 
 def _find(directory: Path) -> Iterator[Path]:
@@ -178,113 +102,69 @@ def _find(directory: Path) -> Iterator[Path]:
         raise error
 
     seen = set()
-    for folder, folders, files in os.walk(directory, onerror=fail, followlinks=True):
+    for folder, subfolders, files in os.walk(directory, onerror=fail, followlinks=True):
         status = os.stat(folder)
         if (status.st_dev, status.st_ino) in seen:
-            folders.clear()
+            subfolders.clear()
             continue
         seen.add((status.st_dev, status.st_ino))
-        folders[:] = sorted(set(folders) - {WORK, "artifacts" if "record.json" in files else ""})
-        yield from (Path(folder, name) for name in ("plan.json", "record.json") if name in files)
+        ignored = {WORK, "artifacts"} if NAME in files else {WORK}
+        subfolders[:] = sorted(set(subfolders) - ignored)
+        yield from (Path(folder, name) for name in (PLAN_NAME, NAME) if name in files)
 
 
-def _job(data: Any, path: Path) -> Job:
+def _record(data: object, path: Path) -> Record:
     version = data.get("version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > VERSION:
         raise UserError(f"{path}: record version {version} is newer than this ci-gen reads ({VERSION}); upgrade ci-gen")
     if version != VERSION:
         raise UserError(f"{path}: not a job record, as it lacks '\"version\": {VERSION}'; run the job again")
     record = parse(Record, data, path)
-    for step in record.steps if record.state == "passed" else ():
-        clean = not (step.tests and step.tests.failed) and all(tool.state == "passed" for tool in step.sanitizers)
-        if step.state not in ("passed", "skipped") or not clean:
+    for step in record.steps:
+        if record.state == "passed" and not _is_clean(step):
             raise UserError(f"{path}: the job reads as passed but its step {step.name!r} does not; run the job again")
-    return Job(**vars(record), folder=path.parent)
+    return record
+
+
+def _is_clean(step: StepRecord) -> bool:
+    if step.tests and (step.tests.failed or step.tests.failures):
+        return False
+    return step.state in ("passed", "skipped") and all(tool.state == "passed" for tool in step.sanitizers)
+
+
+def _stated_id(data: object) -> str | None:
+    name = data.get("id") if isinstance(data, dict) else None
+    return name if isinstance(name, str) else None
+
+
+def _missing(planned: Planned) -> Job:
+    known = {name: value for name, value in planned._asdict().items() if name in Record._fields}
+    record = Record(version=VERSION, state="not-run", **known)
+    return Job(record._replace(reason="it left no record"), "missing")
+
+
+def _unreadable(name: str, reason: str, folder: Path, known: Job | None) -> Job:
+    """It keeps its place in the grid, and counts even if it is advisory."""
+    record = Record(version=VERSION, id=name, state="not-run", reason=reason)
+    if known:
+        record = record._replace(component=known.record.component, suite=known.record.suite, matrix=known.record.matrix)
+    return Job(record, "unreadable", folder)
 
 
 def _latest(attempts: list[Job]) -> Job:
     """The attempt that counts: the last to start or, where the times cannot tell, the worst."""
     if len(attempts) == 1:
         return attempts[0]
-    timed = all(job.started is not None for job in attempts)
-    distinct = {(job.started, job.state): job for job in attempts}.values()
-    *earlier, last = sorted(distinct, key=lambda job: (job.started if timed else 0, -STATES.index(job.state)))
-    return replace(last, earlier=tuple(earlier))
+    timed = all(job.record.started is not None for job in attempts)
 
+    def order(job: Job) -> tuple[float | None, int]:
+        return job.record.started if timed else 0, -STATES.index(job.state)
 
-def read_json(path: Path, loads: Callable[[bytes], Any] = json.loads) -> Any:
-    with path.open("rb") as file:
-        # A regular file is refused unread; a pipe has no size until it has been read.
-        size, limit = os.fstat(file.fileno()).st_size, MAX_MIB << 20
-        if size > limit or len(data := file.read(size or limit + 1)) > limit:
-            raise UserError(f"{path} is larger than the limit of {MAX_MIB} MiB")
-    try:
-        return loads(data)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}:{error.lineno}: damaged or not JSON ({error.msg}); get the file again") from None
-    except ValueError as error:
-        raise UserError(f"{path}: not JSON in UTF-8 ({error}); get the file again") from None
-    except RecursionError:
-        raise UserError(f"{path}: nested too deeply; the limit is about 900 levels") from None
-
-
-class _Mismatch(Exception):
-    """The problem, then the keys that lead to it, innermost first."""
-
-
-def parse(kind: type[T], data: Any, path: Path) -> T:
-    """Check JSON against a dataclass's annotations and build it. Other keys are ignored; null means the default."""
-    try:
-        built: T = _builder(kind)(data)  # type: ignore[arg-type]
-    except _Mismatch as error:
-        problem, *keys = error.args
-        where = printable(".".join(map(str, reversed(keys)))) or "the top level"
-        raise UserError(f"{path}: {where} {problem}; get the file again") from None
-    return built
-
-
-@cache
-def _builder(kind: Any) -> Callable[[Any], Any]:
-    origin, args = get_origin(kind), get_args(kind)
-    if is_dataclass(kind) and isinstance(kind, type):
-        parts = [(f.name, f.type, f.default is MISSING and f.default_factory is MISSING) for f in fields(kind)]
-        return _checked(
-            lambda v: isinstance(v, dict),
-            "an object",
-            lambda v: kind(**{k: _part(t, v.get(k), k) for k, t, needed in parts if needed or v.get(k) is not None}),
-        )
-    if origin is tuple:
-        return _checked(
-            lambda v: isinstance(v, list), "a list", lambda v: tuple(_part(args[0], x, i) for i, x in enumerate(v))
-        )
-    if origin is dict:
-        return _checked(
-            lambda v: isinstance(v, dict), "an object", lambda v: {k: _part(args[1], x, k) for k, x in v.items()}
-        )
-    if origin is Literal:
-        return _checked(lambda v: v in args, "one of " + ", ".join(args))
-    if origin is UnionType:
-        return _builder(args[0]) if type(None) in args else _checked(lambda v: type(v) in args, "text or a number")
-    if kind in (int, float):
-        wanted = "a whole number" if kind is int else "a number"
-        return _checked(lambda v: type(v) in (int, float) and abs(v) < MAX_NUMBER and kind(v) == v, wanted, kind)
-    return _checked(lambda v: isinstance(v, kind), "text" if kind is str else "true or false")
-
-
-def _checked(
-    fits: Callable[[Any], bool], wanted: str, build: Callable[[Any], Any] | None = None
-) -> Callable[[Any], Any]:
-    def check(value: Any) -> Any:
-        if not fits(value):
-            found = "a list" if type(value) is list else "an object" if type(value) is dict else json.dumps(value)[:40]
-            raise _Mismatch("is missing" if value is None else f"should be {wanted}, not {found}")
-        return build(value) if build else value
-
-    return check
-
-
-def _part(kind: Any, value: Any, key: str | int) -> Any:
-    try:
-        return _builder(kind)(value)
-    except _Mismatch as error:
-        raise _Mismatch(*error.args, key) from None
+    distinct = {(job.record.started, job.state): job for job in attempts}
+    ordered = sorted(distinct.values(), key=order)
+    counted = ordered[-1]
+    # An attempt that found no host tested nothing, so it cannot clear a failure.
+    with_host = [job for job in ordered if job.state != "no-host"]
+    if with_host and with_host[-1].state != "passed":
+        counted = with_host[-1]
+    return replace(counted, earlier=tuple(job for job in ordered if job is not counted))

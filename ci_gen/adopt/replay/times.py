@@ -110,17 +110,17 @@ def _stated(file: Path) -> list[Stated]:
 
 def _samples(jobs: list[records.Job]) -> Iterator[tuple[str, dict[str, str], str, float]]:
     """Suite, cell, step and seconds. The halves of a split suite count as one, so that either layout can be priced."""
-    awaited = {(job.id.partition(":")[0] + _HALF, need.partition(":")[0]) for job in jobs for need in job.needs}
+    awaited = {(job.id.partition(":")[0] + _HALF, need.partition(":")[0]) for job in jobs for need in job.record.needs}
     builders = {half for half, need in awaited if half == need}
     for job in jobs:
         suite, steps = job.id.partition(":")[0], defaultdict[str, float](float)
-        for step in job.steps:
+        for step in job.record.steps:
             if step.seconds is not None:
                 steps[step.name] += step.seconds
         rest = SEND if suite in builders else RECEIVE if suite + _HALF in builders else OVERHEAD
         steps[rest] += max(0, (job.seconds or 0) - sum(steps.values()))
         whole = suite.removesuffix(_HALF) if suite in builders else suite
-        yield from ((whole, flatten(job.matrix), name, seconds) for name, seconds in steps.items())
+        yield from ((whole, flatten(job.record.matrix), name, seconds) for name, seconds in steps.items())
 
 
 def _means(samples: Iterable[tuple[str, float]]) -> dict[str, float]:

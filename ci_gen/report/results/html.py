@@ -7,11 +7,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ci_gen.report.page import page
-from ci_gen.report.records import Job, Results, Step
-from ci_gen.report.results import words
+from ci_gen.report.records import Job, Results
+from ci_gen.report.results import output, words
 from ci_gen.runtime.core.console import count, some
+from ci_gen.runtime.core.record import StepRecord
 
-TESTS_SHOWN, DETAIL_LINES, TAIL_LINES = 100, 20, 100
+ROOM = output.Room(tests=100, lines_per_test=200, tail_lines=100)
 STYLE = """
 body { overflow-wrap: anywhere } a { color: #0969da } .scroll { overflow-x: auto; overflow-wrap: normal }
 .verdict { font-size: 1.15rem; font-weight: 600; padding: .7rem 1rem; border-left: 5px solid; border-radius: 4px }
@@ -39,7 +40,7 @@ def render(results: Results, skip_no_host: bool = False, base: Path = Path()) ->
     ]
     if results.jobs:
         work = words.duration(sum(job.seconds or 0 for job in results.jobs))
-        tests = words.test_counts(step for job in results.jobs for step in job.steps)
+        tests = words.test_counts(step for job in results.jobs for step in job.record.steps)
         body.append(_facts([count(len(results.jobs), "job"), f"{work} of machine time", tests]))
         body.append("" if results.has_plan else _facts([words.NO_PLAN]))
         body += [_grid(grid, anchors) for grid in words.grids(results)]
@@ -64,9 +65,9 @@ def _grid(grid: words.Grid, anchors: dict[str, str]) -> str:
     def cell(job: Job | None) -> str:
         if job is None:
             return "<td></td>"
-        tone = words.tone(job.state, job.advisory)
+        tone = words.tone(job.state, job.record.advisory)
         return (
-            f'<td><a class="{tone}" href="#{anchors[job.id]}" title="{_text(job.reason)}">'
+            f'<td><a class="{tone}" href="#{anchors[job.id]}" title="{_text(job.record.reason)}">'
             f"{words.MARKS[tone]} {words.state(job)} <small>{words.duration(job.seconds)}</small></a></td>"
         )
 
@@ -76,8 +77,8 @@ def _grid(grid: words.Grid, anchors: dict[str, str]) -> str:
 
 
 def _job(job: Job, anchor: str, base: Path) -> str:
-    tone = words.tone(job.state, job.advisory)
-    note = job.reason or words.test_counts(job.steps)
+    tone = words.tone(job.state, job.record.advisory)
+    note = job.record.reason or words.test_counts(job.record.steps)
     opened = " open" if job.broke or any(words.remarks(job)) else ""
     # A link to an element inside a closed <details> opens it.
     return (
@@ -87,35 +88,39 @@ def _job(job: Job, anchor: str, base: Path) -> str:
     )
 
 
+def _where(job: Job) -> Iterator[str]:
+    machine, cache = job.record.machine, job.record.cache
+    yield words.duration(job.seconds)
+    places = {
+        "host": job.record.host,
+        "machine": machine.name,
+        "runner": machine.runner,
+        "GPU": ", ".join(machine.gpus),
+    }
+    yield from (f"{label} {name}" for label, name in places.items() if name)
+    if cache:
+        yield f"compiler cache: {cache.hits:,} of {cache.hits + cache.misses:,} hit"
+
+
 def _inside(job: Job, base: Path) -> Iterator[str]:
-    machine = job.machine
-    yield _facts(
-        [
-            words.duration(job.seconds),
-            job.host and f"host {job.host}",
-            machine.name and f"machine {machine.name}",
-            machine.runner and f"runner {machine.runner}",
-            f"GPU {', '.join(map(str, machine.gpus))}" if machine.gpus else "",
-            f"compiler cache: {job.cache.hits:,} of {job.cache.hits + job.cache.misses:,} hit" if job.cache else "",
-        ]
-    )
+    yield _facts(_where(job))
     yield from (f'<p class="warn">! {escape(remark)}</p>' for remark in words.remarks(job))
-    if job.steps:
+    if job.record.steps:
         head = '<tr><th>step</th><th>state</th><th class="number">time</th><th>findings</th><th>logs</th></tr>'
-        yield f'<div class="scroll"><table>{head}{"".join(_row(job, step, base) for step in job.steps)}</table></div>'
-    for step in job.steps:
-        yield _block(f"{step.name}: failed tests", words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES))
-        yield _block(f"{step.name}: end of the log", words.lines(step.tail)[-TAIL_LINES:])
+        yield f'<div class="scroll"><table>{head}{"".join(_row(job, step, base) for step in job.record.steps)}</table></div>'
+    for step in job.record.steps:
+        yield _block(f"{step.name}: failed tests", output.failed_tests(step, ROOM))
+        yield _block(f"{step.name}: end of the log", output.tail(step, ROOM))
         if step.tests and step.tests.known_failures:
             yield f"<h3>{_text(step.name)}: known to fail</h3>"
-            yield some([_text(name) for name in step.tests.known_failures], TESTS_SHOWN)
-    if job.artifacts:
-        links = "".join(f"<li>{_link(job, path, path, base)}</li>" for path in job.artifacts)
+            yield some([_text(name) for name in step.tests.known_failures], ROOM.tests)
+    if job.record.artifacts:
+        links = "".join(f"<li>{_link(job, path, path, base)}</li>" for path in job.record.artifacts)
         yield f"<h3>Artifacts</h3><ul>{links}</ul>"
-    yield _block("Run it again", words.lines(job.reproduce, words.MAX_COMMAND))
+    yield _block("Run it again", words.lines(job.record.reproduce, words.MAX_COMMAND))
 
 
-def _row(job: Job, step: Step, base: Path) -> str:
+def _row(job: Job, step: StepRecord, base: Path) -> str:
     logs = [("output", step.log), *((run.tool, run.log) for run in step.sanitizers)]
     findings = "<br>".join(map(escape, words.findings(step)))
     return (

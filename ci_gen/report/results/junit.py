@@ -7,14 +7,16 @@ from ci_gen.report.records import Job, Results
 from ci_gen.report.results import words
 from ci_gen.report.results.words import clip
 
+MAX_LINE = 4000  # a test's whole output may be one line
+
 
 def render(results: Results, skip_no_host: bool = False) -> str:
     """The file holds a failure or an error exactly when the run did not pass."""
     root = Element("testsuites", name="ci-gen")
     for job in results.jobs:
         suite = SubElement(root, "testsuite", name=clip(job.id), time=f"{job.seconds or 0:.3f}")
-        if job.machine.name:
-            suite.set("hostname", clip(job.machine.name))
+        if job.record.machine.name:
+            suite.set("hostname", clip(job.record.machine.name))
         suite.extend(list(_cases(job, job.blocks(skip_no_host))))
         _tally(suite)
     _tally(root)
@@ -27,19 +29,25 @@ def _tally(parent: Element) -> None:
         parent.set(key, str(sum(1 for _ in parent.iter(tag))))
 
 
+def _tag(state: str, blocks: bool) -> str:
+    if state == "skipped" or not blocks:
+        return "skipped"
+    return "failure" if state == "failed" else "error"
+
+
 def _cases(job: Job, blocks: bool) -> Iterator[Element]:
     def case(name: str, state: str, message: str, text: str = "", seconds: float | None = None) -> Element:
         element = Element("testcase", classname=clip(job.id), name=clip(name), time=f"{seconds or 0:.3f}")
         if state != "passed":
-            tag = "skipped" if state == "skipped" or not blocks else "failure" if state == "failed" else "error"
-            problem = SubElement(element, tag, message=clip(message or state))
-            problem.text = "\n".join(words.lines(text))
+            problem = SubElement(element, _tag(state, blocks), message=clip(message or state))
+            problem.text = "\n".join(words.lines(text, MAX_LINE))
         return element
 
-    for step in job.steps:
+    for step in job.record.steps:
         state = "skipped" if step.state == "not-run" else step.state
         yield case(step.name, state, "; ".join(words.findings(step)) or step.state, step.tail, step.seconds)
-        for failure in step.tests.failures if step.tests else ():
-            yield case(f"{step.name}: {failure.name}", "failed", failure.name, failure.detail)
-    if not job.steps or (job.state != "passed" and not any(step.broke for step in job.steps)):
-        yield case("job", job.state, f"{words.state(job)}: {job.reason}")
+        if step.tests:
+            for failure in step.tests.failures:
+                yield case(f"{step.name}: {failure.name}", "failed", failure.name, failure.detail)
+    if not job.record.steps or (job.state != "passed" and not any(step.broke for step in job.record.steps)):
+        yield case("job", job.state, f"{words.state(job)}: {job.record.reason}")

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ci_gen.report.records import Job, Results
-from ci_gen.report.results import words
+from ci_gen.report.results import output, words
 from ci_gen.runtime.core.console import count, markdown
 
 # GitHub takes 65,536 characters in a comment. Counting bytes, and fewer, leaves the caller room for a footer.
 MAX_BYTES = 60_000
 GRID_BYTES = 20_000
 MARKS = {"good": "✅", "bad": "❌", "warn": "⚠️", "muted": "⏭️"}
-TESTS_SHOWN, DETAIL_LINES, TAIL_LINES = 10, 3, 20
+ROOM = output.Room(tests=10, lines_per_test=20, tail_lines=20)
+LESS_ROOM = output.Room(tests=3, lines_per_test=8, tail_lines=10)  # when that lets more jobs be shown
 
 
 def render(results: Results, skip_no_host: bool = False) -> str:
@@ -22,11 +23,25 @@ def render(results: Results, skip_no_host: bool = False) -> str:
     if _size(grid) > GRID_BYTES:
         grid = f"The grid of {count(len(results.jobs), 'job')} is too large for a comment.\n\n"
     jobs = words.worst_first(results.jobs)
-    listed, unlisted = _fit(filter(None, map(_problem, jobs)), (MAX_BYTES - _size(title + grid)) * 2 // 3)
-    text = title + grid + listed + (f"- … and {count(unlisted, 'more job')}\n\n" if unlisted else "\n")
-    broken = [job for job in jobs if job.broke]
-    details, left = _fit(map(_details, broken), MAX_BYTES - _size(text) - 200)
-    return text + details + (f"No room for the details of {count(left, 'job')}; see the HTML report.\n" if left else "")
+    text = title + grid
+    text += _problems(jobs, (MAX_BYTES - _size(text)) * 2 // 3)
+    return text + _all_details([job for job in jobs if job.broke], MAX_BYTES - _size(text) - 200)
+
+
+def _problems(jobs: list[Job], room: int) -> str:
+    text, left = _fit(filter(None, map(_problem, jobs)), room)
+    if left:
+        text += f"- … and {count(left, 'more job')}\n"
+    return text + "\n"
+
+
+def _all_details(jobs: list[Job], room: int) -> str:
+    text, left = _fit((_details(job, ROOM) for job in jobs), room)
+    if left:
+        text, left = _fit((_details(job, LESS_ROOM) for job in jobs), room)
+    if left:
+        text += f"No room for the details of {count(left, 'job')}; see the HTML report.\n"
+    return text
 
 
 def _size(text: str) -> int:
@@ -50,7 +65,7 @@ def _text(text: str) -> str:
 
 
 def _state(job: Job) -> str:
-    return f"{MARKS[words.tone(job.state, job.advisory)]} {words.state(job)}"
+    return f"{MARKS[words.tone(job.state, job.record.advisory)]} {words.state(job)}"
 
 
 def _grid(grid: words.Grid) -> str:
@@ -61,30 +76,31 @@ def _grid(grid: words.Grid) -> str:
 
 
 def _problem(job: Job) -> str:
-    notes = [_text(note) for note in (job.reason, *words.remarks(job)) if note]
+    notes = [_text(note) for note in (job.record.reason, *words.remarks(job)) if note]
     if job.state == "passed" and not notes:
         return ""
-    return f"- {_state(job)} <b>{_text(job.id)}</b>{': ' if notes else ''}{'; '.join(notes)}\n"
+    line = f"- {_state(job)} <b>{_text(job.id)}</b>"
+    return f"{line}: {'; '.join(notes)}\n" if notes else f"{line}\n"
 
 
-def _details(job: Job) -> str:
-    return f"<details><summary>{_text(job.id)}</summary>\n\n{''.join(_steps(job))}</details>\n\n"
+def _details(job: Job, room: output.Room) -> str:
+    return f"<details><summary>{_text(job.id)}</summary>\n\n{''.join(_steps(job, room))}</details>\n\n"
 
 
-def _steps(job: Job) -> Iterator[str]:
-    if job.steps:
+def _steps(job: Job, room: output.Room) -> Iterator[str]:
+    if job.record.steps:
         yield "| step | state | time | findings |\n| --- | --- | ---: | --- |\n"
-        for step in job.steps:
+        for step in job.record.steps:
             state = f"{MARKS[words.tone(step.state)]} {step.state}"
             findings = "<br>".join(map(_text, words.findings(step)))
             yield f"| {_text(step.name)} | {state} | {words.duration(step.seconds)} | {findings} |\n"
         yield "\n"
-    for step in job.steps:
+    for step in job.record.steps:
         if step.broke:
             name = f"<b>{_text(step.name)}</b>"
-            yield _code(f"{name}, failed tests", list(words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES)))
-            yield _code(f"{name}, end of the log", words.lines(step.tail)[-TAIL_LINES:])
-    yield _code("Run it again", words.lines(job.reproduce, words.MAX_COMMAND))
+            yield _code(f"{name}, failed tests", output.failed_tests(step, room))
+            yield _code(f"{name}, end of the log", output.tail(step, room))
+    yield _code("Run it again", words.lines(job.record.reproduce, words.MAX_COMMAND))
 
 
 def _code(caption: str, lines: list[str]) -> str:

@@ -6,11 +6,13 @@ from rich.console import Console
 from rich.text import Text
 
 from ci_gen.report.records import Job, Results
-from ci_gen.report.results import words
+from ci_gen.report.results import output, words
 from ci_gen.report.results.words import clip
+from ci_gen.runtime.core.record import StepRecord
 
 STYLES = {"good": "green", "bad": "red", "warn": "yellow", "muted": "dim"}
-TESTS_SHOWN, DETAIL_LINES, TAIL_LINES, NAME_WIDTH = 10, 3, 15, 60
+ROOM = output.Room(tests=10, lines_per_test=20, tail_lines=15)
+NAME_WIDTH = 60
 
 
 def render(results: Results, skip_no_host: bool = False, plain: bool = False) -> str:
@@ -34,8 +36,8 @@ def _report(results: Results, skip_no_host: bool) -> Iterator[Text]:
     names = min(NAME_WIDTH, max((len(clip(job.id)) for job in results.jobs), default=0))
     states = max((len(words.state(job)) for job in results.jobs), default=0)
     for job in results.jobs:
-        tone = words.tone(job.state, job.advisory)
-        note = words.test_counts(job.steps) if job.state == "passed" else clip(job.reason)
+        tone = words.tone(job.state, job.record.advisory)
+        note = words.test_counts(job.record.steps) if job.state == "passed" else clip(job.record.reason)
         yield Text.assemble(
             (f"{words.MARKS[tone]} {words.state(job):{states}}", STYLES[tone]),
             f"  {clip(job.id):{names}}  {words.duration(job.seconds):>7}  ",
@@ -55,24 +57,28 @@ def _report(results: Results, skip_no_host: bool) -> Iterator[Text]:
 
 def _details(job: Job) -> Iterator[Text]:
     # Each line starts with a mark, so that Actions takes none for a `::` command.
-    yield Text(f"── {clip(job.id)}" + (f" on {clip(job.machine.name)}" if job.machine.name else ""), "bold")
-    if not any(step.broke for step in job.steps):
-        yield Text(f"  ✗ {clip(job.reason) or job.state}", "red")
-    for step in job.steps:
-        tone = words.tone(step.state)
-        after = f" in {words.duration(step.seconds)}" if step.seconds is not None else ""
-        yield Text.assemble(
-            (f"  {words.MARKS[tone]} {clip(step.name)}: {step.state}{after}", STYLES[tone]),
-            "  ",
-            words.clip(step.reason),
-        )
-        if counts := words.counts(step):
-            yield Text(f"    · {'; '.join(counts)}")
-        if step.broke:
-            yield from (Text(f"    ┃ {line}") for line in words.failing_tests(step, TESTS_SHOWN, DETAIL_LINES))
-            yield from (Text.assemble(("    │ ", "dim"), line) for line in words.lines(step.tail)[-TAIL_LINES:])
-            for log in (step.log, *(run.log for run in step.sanitizers if run.state != "passed")):
-                if log and job.folder:
-                    yield Text(f"    log: {clip(str(job.folder / log))}", "dim")
-    if job.reproduce:
-        yield Text.assemble("  run it again: ", (clip(job.reproduce, words.MAX_COMMAND), "bold"))
+    record = job.record
+    where = f" on {clip(record.machine.name)}" if record.machine.name else ""
+    yield Text(f"── {clip(job.id)}{where}", "bold")
+    if not any(step.broke for step in record.steps):
+        yield Text(f"  ✗ {clip(record.reason) or job.state}", "red")
+    for step in record.steps:
+        yield from _step(job, step)
+    if record.reproduce:
+        yield Text.assemble("  run it again: ", (clip(record.reproduce, words.MAX_COMMAND), "bold"))
+
+
+def _step(job: Job, step: StepRecord) -> Iterator[Text]:
+    tone = words.tone(step.state)
+    after = f" in {words.duration(step.seconds)}" if step.seconds is not None else ""
+    title = f"  {words.MARKS[tone]} {clip(step.name)}: {step.state}{after}"
+    yield Text.assemble((title, STYLES[tone]), "  ", clip(step.reason))
+    if counts := words.counts(step):
+        yield Text(f"    · {'; '.join(counts)}")
+    if not step.broke:
+        return
+    yield from (Text(f"    ┃ {line}") for line in output.failed_tests(step, ROOM))
+    yield from (Text.assemble(("    │ ", "dim"), line) for line in output.tail(step, ROOM))
+    for log in (step.log, *(run.log for run in step.sanitizers if run.state != "passed")):
+        if log and job.folder:
+            yield Text(f"    log: {clip(str(job.folder / log))}", "dim")

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ci_gen.report.records import STATES, Job, Results, Sanitizer, Step
+from ci_gen.report.records import STATES, Job, Results
 from ci_gen.runtime.core.cells import flatten
 from ci_gen.runtime.core.console import count, printable, some
+from ci_gen.runtime.core.record import Sanitizer, StepRecord
 
 GRID_COLUMNS = 8
 MAX_LINE, MAX_COMMAND = 400, 4000
@@ -33,9 +34,13 @@ def duration(seconds: float | None) -> str:
     return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
 
 
+def without_colour(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
 def clip(text: str, limit: int = MAX_LINE) -> str:
     """Outside text as one line of bounded length, without a terminal's colour codes."""
-    text = _ESCAPES.sub("", text).expandtabs()
+    text = without_colour(text).expandtabs()
     return printable(text[:limit]) + ("…" if len(text) > limit else "")
 
 
@@ -52,7 +57,10 @@ def headline(results: Results, skip_no_host: bool) -> str:
         word = "Passed" if tally["passed"] else "Nothing counted"
     else:
         word = "Failed" if tally["failed"] or tally["timed-out"] else "Incomplete"
-    parts = (f"{n:,} {label}" + " (left out)" * (skip_no_host and label == "no-host") for label, n in tally.items())
+    parts = []
+    for label, number in tally.items():
+        aside = " (left out)" if skip_no_host and label == "no-host" else ""
+        parts.append(f"{number:,} {label}{aside}")
     return f"{word}: {', '.join(parts)}"
 
 
@@ -63,13 +71,17 @@ def overall_tone(results: Results, skip_no_host: bool) -> str:
 
 
 def state(job: Job) -> str:
-    return job.state + (" (advisory)" if job.advisory and job.state != "passed" else "")
+    return job.state + (" (advisory)" if job.record.advisory and job.state != "passed" else "")
 
 
-def test_counts(steps: Iterable[Step]) -> str:
+def test_counts(steps: Iterable[StepRecord]) -> str:
     reports = [step.tests for step in steps if step.tests]
-    kinds = {"failed": "failed", "passed": "passed", "skipped": "skipped", "known": "known to fail"}
-    totals = {word: sum(getattr(report, key) for report in reports) for key, word in kinds.items()}
+    totals = {
+        "failed": sum(report.failed for report in reports),
+        "passed": sum(report.passed for report in reports),
+        "skipped": sum(report.skipped for report in reports),
+        "known to fail": sum(report.known for report in reports),
+    }
     parts = ", ".join(f"{number:,} {word}" for word, number in totals.items() if number)
     return f"tests: {parts or 'none'}" if reports else ""
 
@@ -81,39 +93,27 @@ def sanitizer(run: Sanitizer) -> str:
     return f"{clip(run.tool)}: {count(run.errors, 'error')}" + (f" but {clip(run.state)}" if unexplained else "")
 
 
-def counts(step: Step) -> list[str]:
+def counts(step: StepRecord) -> list[str]:
     return list(filter(None, [test_counts([step]), *map(sanitizer, step.sanitizers)]))
 
 
-def findings(step: Step) -> list[str]:
+def findings(step: StepRecord) -> list[str]:
     return list(filter(None, [clip(step.reason), *counts(step)]))
 
 
 def remarks(job: Job) -> Iterator[str]:
     """What deserves a look even in a job that passed."""
-    if fixed := [clip(name) for step in job.steps if step.tests for name in step.tests.now_passing]:
+    if fixed := [clip(name) for step in job.record.steps if step.tests for name in step.tests.now_passing]:
         yield f"listed as known to fail, but passed: {some(fixed, 10)}"
     if bad := [attempt.state for attempt in job.earlier if attempt.state != "passed"]:
         yield f"other attempts: {some(list(bad))}"
-    for step in job.steps if job.state == "passed" else ():
-        if step.state == "skipped" and step.reason:
+    for step in job.record.steps:
+        if job.state == "passed" and step.state == "skipped" and step.reason:
             yield clip(f"{step.name} was skipped: {step.reason}")
 
 
-def failing_tests(step: Step, limit: int, detail: int) -> Iterator[str]:
-    """The first `limit` failed tests, each with the first `detail` lines of what it said."""
-    if step.tests:
-        shown = step.tests.failures[:limit]
-        for failure in shown:
-            yield f"✗ {clip(failure.name)}"
-            if failure.detail.strip() != failure.name:
-                yield from (f"    {line}" for line in lines(failure.detail)[:detail])
-        if step.tests.failed > len(shown):
-            yield f"… and {count(step.tests.failed - len(shown), 'more failed test')}"
-
-
 def worst_first(jobs: Iterable[Job]) -> list[Job]:
-    return sorted(jobs, key=lambda job: (job.state == "passed", job.advisory, STATES.index(job.state)))
+    return sorted(jobs, key=lambda job: (job.state == "passed", job.record.advisory, STATES.index(job.state)))
 
 
 @dataclass(frozen=True)
@@ -122,18 +122,26 @@ class Grid:
     rows: dict[str, list[Job | None]]
 
 
+def _columns(jobs: list[Job]) -> dict[tuple[str, ...], dict[str, Job]]:
+    """Jobs that have the same axes, by cell and then by suite."""
+    axes = list(flatten(jobs[0].record.matrix))
+    columns: dict[tuple[str, ...], dict[str, Job]] = defaultdict(dict)
+    for job in jobs:
+        values = flatten(job.record.matrix)
+        column = columns[tuple(f"{axis}={values[axis]}" for axis in axes)]
+        suite = job.id.partition(":")[0] if job.record.matrix else job.id
+        row = job.id if suite in column else suite  # no job may hide another
+        column[row] = job
+    return columns
+
+
 def grids(results: Results) -> Iterator[Grid]:
     """Suites by cells. Suites with the same axes share a grid, and a wide grid is split."""
     shapes: dict[frozenset[str], list[Job]] = defaultdict(list)
     for job in results.jobs:
-        shapes[frozenset(flatten(job.matrix))].append(job)
+        shapes[frozenset(flatten(job.record.matrix))].append(job)
     for jobs in shapes.values():
-        columns: dict[tuple[str, ...], dict[str, Job]] = defaultdict(dict)
-        for job in jobs:
-            values = flatten(job.matrix)
-            column = columns[tuple(f"{axis}={values[axis]}" for axis in flatten(jobs[0].matrix))]
-            suite = job.id.partition(":")[0] if job.matrix else job.id
-            column[job.id if suite in column else suite] = job
+        columns = _columns(jobs)
         cells = list(columns)
         for start in range(0, len(cells), GRID_COLUMNS):
             part = cells[start : start + GRID_COLUMNS]

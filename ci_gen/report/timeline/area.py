@@ -62,7 +62,9 @@ class Area:
         """The bound, with one more runner in the pool `extra`, and the pools that set it, tightest first."""
         if not self._choices:
             return 0, []
-        sizes = [size + (pool == extra) for pool, size in enumerate(self._sizes)]
+        sizes = list(self._sizes)
+        if extra is not None:
+            sizes[extra] += 1
         count = len(self._choices)
         solved = self._solve(self._choices, sizes, [0] * count + [1], [None] * (count + 1))
         prices = solved.ineqlin.marginals

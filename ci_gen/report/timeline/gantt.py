@@ -84,7 +84,11 @@ class Gantt:
         left, right = self._x(start), self._x(start + task.seconds)
         if task.wait and left - self._x(start - task.wait) >= 1:
             yield _box(self._x(start - task.wait), left, y + self._row - 3, 2, "wait")
-        kind = "job" + " critical" * (task in self._critical) + " broken" * (task.state != "passed")
+        kind = "job"
+        if task in self._critical:
+            kind += " critical"
+        if task.state != "passed":
+            kind += " broken"
         tip = f"{clip(task.name)}\n{clip(task.state)} in {duration(task.seconds)}, from {duration(start)}"
         tip += f", after {duration(task.wait)} in the queue" if task.wait else ""
         yield _box(left, right - min(1, (right - left) / 5), y, self._row - 3, kind, tip)

@@ -2,32 +2,31 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from ci_gen.report.records import parse, read_json
+from ci_gen.report.reading import parse, read_json
 from ci_gen.report.timeline.model import Run, Task
 from ci_gen.runtime.core.console import UserError, suggest
 from ci_gen.runtime.core.manifest import MANIFEST
 
 
-@dataclass(frozen=True)
-class _Suite:
+class _Suite(NamedTuple):
     id: str
     slug: str
     needs: tuple[str, ...] = ()
     receives: str = ""
 
 
-@dataclass(frozen=True)
-class _Component:
+class _Component(NamedTuple):
     suites: tuple[_Suite, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Manifest:
-    components: dict[str, _Component]
+class _Manifest(NamedTuple):
+    components: Mapping[str, _Component]
 
 
 def find_manifest(folder: Path) -> Path | None:

@@ -5,12 +5,13 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from ci_gen.report import records
+from ci_gen.report.reading import parse, read_json
 from ci_gen.report.timeline.model import Run, Task, label_text
 from ci_gen.runtime.core.console import UserError, count, some
 
@@ -19,21 +20,24 @@ CONCLUSIONS = {"success": "passed", "failure": "failed", "timed_out": "timed-out
 # A job that GitHub dates this many seconds before its own creation is a copy from an earlier attempt.
 CARRIED_OVER = 60
 _HOSTED_NAME = re.compile(r"GitHub Actions \d+|Hosted Agent")
-_BLANK = re.compile(r"\s*")
+_NOT_BLANK = re.compile(r"\S")
 
 
 def from_records(directory: Path) -> Run:
     def runner(job: records.Job) -> str:
-        return job.machine.runner or job.machine.name or "unknown"
+        return job.record.machine.runner or job.record.machine.name or "unknown"
 
     tasks = []
     left: dict[str, list[str]] = defaultdict(list)
     for job in records.load(directory).jobs:
         if job.state == "unreadable":
-            raise UserError(job.reason)
-        ran = job.state not in ("no-host", "not-run", "missing")
-        if not ran or job.started is None or job.ended is None or job.ended < job.started:
-            left["no start or end" if ran else job.state].append(job.id)
+            raise UserError(job.record.reason)
+        if job.state in ("no-host", "not-run", "missing"):
+            left[job.state].append(job.id)
+            continue
+        start, end = job.record.started, job.record.ended
+        if start is None or end is None or end < start:
+            left["no start or end"].append(job.id)
             continue
         repeats = [other for other in job.earlier if other.state == job.state == "passed"]
         tasks.append(
@@ -41,13 +45,13 @@ def from_records(directory: Path) -> Run:
                 name=job.id,
                 state=job.state,
                 runner=runner(job),
-                labels=_labels(job.labels),
-                start=job.started,
-                end=job.ended,
-                queued=job.queued,
+                labels=_labels(job.record.labels),
+                start=start,
+                end=end,
+                queued=job.record.queued,
                 hosted=bool(_HOSTED_NAME.fullmatch(runner(job))),
                 groups=(job.id,),
-                needs=job.needs,
+                needs=job.record.needs,
                 elsewhere=tuple((runner(other), other.seconds) for other in repeats if other.seconds),
             )
         )
@@ -59,13 +63,14 @@ def _one_at_a_time(tasks: list[Task]) -> Iterator[Task]:
     slots: dict[str, list[tuple[float, int]]] = defaultdict(list)
     for task in sorted(tasks, key=lambda task: (task.start, task.end)):
         ends = slots[task.runner]
-        slot = heapq.heappop(ends)[1] if ends and task.follows(ends[0][0]) else len(ends)
+        slot = len(ends)
+        if ends and task.follows(ends[0][0]):
+            _, slot = heapq.heappop(ends)
         heapq.heappush(ends, (task.end, slot))
         yield replace(task, runner=f"{task.runner} #{slot + 1}") if slot else task
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(NamedTuple):
     name: str
     id: int = 0
     run_id: int = 0
@@ -79,8 +84,7 @@ class _Job:
     runner_group_name: str = ""
 
 
-@dataclass(frozen=True)
-class _Page:
+class _Page(NamedTuple):
     jobs: tuple[_Job, ...]
     total_count: int = 0
 
@@ -117,15 +121,16 @@ def from_github(path: Path, attempt: int | None = None) -> Run:
 
 def _read_jobs(path: Path) -> list[_Job]:
     pages = []
-    for document in records.read_json(path, _documents):
+    for document in read_json(path, _documents):
         # A list holds pages (`gh api --slurp`) or jobs (`--jq .jobs`).
-        for item in document if isinstance(document, list) else [document]:
+        items = document if isinstance(document, list) else [document]
+        for item in items:
             if isinstance(item, dict) and "runner_name" in item:
                 item = {"jobs": [item]}
             listed = item.get("jobs") if isinstance(item, dict) else None
             if not isinstance(listed, list) or not all(isinstance(job, dict) and "started_at" in job for job in listed):
                 raise UserError(f"{path} is not GitHub's list of a run's jobs; name a folder of records, or {SAVE}")
-            pages.append(records.parse(_Page, item, path))
+            pages.append(parse(_Page, item, path))
     jobs = list(dict.fromkeys(job for page in pages for job in page.jobs))
     if len(jobs) < (total := max((page.total_count for page in pages), default=0)):
         raise UserError(f"{path} holds only {len(jobs):,} of the run's {total:,} jobs; {SAVE}")
@@ -134,11 +139,14 @@ def _read_jobs(path: Path) -> list[_Job]:
     return jobs
 
 
-def _documents(data: bytes) -> list[Any]:
+def _documents(data: bytes) -> list[object]:
     """`gh api --paginate` writes one JSON document after another."""
-    text, decoder, documents, position = data.decode(json.detect_encoding(data)), json.JSONDecoder(), [], 0
-    while (blank := _BLANK.match(text, position)) and blank.end() < len(text):
-        document, position = decoder.raw_decode(text, blank.end())
+    text = data.decode(json.detect_encoding(data))
+    decoder = json.JSONDecoder()
+    documents = []
+    position = 0
+    while start := _NOT_BLANK.search(text, position):
+        document, position = decoder.raw_decode(text, start.start())
         documents.append(document)
     return documents
 
@@ -149,12 +157,13 @@ def _attempts(jobs: list[_Job], path: Path) -> dict[int, list[_Job]]:
     first: dict[tuple[str, ...], int] = {}
     for job in sorted(jobs, key=lambda job: job.run_attempt):
         attempt = job.run_attempt
-        if first.setdefault((job.name, job.runner_name, job.started_at, job.completed_at), attempt) != attempt:
+        execution = (job.name, job.runner_name, job.started_at, job.completed_at)
+        if first.setdefault(execution, attempt) != attempt:
             continue
         if attempt > 1:
             created, start = _time(job.created_at, job, path), _time(job.started_at, job, path)
             if created and start and created - start > CARRIED_OVER:
-                attempt, job = attempt - 1, replace(job, created_at="")
+                attempt, job = attempt - 1, job._replace(created_at="")
         attempts[attempt].append(job)
     return attempts
 
