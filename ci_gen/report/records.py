@@ -4,34 +4,57 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
 from ci_gen.report.reading import parse, read_json
+from ci_gen.runtime.core.cells import flatten
 from ci_gen.runtime.core.console import UserError
 from ci_gen.runtime.core.manifest import find_root
-from ci_gen.runtime.core.record import NAME, PLAN_NAME, VERSION, Planned, Record, SavedPlan, StepRecord
+from ci_gen.runtime.core.record import NAME, PLAN_NAME, VERSION, Planned, Record, SavedPlan, StepRecord, shard_faults
 from ci_gen.runtime.job.cache import project_folder
 
 WORK = ".ci-run"  # scratch space in a results folder
 
-# Worst first. `missing` and `unreadable` are given here; no job writes them.
-State = Literal["unreadable", "failed", "timed-out", "missing", "cancelled", "not-run", "no-host", "passed"]
+# Worst first. No job writes `unreadable`, `missing`, `held` or `reused`; they are given here.
+State = Literal[
+    "unreadable", "failed", "timed-out", "missing", "cancelled", "not-run", "held", "no-host", "reused", "passed"
+]
 STATES: tuple[State, ...] = get_args(State)
+GREEN = ("reused", "passed")
 
 
 @dataclass(frozen=True)
 class Job:
     """A job's latest record, where it lies, and the attempts before it."""
 
-    record: Record  # for a job that is missing or unreadable, what is known of it
+    record: Record  # for a job without a readable one, what is known of it
     state: State
     folder: Path | None = None
     earlier: tuple["Job", ...] = ()
+    url: str = ""  # if it is reused, the run in which it passed
 
     @property
     def id(self) -> str:
         return self.record.id
+
+    @property
+    def cell(self) -> dict[str, str]:
+        return flatten(dict(self.record.matrix))
+
+    @property
+    def green(self) -> bool:
+        return self.state in GREEN
+
+    @property
+    def partial(self) -> bool:
+        """Whether only a part of its tests ran."""
+        return any(step.tests.part for step in self.record.steps if step.tests)
+
+    @property
+    def flaky(self) -> list[str]:
+        return [name for step in self.record.steps if step.tests for name in step.tests.flaky]
 
     @property
     def broke(self) -> bool:
@@ -49,7 +72,7 @@ class Job:
         """Whether this job fails the run."""
         if self.state == "no-host" and skip_no_host:
             return False
-        return self.state != "passed" and not self.record.advisory
+        return not self.green and not self.record.advisory
 
 
 @dataclass(frozen=True)
@@ -57,8 +80,12 @@ class Results:
     jobs: tuple[Job, ...]
     has_plan: bool = True
 
+    @cached_property
+    def shard_faults(self) -> list[str]:
+        return shard_faults(job.record for job in self.jobs)
+
     def passed(self, skip_no_host: bool = False) -> bool:
-        return not any(job.blocks(skip_no_host) for job in self.jobs)
+        return not self.shard_faults and not any(job.blocks(skip_no_host) for job in self.jobs)
 
 
 def results_folder() -> str:
@@ -84,7 +111,8 @@ def load(directory: Path) -> Results:
         try:
             data = read_json(path)
             if path.name == PLAN_NAME:
-                jobs |= {planned.id: _missing(planned) for planned in parse(SavedPlan, data, path).jobs}
+                for job in _planned(parse(SavedPlan, data, path)):
+                    jobs[job.id] = min(jobs.get(job.id, job), job, key=_rank)  # of several plans, the worst counts
             else:
                 record = _record(data, path)
                 attempts[record.id].append(Job(record, record.state, path.parent))
@@ -120,6 +148,10 @@ def _record(data: object, path: Path) -> Record:
     if version != VERSION:
         raise UserError(f"{path}: not a job record, as it lacks '\"version\": {VERSION}'; run the job again")
     record = parse(Record, data, path)
+    if record.cause in ("running", "paused") and record.state in ("passed", "no-host"):
+        return record._replace(state="cancelled", reason="it was stopped before it could finish")
+    if record.cause and record.state == "passed":
+        raise UserError(f"{path}: the job reads as passed but has the cause {record.cause!r}; run the job again")
     for step in record.steps:
         if record.state == "passed" and not _is_clean(step):
             raise UserError(f"{path}: the job reads as passed but its step {step.name!r} does not; run the job again")
@@ -127,7 +159,7 @@ def _record(data: object, path: Path) -> Record:
 
 
 def _is_clean(step: StepRecord) -> bool:
-    if step.tests and (step.tests.failed or step.tests.failures):
+    if step.tests and (step.tests.failed or step.tests.failures or step.tests.failed_names):
         return False
     return step.state in ("passed", "skipped") and all(tool.state == "passed" for tool in step.sanitizers)
 
@@ -137,17 +169,32 @@ def _stated_id(data: object) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def _missing(planned: Planned) -> Job:
+def _planned(plan: SavedPlan) -> Iterator[Job]:
+    """What each job of the plan amounts to if no record of it turns up."""
+    for job in plan.jobs:
+        yield _without_record(job, "missing", "it left no record")
+    for job in plan.held:
+        yield _without_record(job, "held", job.reason or "its host is on hold")
+    for job in plan.reused:
+        yield _without_record(job, "reused", job.reason or "it has passed on the same inputs")
+
+
+def _without_record(planned: Planned, state: State, reason: str) -> Job:
     known = {name: value for name, value in planned._asdict().items() if name in Record._fields}
     record = Record(version=VERSION, state="not-run", **known)
-    return Job(record._replace(reason="it left no record"), "missing")
+    return Job(record._replace(reason=reason), state, url=planned.url)
+
+
+def _rank(job: Job) -> int:
+    return STATES.index(job.state)
 
 
 def _unreadable(name: str, reason: str, folder: Path, known: Job | None) -> Job:
     """It keeps its place in the grid, and counts even if it is advisory."""
     record = Record(version=VERSION, id=name, state="not-run", reason=reason)
     if known:
-        record = record._replace(component=known.record.component, suite=known.record.suite, matrix=known.record.matrix)
+        place = known.record
+        record = record._replace(component=place.component, suite=place.suite, matrix=place.matrix, shard=place.shard)
     return Job(record, "unreadable", folder)
 
 
@@ -158,7 +205,7 @@ def _latest(attempts: list[Job]) -> Job:
     timed = all(job.record.started is not None for job in attempts)
 
     def order(job: Job) -> tuple[float | None, int]:
-        return job.record.started if timed else 0, -STATES.index(job.state)
+        return job.record.started if timed else 0, -_rank(job)
 
     distinct = {(job.record.started, job.state): job for job in attempts}
     ordered = sorted(distinct.values(), key=order)

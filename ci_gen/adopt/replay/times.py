@@ -84,9 +84,11 @@ def read(files: list[Path], folders: list[Path]) -> Times:
     recorded = []
     for folder in folders:
         jobs = [job for latest in records.load(folder).jobs for job in (latest, *latest.earlier)]
-        passed = [job for job in jobs if job.state == "passed" and job.seconds is not None]
+        passed = [job for job in jobs if job.state == "passed" and job.seconds is not None and not job.partial]
         if not passed:
-            raise UserError(f"{folder} holds no record of a job that passed, and only those are timed in full")
+            raise UserError(
+                f"{folder} holds no record of a job that passed with all its tests, and only those are timed in full"
+            )
         recorded += passed
     return Times([entry for file in files for entry in _stated(file)], recorded)
 
@@ -117,10 +119,15 @@ def _samples(jobs: list[records.Job]) -> Iterator[tuple[str, dict[str, str], str
         for step in job.record.steps:
             if step.seconds is not None:
                 steps[step.name] += step.seconds
-        rest = SEND if suite in builders else RECEIVE if suite + _HALF in builders else OVERHEAD
+        if suite in builders:
+            rest = SEND
+        elif suite + _HALF in builders:
+            rest = RECEIVE
+        else:
+            rest = OVERHEAD
         steps[rest] += max(0, (job.seconds or 0) - sum(steps.values()))
         whole = suite.removesuffix(_HALF) if suite in builders else suite
-        yield from ((whole, flatten(job.record.matrix), name, seconds) for name, seconds in steps.items())
+        yield from ((whole, job.cell, name, seconds) for name, seconds in steps.items())
 
 
 def _means(samples: Iterable[tuple[str, float]]) -> dict[str, float]:

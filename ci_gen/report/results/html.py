@@ -8,11 +8,12 @@ from urllib.parse import quote
 
 from ci_gen.report.page import page
 from ci_gen.report.records import Job, Results
-from ci_gen.report.results import output, words
+from ci_gen.report.results import output, tables, words
 from ci_gen.runtime.core.console import count, some
 from ci_gen.runtime.core.record import StepRecord
 
 ROOM = output.Room(tests=100, lines_per_test=200, tail_lines=100)
+GPU_ROWS = 100
 STYLE = """
 body { overflow-wrap: anywhere } a { color: #0969da } .scroll { overflow-x: auto; overflow-wrap: normal }
 .verdict { font-size: 1.15rem; font-weight: 600; padding: .7rem 1rem; border-left: 5px solid; border-radius: 4px }
@@ -43,9 +44,11 @@ def render(results: Results, skip_no_host: bool = False, base: Path = Path()) ->
         tests = words.test_counts(step for job in results.jobs for step in job.record.steps)
         body.append(_facts([count(len(results.jobs), "job"), f"{work} of machine time", tests]))
         body.append("" if results.has_plan else _facts([words.NO_PLAN]))
+        body += [f'<p class="bad">✗ {_text(fault)}</p>' for fault in results.shard_faults]
         body += [_grid(grid, anchors) for grid in words.grids(results)]
         body.append("<h2>Jobs</h2>")
         body += [_job(job, anchors[job.id], base) for job in words.worst_first(results.jobs)]
+        body += [_table(tables.slowest_tests(results)), _table(tables.gpu_use(results, GPU_ROWS))]
     return page("CI results", "\n".join(body), STYLE)
 
 
@@ -76,6 +79,16 @@ def _grid(grid: words.Grid, anchors: dict[str, str]) -> str:
     return f'<div class="scroll"><table class="grid"><thead><tr><td></td>{head}</tr></thead>{rows}</table></div>'
 
 
+def _table(table: tables.Table) -> str:
+    def row(cells: tuple[str, ...], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    if not table.rows:
+        return ""
+    rows = row(table.head, "th") + "".join(row(cells, "td") for cells in table.rows)
+    return f'<h2>{table.title}</h2><div class="scroll"><table>{rows}</table></div>'
+
+
 def _job(job: Job, anchor: str, base: Path) -> str:
     tone = words.tone(job.state, job.record.advisory)
     note = job.record.reason or words.test_counts(job.record.steps)
@@ -98,16 +111,20 @@ def _where(job: Job) -> Iterator[str]:
         "GPU": ", ".join(machine.gpus),
     }
     yield from (f"{label} {name}" for label, name in places.items() if name)
+    yield words.gpu_use(job)
     if cache:
         yield f"compiler cache: {cache.hits:,} of {cache.hits + cache.misses:,} hit"
 
 
 def _inside(job: Job, base: Path) -> Iterator[str]:
     yield _facts(_where(job))
+    if url := words.link(job):
+        yield f'<p><a href="{escape(url)}">The run that passed</a></p>'
     yield from (f'<p class="warn">! {escape(remark)}</p>' for remark in words.remarks(job))
     if job.record.steps:
         head = '<tr><th>step</th><th>state</th><th class="number">time</th><th>findings</th><th>logs</th></tr>'
-        yield f'<div class="scroll"><table>{head}{"".join(_row(job, step, base) for step in job.record.steps)}</table></div>'
+        rows = "".join(_row(job, step, base) for step in job.record.steps)
+        yield f'<div class="scroll"><table>{head}{rows}</table></div>'
     for step in job.record.steps:
         yield _block(f"{step.name}: failed tests", output.failed_tests(step, ROOM))
         yield _block(f"{step.name}: end of the log", output.tail(step, ROOM))

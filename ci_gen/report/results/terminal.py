@@ -6,13 +6,14 @@ from rich.console import Console
 from rich.text import Text
 
 from ci_gen.report.records import Job, Results
-from ci_gen.report.results import output, words
+from ci_gen.report.results import output, tables, words
 from ci_gen.report.results.words import clip
 from ci_gen.runtime.core.record import StepRecord
 
 STYLES = {"good": "green", "bad": "red", "warn": "yellow", "muted": "dim"}
 ROOM = output.Room(tests=10, lines_per_test=20, tail_lines=15)
 NAME_WIDTH = 60
+SLOWEST = 5
 
 
 def render(results: Results, skip_no_host: bool = False, plain: bool = False) -> str:
@@ -37,22 +38,33 @@ def _report(results: Results, skip_no_host: bool) -> Iterator[Text]:
     states = max((len(words.state(job)) for job in results.jobs), default=0)
     for job in results.jobs:
         tone = words.tone(job.state, job.record.advisory)
-        note = words.test_counts(job.record.steps) if job.state == "passed" else clip(job.record.reason)
         yield Text.assemble(
             (f"{words.MARKS[tone]} {words.state(job):{states}}", STYLES[tone]),
             f"  {clip(job.id):{names}}  {words.duration(job.seconds):>7}  ",
-            (note, "dim" if job.state == "passed" else ""),
+            (_note(job), "dim" if job.green else ""),
         )
         yield from (Text(f"  ! {remark}", "yellow") for remark in words.remarks(job))
+    slowest = tables.slowest_tests(results, SLOWEST)
+    if slowest.rows:
+        yield Text()
+        yield Text(slowest.title, "bold")
+        for time, test, where in slowest.rows:
+            yield Text.assemble(f"  {time:>7}  {clip(test)}", (f"  {clip(where)}", "dim"))
     for job in results.jobs:
         if job.broke:
             yield Text()
             yield from _details(job)
     if results.jobs:
         yield Text()
+    yield from (Text(f"✗ {clip(fault)}", "red") for fault in results.shard_faults)
     if not results.has_plan:
         yield Text(words.NO_PLAN, "dim")
     yield Text(words.headline(results, skip_no_host), f"bold {STYLES[words.overall_tone(results, skip_no_host)]}")
+
+
+def _note(job: Job) -> str:
+    outcome = words.test_counts(job.record.steps) if job.state == "passed" else clip(job.record.reason)
+    return "; ".join(filter(None, [outcome, clip(job.url), words.gpu_use(job)]))
 
 
 def _details(job: Job) -> Iterator[Text]:

@@ -4,25 +4,27 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from urllib.parse import quote
 
-from ci_gen.report.records import STATES, Job, Results
-from ci_gen.runtime.core.cells import flatten
+from ci_gen.report.records import GREEN, STATES, Job, Results
+from ci_gen.report.results import usage
 from ci_gen.runtime.core.console import count, printable, some
-from ci_gen.runtime.core.record import Sanitizer, StepRecord
+from ci_gen.runtime.core.record import GpuUse, Sanitizer, StepRecord
 
 GRID_COLUMNS = 8
 MAX_LINE, MAX_COMMAND = 400, 4000
 NO_PLAN = "There is no plan.json here, so a job that left no record goes unnoticed."
 MARKS = {"good": "✓", "bad": "✗", "warn": "!", "muted": "-"}
+_PARTS = {"affected": "the tests that the change affects", "failed": "the tests that had failed"}
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B")
 
 
 def tone(state: str, advisory: bool = False) -> str:
-    if state == "passed":
+    if state in GREEN:
         return "good"
     if state in ("skipped", "not-run"):
         return "muted"
-    return "warn" if advisory or state == "no-host" else "bad"
+    return "warn" if advisory or state in ("no-host", "held") else "bad"
 
 
 def duration(seconds: float | None) -> str:
@@ -54,24 +56,35 @@ def headline(results: Results, skip_no_host: bool) -> str:
         return "Nothing to run: the plan has no jobs"
     tally = Counter(map(state, worst_first(results.jobs)))
     if results.passed(skip_no_host):
-        word = "Passed" if tally["passed"] else "Nothing counted"
+        word = "Passed" if any(job.green for job in results.jobs) else "Nothing counted"
+    elif tally["failed"] or tally["timed-out"] or results.shard_faults:
+        word = "Failed"
     else:
-        word = "Failed" if tally["failed"] or tally["timed-out"] else "Incomplete"
+        word = "Incomplete"
     parts = []
     for label, number in tally.items():
         aside = " (left out)" if skip_no_host and label == "no-host" else ""
         parts.append(f"{number:,} {label}{aside}")
-    return f"{word}: {', '.join(parts)}"
+    return "; ".join([f"{word}: {', '.join(parts)}", *_caveats(results)])
+
+
+def _caveats(results: Results) -> Iterator[str]:
+    if results.shard_faults:
+        yield "shards did not run each test once"
+    if partial := sum(job.partial for job in results.jobs):
+        yield f"{count(partial, 'job')} ran only a part of the tests"
+    if flaky := sum(len(job.flaky) for job in results.jobs):
+        yield count(flaky, "flaky test")
 
 
 def overall_tone(results: Results, skip_no_host: bool) -> str:
     if not results.passed(skip_no_host):
         return "bad"
-    return "good" if any(job.state == "passed" for job in results.jobs) else "warn"
+    return "good" if any(job.green for job in results.jobs) else "warn"
 
 
 def state(job: Job) -> str:
-    return job.state + (" (advisory)" if job.record.advisory and job.state != "passed" else "")
+    return job.state + (" (advisory)" if job.record.advisory and not job.green else "")
 
 
 def test_counts(steps: Iterable[StepRecord]) -> str:
@@ -101,19 +114,55 @@ def findings(step: StepRecord) -> list[str]:
     return list(filter(None, [clip(step.reason), *counts(step)]))
 
 
+def peak_memory(use: GpuUse) -> str:
+    return f"{use.peak_memory_mb:,} of {use.memory_mb:,} MiB"
+
+
+def gpu_use(job: Job) -> str:
+    use = job.record.gpu_use
+    return f"GPU {use.busy_percent:.0f}% busy, peak memory {peak_memory(use)}" if use else ""
+
+
+def link(job: Job) -> str:
+    """The address of the run that a reused job passed in, if it is safe to link to."""
+    if not job.url.startswith(("https://", "http://")) or len(job.url) > MAX_LINE:
+        return ""
+    return quote(job.url, safe=":/?#=%", errors="replace")
+
+
 def remarks(job: Job) -> Iterator[str]:
     """What deserves a look even in a job that passed."""
+    if flaky := job.flaky:
+        yield f"flaky, passed on a retry: {some([clip(name) for name in flaky], 10)}"
     if fixed := [clip(name) for step in job.record.steps if step.tests for name in step.tests.now_passing]:
         yield f"listed as known to fail, but passed: {some(fixed, 10)}"
     if bad := [attempt.state for attempt in job.earlier if attempt.state != "passed"]:
         yield f"other attempts: {some(list(bad))}"
     for step in job.record.steps:
-        if job.state == "passed" and step.state == "skipped" and step.reason:
-            yield clip(f"{step.name} was skipped: {step.reason}")
+        if step.tests and step.tests.part:
+            left_out = count(step.tests.left_out, "test")
+            yield f"{clip(step.name)} ran only {_PARTS[step.tests.part]}, and left out {left_out}"
+        if step.state == "skipped" and (step.action or step.reason):
+            yield _skipped(step)
+    if job.record.gpu_use and usage.hardly_used_gpu(job.record):
+        yield _idle_gpu(job.record.gpu_use, usage.packs_tests(job.record))
+
+
+def _skipped(step: StepRecord) -> str:
+    name = step.name if step.action in ("", step.name) else f"{step.name} ({step.action})"
+    return clip(f"{name} was skipped: {step.reason or 'it is an action, which only a workflow runs'}")
+
+
+def _idle_gpu(use: GpuUse, packs_tests: bool) -> str:
+    if packs_tests:
+        remedy = "build on a CPU host with `split`, or move the tests that need no GPU to a CPU suite"
+    else:
+        remedy = "run tests side by side with `tests`, or build on a CPU host with `split`"
+    return f"held a GPU for {duration(use.seconds)} but hardly used it ({use.busy_percent:.0f}% busy); {remedy}"
 
 
 def worst_first(jobs: Iterable[Job]) -> list[Job]:
-    return sorted(jobs, key=lambda job: (job.state == "passed", job.record.advisory, STATES.index(job.state)))
+    return sorted(jobs, key=lambda job: (job.green, job.record.advisory, STATES.index(job.state)))
 
 
 @dataclass(frozen=True)
@@ -122,14 +171,19 @@ class Grid:
     rows: dict[str, list[Job | None]]
 
 
+def _axes(job: Job) -> dict[str, str]:
+    shard = job.record.shard
+    return job.cell | {"shard": str(shard.number)} if shard else job.cell
+
+
 def _columns(jobs: list[Job]) -> dict[tuple[str, ...], dict[str, Job]]:
     """Jobs that have the same axes, by cell and then by suite."""
-    axes = list(flatten(jobs[0].record.matrix))
+    axes = list(_axes(jobs[0]))
     columns: dict[tuple[str, ...], dict[str, Job]] = defaultdict(dict)
     for job in jobs:
-        values = flatten(job.record.matrix)
+        values = _axes(job)
         column = columns[tuple(f"{axis}={values[axis]}" for axis in axes)]
-        suite = job.id.partition(":")[0] if job.record.matrix else job.id
+        suite = job.id.partition(":")[0] if values else job.id
         row = job.id if suite in column else suite  # no job may hide another
         column[row] = job
     return columns
@@ -139,7 +193,7 @@ def grids(results: Results) -> Iterator[Grid]:
     """Suites by cells. Suites with the same axes share a grid, and a wide grid is split."""
     shapes: dict[frozenset[str], list[Job]] = defaultdict(list)
     for job in results.jobs:
-        shapes[frozenset(flatten(job.record.matrix))].append(job)
+        shapes[frozenset(_axes(job))].append(job)
     for jobs in shapes.values():
         columns = _columns(jobs)
         cells = list(columns)

@@ -32,7 +32,7 @@ def from_records(directory: Path) -> Run:
     for job in records.load(directory).jobs:
         if job.state == "unreadable":
             raise UserError(job.record.reason)
-        if job.state in ("no-host", "not-run", "missing"):
+        if job.state in ("no-host", "not-run", "missing", "held", "reused"):
             left[job.state].append(job.id)
             continue
         start, end = job.record.started, job.record.ended
