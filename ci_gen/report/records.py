@@ -1,7 +1,8 @@
 """Read a results directory: the records in it, and the planned jobs that left none."""
 
 import os
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ State = Literal[
 ]
 STATES: tuple[State, ...] = get_args(State)
 GREEN = ("reused", "passed")
+_FINGERPRINTS = re.compile("[0-9a-f]*")
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ class Results:
 
     @cached_property
     def shard_faults(self) -> list[str]:
-        return shard_faults(job.record for job in self.jobs)
+        records = [job.record for job in self.jobs]
+        faults = shard_faults(records)
+        return faults if self.has_plan else [*faults, *_absent_shards(records)]
 
     def passed(self, skip_no_host: bool = False) -> bool:
         return not self.shard_faults and not any(job.blocks(skip_no_host) for job in self.jobs)
@@ -152,7 +156,9 @@ def _record(data: object, path: Path) -> Record:
         return record._replace(state="cancelled", reason="it was stopped before it could finish")
     if record.cause and record.state == "passed":
         raise UserError(f"{path}: the job reads as passed but has the cause {record.cause!r}; run the job again")
-    for step in record.steps:
+    for number, step in enumerate(record.steps):
+        if step.tests and not _FINGERPRINTS.fullmatch(step.tests.listing + step.tests.share):
+            raise UserError(f"{path}: steps.{number}.tests has a damaged `listing` or `share`; get the file again")
         if record.state == "passed" and not _is_clean(step):
             raise UserError(f"{path}: the job reads as passed but its step {step.name!r} does not; run the job again")
     return record
@@ -162,6 +168,18 @@ def _is_clean(step: StepRecord) -> bool:
     if step.tests and (step.tests.failed or step.tests.failures or step.tests.failed_names):
         return False
     return step.state in ("passed", "skipped") and all(tool.state == "passed" for tool in step.sanitizers)
+
+
+def _absent_shards(records: list[Record]) -> Iterator[str]:
+    """Even without a plan, a shard's record says how many there should be."""
+    cells = Counter(
+        (record.id.rpartition("shard=")[0][:-1], record.shard.total)
+        for record in records
+        if record.shard and not record.advisory
+    )
+    for (cell, total), found in cells.items():
+        if found < total:
+            yield f"{cell}: only {found} of its {total} shards left a record"
 
 
 def _stated_id(data: object) -> str | None:

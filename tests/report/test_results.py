@@ -112,6 +112,7 @@ def test_the_last_attempt_counts_and_doubt_is_a_failure(tmp_path, folder, failed
         (record("io", "failed", advisory="false"), "advisory should be true or false"),
         (record("io", started=float("nan")), "started should be a number"),
         (record("io", steps=[{"name": "a", "state": "passed", "tests": {"failed": "2"}}]), "steps.0.tests.failed"),
+        (record("io", steps=[{"name": "a", "state": "passed", "tests": {"share": "xyz"}}]), "damaged `listing`"),
         (record("io", steps=[FAILED_STEP]), "step 'tests' does not"),
         (record("io", steps=[FAILED_STEP | {"state": "passed", "tests": None}]), "step 'tests' does not"),
         (record("io", steps=[FAILED_STEP | {"state": "passed", "sanitizers": []}]), "step 'tests' does not"),

@@ -229,6 +229,12 @@ def test_shards_must_run_each_test_once(tmp_path, second, passed):
     assert "| suite | shard=1 | shard=2 |" in markdown.render(results)
 
 
+def test_a_missing_shard_fails_the_run_even_without_a_plan(tmp_path):
+    write(tmp_path, record("io:shard=1", matrix={}, shard={"number": 1, "total": 2}))
+    assert not records.load(tmp_path).passed()
+    assert lacking(tmp_path, "io: only 1 of its 2 shards left a record") == []
+
+
 @pytest.mark.parametrize("url", ["javascript:alert(1)", 'https://a/)"><img src=x> [b](c)\n::error::\ud800'])
 def test_outside_text_in_remarks_and_tables_stays_text(tmp_path, url):
     text = "::error::<script>x</script>|*c* \x00\ud800\n# big"
