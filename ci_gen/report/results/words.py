@@ -141,7 +141,7 @@ def remarks(job: Job) -> Iterator[str]:
     for step in job.record.steps:
         if step.tests and step.tests.part:
             left_out = count(step.tests.left_out, "test")
-            yield f"{clip(step.name)} ran only {_PARTS[step.tests.part]}, and left out {left_out}"
+            yield f"step '{clip(step.name)}' ran only {_PARTS[step.tests.part]}, and left out {left_out}"
         if step.state == "skipped" and (step.action or step.reason):
             yield _skipped(step)
     if job.record.gpu_use and usage.hardly_used_gpu(job.record):
