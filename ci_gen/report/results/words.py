@@ -4,24 +4,27 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from urllib.parse import quote
 
-from ci_gen.report.records import STATES, Job, Results, Sanitizer, Step
-from ci_gen.runtime.core.cells import flatten
+from ci_gen.report.records import GREEN, STATES, Job, Results
+from ci_gen.report.results import usage
 from ci_gen.runtime.core.console import count, printable, some
+from ci_gen.runtime.core.record import GpuUse, Sanitizer, StepRecord
 
 GRID_COLUMNS = 8
 MAX_LINE, MAX_COMMAND = 400, 4000
 NO_PLAN = "There is no plan.json here, so a job that left no record goes unnoticed."
 MARKS = {"good": "✓", "bad": "✗", "warn": "!", "muted": "-"}
+_PARTS = {"affected": "the tests that the change affects", "failed": "the tests that had failed"}
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B")
 
 
 def tone(state: str, advisory: bool = False) -> str:
-    if state == "passed":
+    if state in GREEN:
         return "good"
     if state in ("skipped", "not-run"):
         return "muted"
-    return "warn" if advisory or state == "no-host" else "bad"
+    return "warn" if advisory or state in ("no-host", "held") else "bad"
 
 
 def duration(seconds: float | None) -> str:
@@ -33,9 +36,13 @@ def duration(seconds: float | None) -> str:
     return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
 
 
+def without_colour(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
 def clip(text: str, limit: int = MAX_LINE) -> str:
     """Outside text as one line of bounded length, without a terminal's colour codes."""
-    text = _ESCAPES.sub("", text).expandtabs()
+    text = without_colour(text).expandtabs()
     return printable(text[:limit]) + ("…" if len(text) > limit else "")
 
 
@@ -49,27 +56,45 @@ def headline(results: Results, skip_no_host: bool) -> str:
         return "Nothing to run: the plan has no jobs"
     tally = Counter(map(state, worst_first(results.jobs)))
     if results.passed(skip_no_host):
-        word = "Passed" if tally["passed"] else "Nothing counted"
+        word = "Passed" if any(job.green for job in results.jobs) else "Nothing counted"
+    elif tally["failed"] or tally["timed-out"] or results.shard_faults:
+        word = "Failed"
     else:
-        word = "Failed" if tally["failed"] or tally["timed-out"] else "Incomplete"
-    parts = (f"{n:,} {label}" + " (left out)" * (skip_no_host and label == "no-host") for label, n in tally.items())
-    return f"{word}: {', '.join(parts)}"
+        word = "Incomplete"
+    parts = []
+    for label, number in tally.items():
+        aside = " (left out)" if skip_no_host and label == "no-host" else ""
+        parts.append(f"{number:,} {label}{aside}")
+    return "; ".join([f"{word}: {', '.join(parts)}", *_caveats(results)])
+
+
+def _caveats(results: Results) -> Iterator[str]:
+    if results.shard_faults:
+        yield "shards did not run each test once"
+    if partial := sum(job.partial for job in results.jobs):
+        yield f"{count(partial, 'job')} ran only a part of the tests"
+    if flaky := sum(len(job.flaky) for job in results.jobs):
+        yield count(flaky, "flaky test")
 
 
 def overall_tone(results: Results, skip_no_host: bool) -> str:
     if not results.passed(skip_no_host):
         return "bad"
-    return "good" if any(job.state == "passed" for job in results.jobs) else "warn"
+    return "good" if any(job.green for job in results.jobs) else "warn"
 
 
 def state(job: Job) -> str:
-    return job.state + (" (advisory)" if job.advisory and job.state != "passed" else "")
+    return job.state + (" (advisory)" if job.record.advisory and not job.green else "")
 
 
-def test_counts(steps: Iterable[Step]) -> str:
+def test_counts(steps: Iterable[StepRecord]) -> str:
     reports = [step.tests for step in steps if step.tests]
-    kinds = {"failed": "failed", "passed": "passed", "skipped": "skipped", "known": "known to fail"}
-    totals = {word: sum(getattr(report, key) for report in reports) for key, word in kinds.items()}
+    totals = {
+        "failed": sum(report.failed for report in reports),
+        "passed": sum(report.passed for report in reports),
+        "skipped": sum(report.skipped for report in reports),
+        "known to fail": sum(report.known for report in reports),
+    }
     parts = ", ".join(f"{number:,} {word}" for word, number in totals.items() if number)
     return f"tests: {parts or 'none'}" if reports else ""
 
@@ -81,39 +106,63 @@ def sanitizer(run: Sanitizer) -> str:
     return f"{clip(run.tool)}: {count(run.errors, 'error')}" + (f" but {clip(run.state)}" if unexplained else "")
 
 
-def counts(step: Step) -> list[str]:
+def counts(step: StepRecord) -> list[str]:
     return list(filter(None, [test_counts([step]), *map(sanitizer, step.sanitizers)]))
 
 
-def findings(step: Step) -> list[str]:
+def findings(step: StepRecord) -> list[str]:
     return list(filter(None, [clip(step.reason), *counts(step)]))
+
+
+def peak_memory(use: GpuUse) -> str:
+    return f"{use.peak_memory_mb:,} of {use.memory_mb:,} MiB"
+
+
+def gpu_use(job: Job) -> str:
+    use = job.record.gpu_use
+    return f"GPU {use.busy_percent:.0f}% busy, peak memory {peak_memory(use)}" if use else ""
+
+
+def link(job: Job) -> str:
+    """The address of the run that a reused job passed in, if it is safe to link to."""
+    if not job.url.startswith(("https://", "http://")) or len(job.url) > MAX_LINE:
+        return ""
+    return quote(job.url, safe=":/?#=%", errors="replace")
 
 
 def remarks(job: Job) -> Iterator[str]:
     """What deserves a look even in a job that passed."""
-    if fixed := [clip(name) for step in job.steps if step.tests for name in step.tests.now_passing]:
+    if flaky := job.flaky:
+        yield f"flaky, passed on a retry: {some([clip(name) for name in flaky], 10)}"
+    if fixed := [clip(name) for step in job.record.steps if step.tests for name in step.tests.now_passing]:
         yield f"listed as known to fail, but passed: {some(fixed, 10)}"
     if bad := [attempt.state for attempt in job.earlier if attempt.state != "passed"]:
         yield f"other attempts: {some(list(bad))}"
-    for step in job.steps if job.state == "passed" else ():
-        if step.state == "skipped" and step.reason:
-            yield clip(f"{step.name} was skipped: {step.reason}")
+    for step in job.record.steps:
+        if step.tests and step.tests.part:
+            left_out = count(step.tests.left_out, "test")
+            yield f"step '{clip(step.name)}' ran only {_PARTS[step.tests.part]}, and left out {left_out}"
+        if step.state == "skipped" and (step.action or step.reason):
+            yield _skipped(step)
+    if job.record.gpu_use and usage.hardly_used_gpu(job.record):
+        yield _idle_gpu(job.record.gpu_use, usage.packs_tests(job.record))
 
 
-def failing_tests(step: Step, limit: int, detail: int) -> Iterator[str]:
-    """The first `limit` failed tests, each with the first `detail` lines of what it said."""
-    if step.tests:
-        shown = step.tests.failures[:limit]
-        for failure in shown:
-            yield f"✗ {clip(failure.name)}"
-            if failure.detail.strip() != failure.name:
-                yield from (f"    {line}" for line in lines(failure.detail)[:detail])
-        if step.tests.failed > len(shown):
-            yield f"… and {count(step.tests.failed - len(shown), 'more failed test')}"
+def _skipped(step: StepRecord) -> str:
+    name = step.name if step.action in ("", step.name) else f"{step.name} ({step.action})"
+    return clip(f"{name} was skipped: {step.reason or 'it is an action, which only a workflow runs'}")
+
+
+def _idle_gpu(use: GpuUse, packs_tests: bool) -> str:
+    if packs_tests:
+        remedy = "build on a CPU host with `split`, or move the tests that need no GPU to a CPU suite"
+    else:
+        remedy = "run tests side by side with `tests`, or build on a CPU host with `split`"
+    return f"held a GPU for {duration(use.seconds)} but hardly used it ({use.busy_percent:.0f}% busy); {remedy}"
 
 
 def worst_first(jobs: Iterable[Job]) -> list[Job]:
-    return sorted(jobs, key=lambda job: (job.state == "passed", job.advisory, STATES.index(job.state)))
+    return sorted(jobs, key=lambda job: (job.green, job.record.advisory, STATES.index(job.state)))
 
 
 @dataclass(frozen=True)
@@ -122,18 +171,31 @@ class Grid:
     rows: dict[str, list[Job | None]]
 
 
+def _axes(job: Job) -> dict[str, str]:
+    shard = job.record.shard
+    return job.cell | {"shard": str(shard.number)} if shard else job.cell
+
+
+def _columns(jobs: list[Job]) -> dict[tuple[str, ...], dict[str, Job]]:
+    """Jobs that have the same axes, by cell and then by suite."""
+    axes = list(_axes(jobs[0]))
+    columns: dict[tuple[str, ...], dict[str, Job]] = defaultdict(dict)
+    for job in jobs:
+        values = _axes(job)
+        column = columns[tuple(f"{axis}={values[axis]}" for axis in axes)]
+        suite = job.id.partition(":")[0] if values else job.id
+        row = job.id if suite in column else suite  # no job may hide another
+        column[row] = job
+    return columns
+
+
 def grids(results: Results) -> Iterator[Grid]:
     """Suites by cells. Suites with the same axes share a grid, and a wide grid is split."""
     shapes: dict[frozenset[str], list[Job]] = defaultdict(list)
     for job in results.jobs:
-        shapes[frozenset(flatten(job.matrix))].append(job)
+        shapes[frozenset(_axes(job))].append(job)
     for jobs in shapes.values():
-        columns: dict[tuple[str, ...], dict[str, Job]] = defaultdict(dict)
-        for job in jobs:
-            values = flatten(job.matrix)
-            column = columns[tuple(f"{axis}={values[axis]}" for axis in flatten(jobs[0].matrix))]
-            suite = job.id.partition(":")[0] if job.matrix else job.id
-            column[job.id if suite in column else suite] = job
+        columns = _columns(jobs)
         cells = list(columns)
         for start in range(0, len(cells), GRID_COLUMNS):
             part = cells[start : start + GRID_COLUMNS]
