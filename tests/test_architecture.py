@@ -9,12 +9,13 @@ from tests.helpers import CHECKOUT, EXAMPLE, Repo
 
 MAY_IMPORT = {
     "runtime": set(),
-    "spec": {"runtime"},
+    "vcs": {"runtime"},
+    "spec": {"runtime", "vcs"},
     "generate": {"runtime", "spec"},
-    "run": {"runtime", "spec", "generate"},
+    "run": {"runtime", "vcs", "spec", "generate"},
     "report": {"runtime"},
-    "adopt": {"runtime", "spec", "generate", "report"},
-    "cli": {"runtime", "spec", "generate", "run", "report", "adopt"},
+    "adopt": {"runtime", "vcs", "spec", "generate", "report"},
+    "cli": {"runtime", "vcs", "spec", "generate", "run", "report", "adopt"},
 }
 
 

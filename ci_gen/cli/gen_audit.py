@@ -18,20 +18,16 @@ def run(args: argparse.Namespace) -> int:
     from pathlib import Path
 
     from ci_gen.adopt.audit import findings, show
-    from ci_gen.runtime.core.git import Git, Unknown
     from ci_gen.runtime.core.manifest import find_root
-    from ci_gen.runtime.select.match import Paths
     from ci_gen.spec.coverage import project_files
     from ci_gen.spec.load import load
+    from ci_gen.vcs.repository import NoRepository
 
     root = Path(find_root())
     project = load(root)
     try:
-        files = project_files(root)
-        if args.tracked:
-            tracked = set(Git(str(root)).names("ls-files", "-z"))
-            files = Paths(path for path in files.all if path.rstrip("/") in tracked)
-    except Unknown as error:
+        files = project_files(root, args.tracked)
+    except NoRepository as error:
         raise UserError(f"{error}; audit asks git for the project's files, so run `git init` first") from None
     found = findings.audit(root, project, files, args.skip)
     if args.format == "mermaid":

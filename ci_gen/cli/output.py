@@ -1,11 +1,14 @@
 """One result in several forms: `--format` goes to standard output, and each `--output` to a file."""
 
 import argparse
+import contextlib
+import hashlib
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from ci_gen.runtime.core.console import UserError, add_format
-from ci_gen.runtime.core.git import Git, Unknown
+from ci_gen.vcs.files import is_tracked
 
 FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".xml": "junit"}
 
@@ -34,19 +37,41 @@ def add_output(parser: argparse.ArgumentParser, suffixes: Iterable[str]) -> None
 def emit(args: argparse.Namespace, renderers: Mapping[str, Callable[[], str]]) -> None:
     """Write each `--output` file, then print `--format`. `renderers` is keyed by format name."""
     files = {path: FORMATS[path.suffix.lower()] for path in args.output}
-    for path in filter(_is_tracked, files):
-        raise UserError(f"--output would overwrite {path}, which git tracks; choose another name, or redirect --format")
+    for path in files:
+        _check_replaceable(path)
     texts = {name: renderers[name]().rstrip("\n") + "\n" for name in {*files.values(), args.format}}
     for path, name in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(texts[name], encoding="utf-8", errors="backslashreplace")
+        with contextlib.suppress(OSError):  # a read-only home is no reason to fail
+            _keep_receipt(path)
     print(texts[args.format], end="")
 
 
-def _is_tracked(path: Path) -> bool:
-    try:
-        return path.exists() and bool(
-            Git(str(path.resolve().parent)).names("ls-files", "-z", "--", path.resolve().name)
-        )
-    except Unknown:
-        return False
+def _check_replaceable(path: Path) -> None:
+    if not path.is_file():
+        return
+    remedy = "choose another name, or redirect --format"
+    if is_tracked(path):
+        raise UserError(f"--output would overwrite {path}, which git tracks; {remedy}")
+    receipt = _receipt(path)
+    ours = receipt.is_file() and receipt.read_text() == _digest(path)
+    if not ours and path.stat().st_size:
+        raise UserError(f"--output would overwrite {path}, which is not as ci-report wrote it; remove it, {remedy}")
+
+
+def _keep_receipt(path: Path) -> None:
+    if path.is_file():
+        _receipt(path).parent.mkdir(parents=True, exist_ok=True)
+        _receipt(path).write_text(_digest(path))
+
+
+def _receipt(path: Path) -> Path:
+    """Where the digest of what was last written to this path is kept. Not every format has room for a mark."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(cache, "ci-gen", "reports", hashlib.sha256(bytes(path.resolve())).hexdigest())
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

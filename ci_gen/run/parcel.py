@@ -5,7 +5,7 @@ import os
 import tarfile
 from pathlib import Path
 
-from ci_gen.runtime.core.git import Git, Unknown
+from ci_gen.vcs.repository import find_commit, open_repository
 
 
 def pack(top: Path, archive: Path, whole_history: bool) -> None:
@@ -31,10 +31,10 @@ def pack(top: Path, archive: Path, whole_history: bool) -> None:
 
 def digest(top: Path) -> str:
     """Of the commit that is checked out, and of every file's name, mode and content."""
-    try:
-        total = hashlib.sha256(str((top / ".git").exists() and Git(str(top)).commit("HEAD")).encode())
-    except Unknown:
-        total = hashlib.sha256()
+    total = hashlib.sha256()
+    if (top / ".git").exists():
+        with open_repository(top) as repo:
+            total.update(str(find_commit(repo, "HEAD")).encode())
     for folder, folders, files in os.walk(top):
         folders[:] = sorted(set(folders) - {".git"})
         for path in (Path(folder, name) for name in [*folders, *sorted(files)]):

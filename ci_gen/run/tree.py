@@ -1,68 +1,200 @@
 """Copy the project once, so that jobs never touch the checkout and do not see later edits."""
 
-import os
-import shutil
-import stat
-from pathlib import Path
+from __future__ import annotations
 
-from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.git import SUBMODULE, Git, Unknown
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ci_gen.runtime.core.console import UserError, printable, some
+from ci_gen.runtime.core.git import SUBMODULE
+from ci_gen.vcs.clone import borrowing_clone, is_sparse
+from ci_gen.vcs.files import LINK, Entry, ignores_project, index_entries, untracked
+from ci_gen.vcs.repository import GitError, NoRepository, as_input, fields, find_commit, open_repository, prefix
+
+if TYPE_CHECKING:
+    from git import Repo
+
+# POSIX's format keeps the fractions of a second, which make compares.
+_COPY = """set -o pipefail
+tar -c -f - --format=posix --no-recursion --null -T - | (cd "$1" && tar -x -p -f - --no-same-owner)"""
+# A build may have made folders read-only.
+_REMOVE = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
 
 
 def snapshot(root: Path, copy: Path, head: str | None, leave_out: Path) -> Path:
     """Copy the repository that holds `root`, as it is now or at the commit `head`; returns `root` in the copy."""
-    git = Git(str(root))
-    try:
-        prefix = git.prefix()
-    except Unknown:
-
-        def unwanted(folder: str, names: list[str]) -> list[str]:
-            return [name for name in names if Path(folder, name) == leave_out]
-
-        shutil.copytree(root, copy, symlinks=True, ignore=unwanted)
-        return copy
-    top = Path(*root.parts[: len(root.parts) - prefix.count("/")])
-    if leave_out.is_relative_to(top) and git.names("ls-files", "-z", "--", str(leave_out)):
-        raise UserError(f"{leave_out} holds files of the project; choose another folder with --results")
-    _copy_repository(top, copy, head, leave_out)
-    return copy / prefix
-
-
-def _copy_repository(top: Path, copy: Path, commit: str | None, leave_out: Path) -> None:
-    """With its history, which is borrowed, since builds ask git for their version."""
-    source, target = Git(str(top)), Git(str(copy))
+    root, leave_out = root.resolve(), leave_out.resolve()
     copy.mkdir(parents=True, exist_ok=True)
-    source.run("clone", "-q", "--mirror", "--shared", "--template=", "-o", "origin", ".", str(copy / ".git"))
-    target.run("config", "--file", ".git/config", "core.bare", "false")
-    target.run("config", "--file", ".git/config", "--remove-section", "remote.origin")  # no job can push to it
-    if commit:
-        target.run("checkout", "-q", "--detach", commit)
-    staged = (target if commit else source).names("ls-files", "-z", "--stage")
-    if not commit:
-        target.run("update-index", "-z", "--index-info", given="".join(f"{entry}\0" for entry in staged))
-    listing = (entry.partition("\t") for entry in staged)
-    entries = {name: about.split() for about, _, name in listing}
-    others = [] if commit else source.names("ls-files", "-z", "--others", "--exclude-standard")
-    for name in [*entries, *others]:
-        path, twin = top / name, copy / name
-        if name.endswith("/") or (name in entries and entries[name][0] == SUBMODULE):
-            if (path / ".git").exists() and not path.is_relative_to(leave_out):
-                _copy_repository(path, twin, commit and entries[name][1], leave_out)
+    try:
+        with open_repository(root, may_fetch=True) as repo:
+            if ignores_project(repo, root):
+                raise NoRepository(f"the repository in {repo.working_dir} ignores this project")
+            if leave_out.is_relative_to(repo.working_dir) and repo.git.ls_files("--", leave_out):
+                raise UserError(f"{leave_out} holds files of the project; choose another folder with --results")
+            if head:
+                _copy_commit(repo, copy.absolute(), head)
             else:
-                twin.mkdir(parents=True, exist_ok=True)
-        elif not commit and (path.is_symlink() or path.is_file()) and not path.is_relative_to(leave_out):
-            twin.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_symlink() and path.readlink().is_absolute() and path.resolve().is_relative_to(top):
-                twin.symlink_to(os.path.relpath(path.resolve(), path.parent))  # or a job would write to the checkout
-            elif not os.path.lexists(twin):
-                shutil.copy2(path, twin, follow_symlinks=False)
+                _copy_work_tree(repo, copy.absolute(), leave_out)
+            project = copy / prefix(repo, root)
+    except NoRepository as error:
+        if head:
+            raise UserError(f"{error}, so no commit holds it; leave out --head") from None
+        _copy_folder(root, copy.absolute(), leave_out)
+        return copy
+    except GitError as error:
+        raise UserError(f"the project could not be copied: {error}") from None
+    if not project.is_dir():
+        raise UserError(f"{head or 'the repository'} has no {project.relative_to(copy)}/; commit the project first")
+    return project
+
+
+def copy_command(snapshot: Path, target: Path) -> list[str]:
+    """The command that makes one job's own copy. `target` must not exist."""
+    return ["cp", "-a", "--", str(snapshot), str(target)]
 
 
 def remove(tree: Path) -> None:
-    """Remove a tree of ours, even if a build made parts of it read-only."""
-    shutil.rmtree(tree, ignore_errors=True)
-    for folder, folders, _ in os.walk(tree):
-        for path in (Path(folder, name) for name in [".", *folders]):
-            if not path.is_symlink() and path.stat().st_uid == os.getuid():
-                path.chmod(stat.S_IRWXU)
-    shutil.rmtree(tree, ignore_errors=True)
+    """Remove a folder of ours, as far as we may."""
+    if tree.is_dir() and not tree.is_symlink():
+        subprocess.run(["/bin/sh", "-c", _REMOVE, "sh", tree], stderr=subprocess.DEVNULL)
+
+
+def discard(tree: Path) -> None:
+    """Like `remove`, with no wait. The name is free at once; until the files are gone they lie beside it."""
+    if tree.is_dir() and not tree.is_symlink():
+        trash = tempfile.mkdtemp(prefix="trash-", dir=tree.parent)
+        tree.rename(Path(trash, tree.name))
+        # It holds none of our pipes or locks, so nobody waits for it.
+        command = ["/bin/sh", "-c", f"({_REMOVE}) >/dev/null 2>&1 &", "sh", trash]
+        subprocess.run(command, stdin=subprocess.DEVNULL, start_new_session=True)
+
+
+def _copy_folder(root: Path, copy: Path, leave_out: Path) -> None:
+    """With no git to say what is ignored, everything."""
+    names = []
+    for folder, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if Path(folder, name) != leave_out]
+        within = os.path.relpath(folder, root)
+        names += [os.path.join(within, name) for name in (*folders, *files)]
+    _copy_files(root, copy, names)
+    _redirect_links(root, copy, names)
+
+
+def _copy_work_tree(source: Repo, copy: Path, leave_out: Path) -> None:
+    """The files byte for byte, whatever filters made them, and with the index, so that git says the same of them."""
+    top, entries = Path(source.working_dir), index_entries(source)
+    new = untracked(source, top)
+    if leave_out.is_relative_to(top):
+        results = f"{leave_out.relative_to(top)}/"
+        new = [name for name in new if not name.startswith(results)]
+    touched = _touched(source)
+    doubtful = touched.union(new, (entry.name for entry in entries if not entry.watched))
+    present = {name for name in doubtful if _is_file(top, name)}
+    unchanged = [entry for entry in entries if entry.name not in doubtful]
+    with borrowing_clone(source, copy, None) as clone:
+        _copy_files(top, copy, [*(entry.name for entry in unchanged if entry.mode != SUBMODULE), *sorted(present)])
+        if edited := touched & present:
+            _reveal_edits(copy, edited - _touched(clone))
+        if is_sparse(source):
+            clone.git.sparse_checkout("disable")
+        _restore_skipped(clone, [entry for entry in entries if entry.skipped and entry.name not in present])
+        _redirect_links(top, copy, present)
+        _redirect_tracked_links(top, clone, [entry for entry in entries if entry.name not in present])
+    submodules = {entry.name for entry in entries if entry.mode == SUBMODULE}
+    for name in submodules.union(name for name in new if name.endswith("/")) - present:
+        if (top / name / ".git").exists():
+            with open_repository(top / name, may_fetch=True) as nested:
+                _copy_work_tree(nested, copy / name, leave_out)
+        elif (top / name).is_dir():
+            (copy / name).mkdir(parents=True, exist_ok=True)
+
+
+def _copy_commit(source: Repo, copy: Path, commit: str) -> None:
+    top = Path(source.working_dir)
+    if not find_commit(source, commit):
+        raise GitError(f"{top} lacks the commit {commit[:12]}; run `git fetch` there")
+    with borrowing_clone(source, copy, commit) as clone:
+        clone.git.read_tree("HEAD", reset=True, u=True)
+        _require(fields(clone.git.ls_files(z=True, deleted=True)))
+        entries = index_entries(clone)
+        _redirect_tracked_links(top, clone, entries)
+    for entry in (entry for entry in entries if entry.mode == SUBMODULE):
+        if (top / entry.name / ".git").exists():
+            with open_repository(top / entry.name, may_fetch=True) as submodule:
+                _copy_commit(submodule, copy / entry.name, entry.object_id)
+        elif not source.git.ls_files("--", entry.name, stage=True).startswith(SUBMODULE):
+            # One that the checkout knows and has left empty stays empty, as it does without --head.
+            raise GitError(f"the submodule {printable(entry.name)} is not here; check out {commit[:12]} with it")
+
+
+def _touched(repo: Repo) -> set[str]:
+    """The tracked files that may differ from the index, by their size, times or inode."""
+    return set(fields(repo.git.diff_files(z=True, name_only=True, ignore_submodules="dirty")))
+
+
+def _is_file(top: Path, name: str) -> bool:
+    """Is a file or a link there, and not behind a link?"""
+    path = os.path.join(top, name)
+    folder = os.path.dirname(path)
+    return (os.path.isfile(path) or os.path.islink(path)) and os.path.realpath(folder) == folder
+
+
+def _copy_files(top: Path, copy: Path, names: list[str]) -> None:
+    env = {name: value for name, value in os.environ.items() if name not in ("TAR_OPTIONS", "BASH_ENV")}
+    with as_input(f"./{name}" for name in names) as listing:
+        command = ["bash", "-c", _COPY, "bash", str(copy)]
+        done = subprocess.run(command, cwd=top, env=env, stdin=listing, capture_output=True, errors="replace")
+    if done.returncode:
+        cause = done.stderr.partition("\n")[0]
+        raise UserError(f"the project could not be copied: {printable(cause)}")
+
+
+def _reveal_edits(copy: Path, names: set[str]) -> None:
+    """These kept their size and time when they changed, so the copy's index would take them for unchanged."""
+    for name in names:
+        later = (copy / name).lstat().st_mtime + 1
+        os.utime(copy / name, (later, later), follow_symlinks=False)
+
+
+def _restore_skipped(clone: Repo, entries: list[Entry]) -> None:
+    """Check out the tracked files that the checkout does without."""
+    top = clone.working_dir
+    absent = [entry.name for entry in entries if not os.path.lexists(os.path.join(top, entry.name))]
+    if absent:
+        with as_input(absent) as names:
+            clone.git.update_index("--no-skip-worktree", "-z", "--stdin", istream=names)
+        with as_input(absent) as names:
+            clone.git.checkout_index("--index", "-z", "--stdin", istream=names)
+        _require([name for name in absent if not os.path.lexists(os.path.join(top, name))])
+
+
+def _require(missing: list[str]) -> None:
+    """Git can succeed at a checkout that it could not finish."""
+    if missing:
+        raise GitError(f"git could not check out {printable(some(missing))}; fetch what this clone lacks")
+
+
+def _redirect_links(top: Path, copy: Path, names: Iterable[str]) -> list[str]:
+    """Point links into the checkout at the copy, or a job would write to the checkout. Returns those links."""
+    redirected = []
+    for name in names:
+        link = os.path.join(copy, name)
+        if os.path.islink(link) and os.path.isabs(os.readlink(link)):
+            target = Path(os.path.realpath(os.readlink(link)))
+            if target.is_relative_to(top):
+                os.unlink(link)
+                os.symlink(os.path.relpath(target, (top / name).parent), link)
+                redirected.append(name)
+    return redirected
+
+
+def _redirect_tracked_links(top: Path, clone: Repo, entries: list[Entry]) -> None:
+    """That is no change of the user's, so git is told to overlook it."""
+    links = [entry.name for entry in entries if entry.mode == LINK]
+    if redirected := _redirect_links(top, Path(clone.working_dir), links):
+        with as_input(redirected) as names:
+            clone.git.update_index("--assume-unchanged", "-z", "--stdin", istream=names)

@@ -1,32 +1,36 @@
 """Hold the specs against the files that the project really has."""
 
+import difflib
 from pathlib import Path
-from typing import Any
 
-from ci_gen.runtime.core.git import SUBMODULE, Git, Unknown
 from ci_gen.runtime.core.manifest import HOME, SPECS
-from ci_gen.runtime.select.match import Paths
+from ci_gen.runtime.select.match import Paths, under
 from ci_gen.spec.diagnostics import Place, Problem
 from ci_gen.spec.model import Project
-from ci_gen.spec.patterns import compile_pattern, escape
+from ci_gen.spec.patterns import MAX_LENGTH, compile_pattern, escape, matching, normalize
+from ci_gen.vcs.files import ignores_project, tracked, untracked
+from ci_gen.vcs.repository import GitError, NoRepository, as_text, open_repository, prefix, ref_names
 
 
-def project_files(root: Path) -> Paths:
-    """Tracked files, and new ones that git does not ignore. Submodules end in a slash. Raises `git.Unknown`."""
-    git = Git(str(root))
-    staged = (entry.partition("\t") for entry in git.names("ls-files", "-z", "--stage"))
-    tracked = [path + "/" * about.startswith(SUBMODULE) for about, _, path in staged]
-    return Paths([*tracked, *git.names("ls-files", "-z", "--others", "--exclude-standard")])
+def project_files(root: Path, only_tracked: bool = False) -> Paths:
+    """Tracked files, and new ones that git does not ignore. Submodules end in a slash. Raises `GitError`."""
+    with open_repository(root) as repo:
+        if ignores_project(repo, root):
+            raise NoRepository(f"the repository in {repo.working_dir} ignores this folder")
+        new = [] if only_tracked else untracked(repo, root)
+        return Paths([*tracked(repo, root), *map(as_text, new)])
 
 
 def warnings(root: Path, project: Project) -> list[Problem]:
     """What is valid, but probably not meant. Outside a git repository there is nothing to hold the specs against."""
     try:
-        problems = dead_patterns(project, project_files(root))
-        branches = Git(str(root)).words("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
-    except Unknown:
+        with open_repository(root) as repo:
+            branches = ref_names(repo, "refname:short", "refs/heads", "refs/remotes")
+            in_subfolder = bool(prefix(repo, root))
+            problems = [] if ignores_project(repo, root) else dead_patterns(project, project_files(root))
+    except GitError:
         return []
-    if Git(str(root)).prefix() and not (root / HOME).exists():
+    if in_subfolder and not (root / HOME).exists():
         message = "the project is in a subfolder of its repository, and GitHub reads only the workflows at the top"
         problems.append(Problem(Place(SPECS), message, f"move {SPECS}/ there, unless the jobs are only for ci-run"))
     usual = {"main", "master"}.intersection(branches)
@@ -39,14 +43,43 @@ def warnings(root: Path, project: Project) -> list[Problem]:
 
 def dead_patterns(project: Project, files: Paths) -> list[Problem]:
     """Patterns in `paths` that match no file, and so can hide a misspelt or moved folder."""
+    submodules = Paths(path for path in files.all if path.endswith("/"))
+    places: dict[str, set[Place]] = {}
+    for component in project.components.values():
+        for pattern in component.paths:
+            places.setdefault(str(pattern), set()).add(getattr(pattern, "at", Place(SPECS)))
     problems = []
-    pattern: Any
-    for pattern in (pattern for component in project.components.values() for pattern in component.paths):
-        if not pattern.startswith("!") and not files.claimed([compile_pattern(str(pattern))]):
-            remedy = "correct it, or remove it"
-            for meant in (f"{pattern}/**", f"**/{pattern}", escape(pattern.removesuffix("/**")) + "/**"):
-                if len(meant) < 200 and files.claimed([compile_pattern(meant)]):
-                    remedy = f"did you mean '{meant}'?"
-                    break
-            problems.append(Problem(pattern.at, f"'{pattern}' matches no file", remedy))
-    return sorted(set(problems))
+    for pattern, written_at in places.items():
+        if pattern.startswith("!") or any(matching([pattern], files.all)):
+            continue
+        if not submodules.claimed([compile_pattern(pattern)]):  # else it may match what we cannot see
+            remedy = _remedy(pattern, files.all)
+            problems += [Problem(at, f"'{pattern}' matches no file", remedy) for at in written_at]
+    return sorted(problems)
+
+
+def _remedy(pattern: str, files: list[str]) -> str:
+    """Name a pattern like this one that does match a file."""
+    literal = escape(pattern.removesuffix("/**")) + "/**"
+    for meant in (f"{pattern}/**", f"**/{pattern}", literal, _respelt(normalize(pattern), files)):
+        if len(meant) <= MAX_LENGTH and any(matching([meant], files)):
+            return f"did you mean '{meant}'?"
+    return "correct it, or remove it"
+
+
+def _respelt(pattern: str, files: list[str]) -> str:
+    """The pattern, with each name before its first wildcard changed to the nearest one that exists."""
+    parts, folder = pattern.split("/"), ""
+    for depth, part in enumerate(parts):
+        if escape(part) != part:
+            break
+        if under(files, f"{folder}{part}/"):
+            folder += f"{part}/"
+            continue
+        names = {path.removeprefix(folder).partition("/")[0] for path in under(files, folder)}
+        nearest = difflib.get_close_matches(part, names, n=1, cutoff=0.75)
+        if not nearest:
+            break
+        parts[depth] = escape(nearest[0])
+        folder += f"{nearest[0]}/"
+    return "/".join(parts)

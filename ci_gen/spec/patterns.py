@@ -1,17 +1,19 @@
-"""GitHub's path patterns, compiled for `runtime.match`."""
+"""GitHub's path patterns: for pathspec, which matches whole trees, and compiled for the runtime."""
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from pathspec import RegexPattern
+from pathspec import PathSpec, RegexPattern
 from pathspec.pattern import RegexMatchResult
 
-from ci_gen.runtime.select.match import Compiled, matcher
+from ci_gen.runtime.select.match import Compiled, matcher, under
 
 MAX_LENGTH = 1024
 _TOKEN = re.compile(r"(?P<stars>\*\*+/?|\*)|(?P<atom>\\.|\[[^]]*\]?|[^?+])(?P<repeat>[?+]?)|.", re.DOTALL)
 _RANGES = re.compile(r"\[(?:[a-z]-[a-z]|[A-Z]-[A-Z]|[0-9]-[0-9]|[A-Za-z0-9_.])+-?\]")
+_MATCHED = RegexMatchResult(re.match("", ""))  # type: ignore[arg-type]
 
 
 class PatternError(ValueError):
@@ -23,6 +25,7 @@ class GitHubPattern(RegexPattern):
 
     def __init__(self, pattern: str) -> None:
         self.compiled = compile_pattern(pattern)
+        self._matches = matcher(self.compiled)
         super().__init__(pattern)
 
     @classmethod
@@ -32,7 +35,20 @@ class GitHubPattern(RegexPattern):
 
     def match_file(self, file: Any) -> Any:
         # The runtime's matcher, because a regular expression alone can take exponential time.
-        return RegexMatchResult(re.match("", file)) if matcher(self.compiled)(file) else None  # type: ignore[arg-type]
+        return _MATCHED if self._matches(file) else None
+
+    def candidates(self, files: list[str]) -> list[str]:
+        """Those of the sorted files that hold the pattern's literal text."""
+        literal = max(self.compiled["needle"], self.compiled["suffix"], key=len)
+        return [file for file in under(files, self.compiled["prefix"]) if literal in file]
+
+
+def matching(patterns: Iterable[str], files: list[str]) -> Iterator[str]:
+    """Those of the sorted files that the list includes. The last pattern that matches decides."""
+    parsed = [GitHubPattern(str(pattern)) for pattern in patterns]
+    candidates = dict.fromkeys(file for pattern in parsed if pattern.include for file in pattern.candidates(files))
+    # The other backends would use the regular expression alone.
+    return PathSpec(parsed, backend="simple").match_files(candidates)
 
 
 def normalize(pattern: str) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +13,8 @@ from ci_gen.runtime.core.git import decode
 from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.diagnostics import Place
 from ci_gen.spec.model import Project
-from ci_gen.spec.patterns import compile_pattern
+from ci_gen.spec.patterns import matching
+from ci_gen.vcs.repository import as_file_name
 
 SOURCES = tuple(f".{end}" for end in "c cc cpp cxx c++ cu hip h hh hpp hxx h++ cuh inc inl ipp tpp tcc".split())  # noqa: SIM905
 MAX_BYTES = 16 << 20  # read of each file
@@ -42,19 +43,7 @@ def dependencies(project: Project, name: str) -> set[str]:
 
 def undeclared(root: Path, project: Project, files: Paths, ignored: set[str]) -> dict[tuple[str, str], list[Use]]:
     """By the including component and the header's, the includes that no `depends-on` accounts for."""
-    owners: dict[str, tuple[str, ...]] = {}
-    around: dict[str, set[str]] = {}  # by component, the files that it excludes from its own patterns
-    for name, component in project.components.items():
-        if all(suite.events == () for suite in component.suites):
-            continue  # no change selects it
-        patterns = [compile_pattern(str(pattern)) for pattern in component.paths]
-        claimed = files.claimed(patterns).keys()
-        around[name] = files.claimed([p for p in patterns if not p["text"].startswith("!")]).keys() - claimed
-        for path in claimed - ignored:
-            owners[path] = (*owners.get(path, ()), name)
-    # A file belongs to its narrowest owner: that a lint suite claims `**` does not get the others tested.
-    sizes = Counter(name for names in owners.values() for name in names)
-    owners = {path: tuple(sorted(names, key=sizes.__getitem__)) for path, names in owners.items()}
+    owners, around = _ownership(project, files.all, ignored)
     headers = _Headers(files.all, owners)
 
     @cache
@@ -72,12 +61,34 @@ def undeclared(root: Path, project: Project, files: Paths, ignored: set[str]) ->
     coverers = [suite for suite in project.suites if suite.covers]
     found = defaultdict(list)
     for path in sorted(path for path in owners if path.lower().endswith(SOURCES)):
-        text = _read(f"{root}/{path}")
+        text = _read(f"{root}/{as_file_name(path)}")
         if any(missing(path, *include) for include in _ANYWHERE.findall(text)):
             for at, include in _in_code(path, text):
                 if header := missing(path, *include):
                     found[owners[path][0], owners[header][0]].append(Use(at, header))
     return dict(sorted(found.items()))
+
+
+def _ownership(
+    project: Project, files: list[str], ignored: set[str]
+) -> tuple[dict[str, tuple[str, ...]], dict[str, set[str]]]:
+    """By file, the components that claim it; and by component, the files that it excludes from its own patterns."""
+    claims: dict[str, set[str]] = {}
+    around: dict[str, set[str]] = {}
+    for name, component in project.components.items():
+        if all(suite.events == () for suite in component.suites):
+            continue  # no change selects it
+        claimed = set(matching(component.paths, files))
+        claims[name], around[name] = claimed - ignored, set()
+        inclusions = [pattern for pattern in component.paths if not pattern.startswith("!")]
+        if len(inclusions) < len(component.paths):
+            around[name] = set(matching(inclusions, files)) - claimed
+    # A file belongs to its narrowest owner: that a lint suite claims `**` does not get the others tested.
+    owners: dict[str, tuple[str, ...]] = {}
+    for name in sorted(claims, key=lambda name: len(claims[name])):
+        for path in claims[name]:
+            owners[path] = (*owners.get(path, ()), name)
+    return owners, around
 
 
 def _read(path: str) -> bytes:

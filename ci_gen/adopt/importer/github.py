@@ -8,9 +8,9 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
+from pathspec import PathSpec, RegexPattern
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 
@@ -64,19 +64,32 @@ def triggers(workflow: Data) -> Data:
     )
 
 
-@cache
-def _regex(pattern: str) -> re.Pattern[str]:
-    pieces = []
-    for piece in _PIECE.findall(pattern):
-        if piece.startswith("*"):
-            pieces.append(_STARS.get(piece, ".*"))
-        else:
-            atom, repeat = (piece[:-1], piece[-1]) if re.fullmatch(r"(\\.|\[.*\]|[^\\])[?+]", piece) else (piece, "")
-            pieces.append((atom if re.fullmatch(r"\[.+\]", atom) else re.escape(atom[-1])) + repeat)
-    try:
-        return re.compile("".join(pieces), re.DOTALL)
-    except re.error:  # a range such as [z-a]
-        return re.compile(re.escape(pattern))
+class _Pattern(RegexPattern):
+    """A filter pattern, taken as it is written: unlike a spec's, it is neither tidied nor refused."""
+
+    def __init__(self, pattern: str) -> None:
+        super().__init__(pattern)
+        # Text that every match holds: what is left between wildcards, sets, escapes and repeated characters.
+        pieces = _PIECE.findall(pattern.removeprefix("!"))
+        plain = "".join(piece if len(piece) == 1 else "*" for piece in pieces)
+        self.literal = max(plain.split("*"), key=len)
+
+    @classmethod
+    def pattern_to_regex(cls, pattern: Any) -> tuple[Any, bool]:
+        body = pattern.removeprefix("!")
+        regex = "".join(map(_translate, _PIECE.findall(body)))
+        try:
+            re.compile(regex)
+        except re.error:  # a range such as [z-a]
+            regex = re.escape(body)
+        return rf"(?s)\A{regex}\Z", body == pattern
+
+
+def _translate(piece: str) -> str:
+    if piece.startswith("*"):
+        return _STARS.get(piece, ".*")
+    atom, repeat = (piece[:-1], piece[-1]) if re.fullmatch(r"(\\.|\[.*\]|[^\\])[?+]", piece) else (piece, "")
+    return (atom if re.fullmatch(r"\[.+\]", atom) else re.escape(atom[-1])) + repeat
 
 
 class Filter:
@@ -84,7 +97,7 @@ class Filter:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = frozenset(names)
-        self._matched: dict[str, set[str]] = {}
+        self._matched: dict[tuple[str, ...], frozenset[str]] = {}
 
     def passing(self, filters: Data, key: str) -> frozenset[str]:
         if as_list(filters.get(key)):
@@ -92,13 +105,13 @@ class Filter:
         return self.names - self._included(filters.get(f"{key}-ignore"))
 
     def _included(self, patterns: Any) -> frozenset[str]:
-        found: set[str] = set()
-        for pattern in map(str, as_list(patterns)):
-            body = pattern.removeprefix("!")
-            if body not in self._matched:
-                self._matched[body] = set(filter(_regex(body).fullmatch, self.names))
-            found = found | self._matched[body] if body == pattern else found - self._matched[body]
-        return frozenset(found)
+        lines = tuple(map(str, as_list(patterns)))
+        if lines not in self._matched:
+            parsed = [_Pattern(line) for line in lines]
+            literals = {pattern.literal for pattern in parsed if pattern.include}
+            candidates = {name for literal in literals for name in self.names if literal in name}
+            self._matched[lines] = frozenset(PathSpec(parsed, backend="simple").match_files(candidates))
+        return self._matched[lines]
 
 
 def starts(on: Data, event: Event) -> bool:

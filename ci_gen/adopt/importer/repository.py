@@ -8,8 +8,9 @@ from ci_gen.adopt.importer.scripts import TO_THE_RUNNER
 from ci_gen.adopt.init.survey import default_branch, read_tree
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.git import Git, Unknown
 from ci_gen.runtime.core.manifest import HOME
+from ci_gen.vcs.files import files_holding
+from ci_gen.vcs.repository import GitError
 
 _NOT_RUN = (".yml", ".yaml", ".md", ".rst")
 
@@ -29,9 +30,8 @@ def inspect(start: Path) -> Repository:
     if not (root / WORKFLOWS).is_dir():
         raise UserError(f"there is no {WORKFLOWS}/ in {root}; to start from scratch, run `ci-gen init`")
     try:
-        search = ("--no-index", "--exclude-standard", "-z", "-l", "-I", "-E", "-e", TO_THE_RUNNER)
-        found = Git(str(root)).names("grep", *search, fine=(0, 1))
-    except Unknown as error:
+        found = files_holding(root, TO_THE_RUNNER)
+    except GitError as error:
         raise UserError(f"{error}; import needs git") from None
     paths = (PurePosixPath(path) for path in found if not path.startswith(HOME))
     files = [path.removesuffix("/") for path in read_tree(root).files]

@@ -12,10 +12,9 @@ from ci_gen.adopt.init.survey import Tree
 from ci_gen.generate.emit import dump
 from ci_gen.runtime.core.console import UserError, some
 from ci_gen.runtime.core.manifest import SPECS, spec_files
-from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
-from ci_gen.spec.patterns import compile_pattern, escape
+from ci_gen.spec.patterns import escape, matching
 
 _PROJECT = """\
 # What all components share. After editing a spec, run `ci-gen` and commit what it writes.
@@ -114,18 +113,22 @@ def _template(recipe: Recipe, folder: str | None) -> str:
         text += "# One job for each value. Steps get its flags as BUILD_FLAGS.\n" + dump({"matrix": recipe.matrix})
     text += "steps:\n"
     for step in recipe.steps:
-        run = "\n".join(step.commands) + "\n" * (len(step.commands) > 1)
+        run = "\n".join(step.commands)
+        if len(step.commands) > 1:
+            run += "\n"
         keys = {"name": step.name, "working-directory": folder, "run": run, "results": step.results}
         body = textwrap.dedent(dump([{key: value for key, value in keys.items() if value}]))
-        text += textwrap.indent(f"# {step.comment}\n" * bool(step.comment) + body, "  ")
+        if step.comment:
+            text += f"  # {step.comment}\n"
+        text += textwrap.indent(body, "  ")
     return text
 
 
 def _ignored(tree: Tree) -> list[str]:
     """Documentation that the project has, unless code or build files lie among it."""
-    files, patterns = Paths(tree.files), []
+    files, patterns = sorted(tree.files), []
     for pattern in ("*.md", "*.rst", "LICENSE*", "COPYING*", "doc/**", "docs/**"):
-        hits = files.claimed([compile_pattern(pattern)])
+        hits = list(matching([pattern], files))
         built = (*survey.CODE, "cmakelists.txt", "makefile.am", "makefile.in")
         if hits and not any(hit.lower().endswith(built) and not hit.endswith("/conf.py") for hit in hits):
             patterns.append(pattern)

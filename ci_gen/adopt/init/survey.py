@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_gen.runtime.core.git import Git, Unknown
 from ci_gen.spec.coverage import project_files
+from ci_gen.vcs.repository import GitError, as_file_name, as_text, open_repository, ref_names
 
 MAX_BYTES = 4 << 20  # read of each file
 CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hpp", ".f", ".f90", ".py", ".sh")
@@ -25,9 +25,10 @@ class Tree:
 
     def text(self, name: str) -> str:
         """Empty if there is no such file."""
-        if name not in self.files or not (self.folder / name).is_file():
+        path = self.folder / as_file_name(name)
+        if name not in self.files or not path.is_file():
             return ""
-        with (self.folder / name).open(encoding="utf-8-sig", errors="replace") as file:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
             return file.read(MAX_BYTES)
 
     def first(self, *names: str) -> str | None:
@@ -41,20 +42,20 @@ class Tree:
 def read_tree(root: Path) -> Tree:
     try:
         return Tree(root, frozenset(project_files(root).all))
-    except Unknown:
+    except GitError:
         paths = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
-        return Tree(root, frozenset(os.path.relpath(path, root) for path in paths))
+        return Tree(root, frozenset(as_text(os.path.relpath(path, root)) for path in paths))
 
 
 def default_branch(root: Path) -> str:
     """What a remote says; else a branch with a usual name; else the one that is checked out."""
-    git = Git(str(root))
     try:
-        heads = git.words("for-each-ref", "--format=%(symref:lstrip=2)", "refs/remotes/*/HEAD")
-        local = git.words("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-        remote = git.words("for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes")
-        current = git.words("branch", "--show-current")
-    except Unknown:
+        with open_repository(root) as repo:
+            heads = ref_names(repo, "symref:lstrip=2", "refs/remotes/*/HEAD")
+            local = ref_names(repo, "refname:lstrip=2", "refs/heads")
+            remote = ref_names(repo, "refname:lstrip=3", "refs/remotes")
+            current = as_text(repo.git.branch(show_current=True)).split()
+    except GitError:
         return "main"
     said = [head.partition("/")[2] for head in sorted(heads, key=lambda head: not head.startswith("origin/"))]
     usual = [name for known in (remote, local) for name in _USUAL_BRANCHES if name in known]

@@ -1,11 +1,18 @@
 """Read what landed on a branch, whether it was merged, squashed or rebased, in a few calls to git."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ci_gen.runtime.core.console import UserError, count
-from ci_gen.runtime.core.git import SUBMODULE, Git, Unknown, decode
+from ci_gen.runtime.core.git import SUBMODULE
+from ci_gen.vcs.repository import GitError, as_input, as_text, fields, find_commit, open_repository, prefix
+
+if TYPE_CHECKING:
+    from git import Repo
 
 DEFAULT_LIMIT = 1000
 SAMPLE = 100  # the latest landings, which show how the project merges today
@@ -52,26 +59,17 @@ def from_git(
     root: Path, revisions: str | None, branch: str, by: str | None, since: str | None, limit: int | None
 ) -> History:
     """The changes on a branch's own line, the oldest first. `by` is pull-request, landing or commit."""
-    git = Git(str(root))
     try:
-        revisions = revisions or next((ref for ref in (f"origin/{branch}", branch) if git.commit(ref)), "HEAD")
-        commits = _commits(git, revisions, since)
-        landings = [[commit] for commit in commits] if by == "commit" else _landings(commits)
-        if by is None:
-            named = [landing[0].pr is not None for landing in landings[:SAMPLE]]
-            by = "pull-request" if named and 2 * sum(named) > len(named) else "landing"
-        notes = []
-        chosen = [landing for landing in landings if by != "pull-request" or landing[0].pr is not None]
-        if limit is None and not since and ".." not in revisions and len(chosen) > DEFAULT_LIMIT:
-            notes.append(f"These are the latest {DEFAULT_LIMIT:,} of {len(chosen):,}; -n takes more.")
-            limit = DEFAULT_LIMIT
-        chosen = chosen[:limit]
-        if chosen and (others := landings.index(chosen[-1]) + 1 - len(chosen)):
-            notes.append(f"Left out: {count(others, 'landing')} naming no pull request; --by landing counts them too.")
-        if Path(git.path("shallow")).exists():
-            notes.append("The clone is shallow, so older changes are missing; run `git fetch --unshallow`.")
-        changes = _changes(git, chosen[::-1])
-    except Unknown as error:
+        with open_repository(root) as repo:
+            revisions = revisions or _tip(repo, branch)
+            commits = _commits(repo, revisions, since)
+            landings = [[commit] for commit in commits] if by == "commit" else _landings(commits)
+            by = by or _usual_unit(landings)
+            chosen, notes = _choose(landings, by, limit, bounded=bool(since) or ".." in revisions)
+            if repo.git.rev_parse(is_shallow_repository=True) == "true":
+                notes.append("The clone is shallow, so older changes are missing; run `git fetch --unshallow`.")
+            changes = _changes(repo, as_text(prefix(repo, root)), chosen[::-1])
+    except GitError as error:
         raise UserError(f"{error}; name a branch or range of a git repository, or a file with --changes") from None
     noun = {"landing": "change"}.get(by, by.replace("-", " "))
     if not changes:
@@ -79,14 +77,48 @@ def from_git(
     return History(changes, noun, revisions, notes)
 
 
-def _commits(git: Git, revisions: str, since: str | None) -> list[_Commit]:
-    """The newest first, less the first commit, which has nothing to be compared with."""
-    options = ["--first-parent", "--encoding=UTF-8", "--format=%x00%H%x00%P%x00%at%x00%ct%x00%ce%x00%s%x00"]
-    options += [f"--since={since} 00:00:00"] if since else []
-    fields = git.names("rev-list", *options, "--end-of-options", revisions, "--")
+def _tip(repo: Repo, branch: str) -> str:
+    return next((ref for ref in (f"origin/{branch}", branch) if find_commit(repo, ref)), "HEAD")
+
+
+def _usual_unit(landings: list[_Landing]) -> str:
+    """Pull requests, if most of the latest landings name one."""
+    latest = landings[:SAMPLE]
+    named = [landing for landing in latest if landing[0].pr is not None]
+    return "pull-request" if len(named) > len(latest) / 2 else "landing"
+
+
+def _choose(landings: list[_Landing], by: str, limit: int | None, bounded: bool) -> tuple[list[_Landing], list[str]]:
+    """The landings to replay, and notes on those left out."""
+    notes = []
+    chosen = [landing for landing in landings if by != "pull-request" or landing[0].pr is not None]
+    if limit is None and not bounded and len(chosen) > DEFAULT_LIMIT:
+        notes.append(f"These are the latest {DEFAULT_LIMIT:,} of {len(chosen):,}; -n takes more.")
+        limit = DEFAULT_LIMIT
+    chosen = chosen[:limit]
+    if chosen and (others := landings.index(chosen[-1]) + 1 - len(chosen)):
+        notes.append(f"Left out: {count(others, 'landing')} naming no pull request; --by landing counts them too.")
+    return chosen, notes
+
+
+def _commits(repo: Repo, revisions: str, since: str | None) -> list[_Commit]:
+    """The newest first, less the first commit, which has nothing to be compared with.
+
+    All in one listing: `Repo.iter_commits` asks git for each commit in turn.
+    """
+    listing = repo.git.rev_list(
+        "--end-of-options",
+        revisions,
+        "--",
+        first_parent=True,
+        encoding="UTF-8",
+        format="%x00%H%x00%P%x00%at%x00%ct%x00%ce%x00%s%x00",
+        since=f"{since} 00:00:00" if since else None,
+    )
+    values = fields(as_text(listing))
     commits = []
-    for start in range(1, len(fields), 7):
-        name, parents, written, committed, committer, subject = fields[start : start + 6]
+    for start in range(1, len(values), 7):
+        name, parents, written, committed, committer, subject = values[start : start + 6]
         found = _NUMBER.search(subject)
         pr = int(found[1] or found[2]) if found else None
         if parents:
@@ -114,16 +146,19 @@ def _together(newer: _Commit, older: _Commit) -> bool:
     return newer.pr is not None or (rewritten and at_once)
 
 
-def _changes(git: Git, landings: list[_Landing]) -> list[Past]:
-    pairs = "".join(f"{landing[0].id} {landing[-1].parents[0]}\n" for landing in landings)
-    options = ("--stdin", "--always", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
-    fields, prefix = iter(decode(git.run("diff-tree", *options, given=pairs)).split("\0")[:-1]), git.prefix()
+def _changes(repo: Repo, folder: str, landings: list[_Landing]) -> list[Past]:
+    """What each landing changed within the folder. One process compares them all; `Commit.diff` starts one each."""
+    pairs = (f"{landing[0].id} {landing[-1].parents[0]}" for landing in landings)
+    with as_input(pairs, end="\n") as given:
+        options = ("--stdin", "--always", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+        values = iter(fields(as_text(repo.git.diff_tree(*options, istream=given))))
     diffs: list[list[str]] = []
-    for field in fields:  # a commit's id, then each file's modes and path
-        if not field.startswith(":"):
+    for value in values:  # a commit's id, then each file's modes and path
+        if not value.startswith(":"):
             diffs.append([])
-        elif (path := next(fields)).startswith(prefix):
-            diffs[-1].append(path.removeprefix(prefix) + "/" * (SUBMODULE in field[:14]))
+        elif (path := next(values)).startswith(folder):
+            name = path.removeprefix(folder)
+            diffs[-1].append(f"{name}/" if SUBMODULE in value[:14] else name)
     return [
         Past(tip.id[:10] if tip.pr is None else f"#{tip.pr}", tuple(paths), tip.pr, tip.subject, tip.id)
         for (tip, *_), paths in zip(landings, diffs, strict=True)

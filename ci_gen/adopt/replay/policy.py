@@ -1,5 +1,6 @@
 """The rules to replay: specs or hand-written workflows, in a folder or at a revision."""
 
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -10,10 +11,10 @@ from ci_gen.generate.manifest import compile_manifest
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.core import manifest as manifests
 from ci_gen.runtime.core.console import UserError, some
-from ci_gen.runtime.core.git import Git, Unknown
 from ci_gen.runtime.core.manifest import SPECS, Data
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
+from ci_gen.vcs.repository import GitError, find_commit, open_repository, prefix
 
 
 @dataclass(frozen=True)
@@ -87,21 +88,35 @@ def _from_workflows(name: str, files: list[Path], root: Path) -> Policy:
 
 def _extract(root: Path, revision: str, folder: str, scratch: Path) -> Path:
     """Copy the YAML files of a folder as they were at a revision."""
-    git = Git(str(root))
     try:
-        if not (commit := git.commit(revision)):
-            raise Unknown("git does not know it")
-        paths = git.names("ls-tree", "-r", "-z", "--name-only", commit, "--", folder)
-    except Unknown as error:
+        files = _yaml_files(root, revision, folder)
+    except GitError as error:
         raise UserError(f"'{revision}' is no folder and no revision ({error}); check the name") from None
-    paths = [path for path in paths if path.lower().endswith((".yml", ".yaml")) and ".." not in path.split("/")]
-    if not paths:
+    if not files:
         raise UserError(f"{revision} has no {folder}/; for its workflows, write {revision}:{WORKFLOWS}")
-    from git import Repo  # it reads all the files through one process
+    copy = scratch / Path(os.path.normpath(f"/{folder}")).relative_to("/")
+    copy.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).write_bytes(content)
+    return copy
 
-    with Repo(root, search_parent_directories=True) as repository:
-        prefix = git.prefix()
-        for path in paths:
-            (scratch / path).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / path).write_bytes(repository.git.get_object_data(f"{commit}:{prefix}{path}")[3])
-    return scratch / folder
+
+def _yaml_files(root: Path, revision: str, folder: str) -> dict[Path, bytes]:
+    """By their paths from the folder."""
+    with open_repository(root) as repo:
+        if not (commit := find_commit(repo, revision)):
+            raise GitError("git does not know it")
+        within = os.path.normpath(prefix(repo, root) + folder)
+        try:
+            top = repo.commit(commit).tree
+            tree = top if within == "." else top / within
+            if tree.type != "tree":
+                return {}
+            blobs = {Path(item.path).relative_to(within): item for item in tree.list_traverse() if item.type == "blob"}
+            names = [name for name in blobs if name.suffix.lower() in (".yml", ".yaml") and ".." not in name.parts]
+            return {name: blobs[name].data_stream.read() for name in names}
+        except KeyError:
+            return {}
+        except ValueError as error:  # as for an object that a partial clone lacks
+            raise GitError(str(error)) from None

@@ -1,0 +1,1 @@
+"""Git repositories, through GitPython, for the installed commands. The runtime calls git by itself."""
