@@ -1,9 +1,6 @@
 """One result in several forms: `--format` goes to standard output, and each `--output` to a file."""
 
 import argparse
-import contextlib
-import hashlib
-import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -38,40 +35,11 @@ def emit(args: argparse.Namespace, renderers: Mapping[str, Callable[[], str]]) -
     """Write each `--output` file, then print `--format`. `renderers` is keyed by format name."""
     files = {path: FORMATS[path.suffix.lower()] for path in args.output}
     for path in files:
-        _check_replaceable(path)
+        if path.exists() and is_tracked(path):
+            remedy = "choose another name, or redirect --format"
+            raise UserError(f"--output would overwrite {path}, which git tracks; {remedy}")
     texts = {name: renderers[name]().rstrip("\n") + "\n" for name in {*files.values(), args.format}}
     for path, name in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(texts[name], encoding="utf-8", errors="backslashreplace")
-        with contextlib.suppress(OSError):  # a read-only home is no reason to fail
-            _keep_receipt(path)
     print(texts[args.format], end="")
-
-
-def _check_replaceable(path: Path) -> None:
-    if not path.is_file():
-        return
-    remedy = "choose another name, or redirect --format"
-    if is_tracked(path):
-        raise UserError(f"--output would overwrite {path}, which git tracks; {remedy}")
-    receipt = _receipt(path)
-    ours = receipt.is_file() and receipt.read_text() == _digest(path)
-    if not ours and path.stat().st_size:
-        raise UserError(f"--output would overwrite {path}, which is not as ci-report wrote it; remove it, {remedy}")
-
-
-def _keep_receipt(path: Path) -> None:
-    if path.is_file():
-        _receipt(path).parent.mkdir(parents=True, exist_ok=True)
-        _receipt(path).write_text(_digest(path))
-
-
-def _receipt(path: Path) -> Path:
-    """Where the digest of what was last written to this path is kept. Not every format has room for a mark."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(cache, "ci-gen", "reports", hashlib.sha256(bytes(path.resolve())).hexdigest())
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

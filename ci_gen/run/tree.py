@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ci_gen.runtime.core.console import UserError, printable, some
-from ci_gen.runtime.core.git import SUBMODULE
 from ci_gen.vcs.clone import borrowing_clone, is_sparse
-from ci_gen.vcs.files import LINK, Entry, ignores_project, index_entries, untracked
+from ci_gen.vcs.files import LINK, SUBMODULE, Entry, ignores_project, index_entries, untracked
 from ci_gen.vcs.repository import GitError, NoRepository, as_input, fields, find_commit, open_repository, prefix
 
 if TYPE_CHECKING:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ci_gen.runtime.core.git import SUBMODULE
 from ci_gen.runtime.core.manifest import SPECS
 from ci_gen.vcs.repository import GitError, as_text, fields, git_in, open_repository, prefix
 
 if TYPE_CHECKING:
     from git import Repo
 
+# Modes of index and tree entries.
 LINK = "120000"
+SUBMODULE = "160000"
 
 
 class Entry(NamedTuple):

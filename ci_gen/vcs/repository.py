@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.git import HOOK_VARIABLES
 
 if TYPE_CHECKING:
     from git import Git, Repo
 
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_OBJECT_DIRECTORY")
 _FIXED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
@@ -74,7 +74,7 @@ def open_repository(folder: Path, may_fetch: bool = False) -> Iterator[Repo]:
 def _leave_hook() -> None:
     """A hook's variables would point every command at the hook's repository. GitPython can only add variables."""
     for name in list(os.environ):
-        if name in (*HOOK_VARIABLES, "GIT_OBJECT_DIRECTORY") or name.endswith("_PATHSPECS"):
+        if name in _HOOK_VARIABLES or name.endswith("_PATHSPECS"):
             del os.environ[name]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,9 @@ FILES = {"a/one": "one\n", "a/two": "two\n", "b/deep/three": "three $Id$\n", "to
 UPPER = "git config filter.up.smudge 'tr a-z A-Z'; git config filter.up.clean 'tr A-Z a-z'"
 AFRESH = "git add -A; git commit -qm more --allow-empty; rm -r a b top; git checkout -q ."
 SUBMODULE = "git clone -q . ../sub; git -c protocol.file.allow=always submodule -q add ../sub ext; git commit -qm sub"
+ABOUT_REFLOG_OR_REMOTE = re.compile("$|Your branch|HEAD detached|Not currently on")
 STATES = {
+    "tagged": "git tag -am v1 v1; git commit -qm x --allow-empty",
     "clean": "true",
     "edits": "echo x >a/one; git add a; echo y >a/one; rm top; echo z >new; chmod +x a/two; git mv b c",
     "same size and time": "git update-index --refresh; touch -r a/one a/two; mv a/two a/one",
@@ -79,9 +82,9 @@ def contents(repo):
 
 def git_says(repo):
     """The plumbing goes first, as the others refresh the index."""
-    commands = ["diff-index --quiet HEAD", "diff --exit-code", "diff --cached", "status", "log --oneline"]
+    commands = ["diff-index --quiet HEAD", "diff --exit-code", "describe --dirty --always", "status", "log --oneline"]
     answers = [repo.run("git", *command.split(), status=None) for command in commands]
-    lines = [[line for line in done.stdout.splitlines() if line and "Your branch" not in line] for done in answers]
+    lines = [[line for line in done.stdout.splitlines() if not ABOUT_REFLOG_OR_REMOTE.match(line)] for done in answers]
     return [done.returncode for done in answers], lines
 
 

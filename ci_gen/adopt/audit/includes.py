@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 
-from ci_gen.runtime.core.git import decode
 from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.diagnostics import Place
 from ci_gen.spec.model import Project
@@ -53,7 +52,7 @@ def undeclared(root: Path, project: Project, files: Paths, ignored: set[str]) ->
         return {name for user in {*users, *covering} for name in dependencies(project, user)}
 
     def missing(path: str, sign: bytes, name: bytes) -> str | None:
-        header = headers.find(dirname(path), owners[path][:1], decode(name), sign == b'"')
+        header = headers.find(dirname(path), owners[path][:1], _decode(name), sign == b'"')
         theirs = owners.get(header or "", ())
         fine = any(owner in answered(owners[path][:1]) or path in around[owner] for owner in theirs)
         return header if theirs and not fine else None
@@ -91,6 +90,10 @@ def _ownership(
     return owners, around
 
 
+def _decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
 def _read(path: str) -> bytes:
     if not os.path.isfile(path):
         return b""  # deleted, or a link to no file
@@ -104,7 +107,7 @@ def _in_code(path: str, text: bytes) -> Iterator[tuple[Place, tuple[bytes, bytes
         if found[1]:
             line, counted = line + text.count(b"\n", counted, found.start()), found.start()
             start = text.rfind(b"\n", 0, counted) + 1
-            source = decode(text[start : found.end()]).lstrip("\ufeff")
+            source = _decode(text[start : found.end()]).lstrip("\ufeff")
             if source.lstrip().startswith("#"):
                 yield Place(path, line, source.index("#") + 1, source), (found[1], found[2])
 

@@ -8,9 +8,11 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pathspec import PathSpec, RegexPattern
+from pathspec.pattern import RegexMatchResult
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 
@@ -18,6 +20,8 @@ from ci_gen.spec.model import Data
 
 _PIECE = re.compile(r"(?:^|(?<=/))\*\*/|\*\*+|\*|(?:\\.|\[[\w.-]+\]|.)[?+]?", re.DOTALL)
 _STARS = {"**/": "(?:.*/)?", "*": "[^/]*"}
+_FEW_WILDCARDS = 3
+_MATCHED = RegexMatchResult(re.match("", ""))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -73,23 +77,43 @@ class _Pattern(RegexPattern):
         pieces = _PIECE.findall(pattern.removeprefix("!"))
         plain = "".join(piece if len(piece) == 1 else "*" for piece in pieces)
         self.literal = max(plain.split("*"), key=len)
+        self._pieces = pieces
+        self._may_backtrack = sum(piece[-1] in "*?+" or piece == "**/" for piece in pieces) > _FEW_WILDCARDS
+
+    def match_file(self, file: Any) -> Any:
+        if not self._may_backtrack:
+            return super().match_file(file)
+        # Piece by piece, since one regular expression could take exponential time.
+        reached = {0}
+        for piece in self._pieces:
+            reached = {end for start in reached for end in _ends(piece, file, start)}
+        return _MATCHED if len(file) in reached else None
 
     @classmethod
     def pattern_to_regex(cls, pattern: Any) -> tuple[Any, bool]:
         body = pattern.removeprefix("!")
-        regex = "".join(map(_translate, _PIECE.findall(body)))
-        try:
-            re.compile(regex)
-        except re.error:  # a range such as [z-a]
-            regex = re.escape(body)
+        regex = "".join(_translate(piece).pattern for piece in _PIECE.findall(body))
         return rf"(?s)\A{regex}\Z", body == pattern
 
 
-def _translate(piece: str) -> str:
+@cache
+def _translate(piece: str) -> re.Pattern[str]:
     if piece.startswith("*"):
-        return _STARS.get(piece, ".*")
+        return re.compile(_STARS.get(piece, ".*"), re.DOTALL)
     atom, repeat = (piece[:-1], piece[-1]) if re.fullmatch(r"(\\.|\[.*\]|[^\\])[?+]", piece) else (piece, "")
-    return (atom if re.fullmatch(r"\[.+\]", atom) else re.escape(atom[-1])) + repeat
+    try:
+        return re.compile((atom if re.fullmatch(r"\[.+\]", atom) else re.escape(atom[-1])) + repeat)
+    except re.error:  # a range such as [z-a]
+        return re.compile(re.escape(piece))
+
+
+def _ends(piece: str, name: str, start: int) -> list[int]:
+    """Every position at which the piece can end, if it begins at `start`."""
+    regex = _translate(piece)
+    longest = regex.match(name, start)
+    if not longest:
+        return []
+    return [end for end in range(start, longest.end() + 1) if regex.fullmatch(name, start, end)]
 
 
 class Filter:

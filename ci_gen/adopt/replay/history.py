@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ci_gen.runtime.core.console import UserError, count
-from ci_gen.runtime.core.git import SUBMODULE
+from ci_gen.vcs.files import SUBMODULE
 from ci_gen.vcs.repository import GitError, as_input, as_text, fields, find_commit, open_repository, prefix
 
 if TYPE_CHECKING:
