@@ -118,6 +118,21 @@ def test_a_commit_is_checked_out_as_the_user_would_get_it(project, state):
     assert copy.git("status", "--short") == "M a/one"
 
 
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+def test_large_file_storage(project):
+    shell(project, "git lfs install --local; git lfs track '*.bin'; echo old >x.bin")
+    old = project.commit()
+    project.write({"x.bin": "new\n"}).commit()
+    shell(project, "GIT_LFS_SKIP_SMUDGE=1 git clone -q file://$PWD ../clone; cd ../clone; git lfs install --local")
+    clone = Repo(project.root.parent / "clone")
+    for source, head, expected in [(project, None, "new\n"), (project, old, "old\n"), (clone, old, "old\n")]:
+        copy = job_copy(source, head)
+        assert (copy.read("x.bin"), git_says(copy)[0], copy.git("status", "--short")) == (expected, [0] * 5, "")
+    tree.remove(project.root)
+    with pytest.raises(UserError, match="could not be copied"):
+        job_copy(clone, old)
+
+
 @pytest.mark.parametrize("clone", ["", "--filter=blob:none", "--filter=tree:0", "--filter=blob:none --depth=1"])
 @pytest.mark.parametrize("sparse", ["a", "--sparse-index a", "--no-cone /a/one"])
 def test_a_sparse_or_partial_clone_gets_every_file(project, clone, sparse):
