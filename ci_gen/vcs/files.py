@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ci_gen.runtime.core.manifest import SPECS
-from ci_gen.vcs.repository import GitError, as_text, fields, git_in, open_repository, prefix
+from ci_gen.vcs.repository import GitError, as_text, fields, find_commit, git_in, open_repository, prefix
 
 if TYPE_CHECKING:
     from git import Repo
@@ -51,6 +51,23 @@ def tracked(repo: Repo, folder: Path) -> list[str]:
     listing = as_text(repo.git(C=folder.resolve()).ls_files(z=True, stage=True))
     lines = (line.partition("\t") for line in fields(listing))
     return [f"{name}/" if about.startswith(SUBMODULE) else name for about, _, name in lines]
+
+
+def files_at(root: Path, revision: str, folder: str, endings: tuple[str, ...]) -> dict[str, bytes]:
+    """The files in a folder at a revision, by their paths from `root`. One process reads them all."""
+    with open_repository(root) as repo:
+        if not (commit := find_commit(repo, revision)):
+            raise GitError("git does not know it")
+        files = {}
+        for line in fields(repo.git(C=root.resolve()).ls_tree(commit, "--", folder, r=True, z=True)):
+            about, _, name = line.partition("\t")
+            _, kind, object_id = about.split()
+            if kind == "blob" and name.lower().endswith(endings) and ".." not in name.split("/"):
+                try:
+                    *_, files[name] = repo.git.get_object_data(object_id)
+                except ValueError:  # as for an object that a partial clone lacks
+                    raise GitError(f"its {name} cannot be read from this clone") from None
+        return files
 
 
 def files_holding(folder: Path, regex: str) -> list[str]:

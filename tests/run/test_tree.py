@@ -19,7 +19,7 @@ FILES = {"a/one": "one\n", "a/two": "two\n", "b/deep/three": "three $Id$\n", "to
 UPPER = "git config filter.up.smudge 'tr a-z A-Z'; git config filter.up.clean 'tr A-Z a-z'"
 AFRESH = "git add -A; git commit -qm more --allow-empty; rm -r a b top; git checkout -q ."
 SUBMODULE = "git clone -q . ../sub; git -c protocol.file.allow=always submodule -q add ../sub ext; git commit -qm sub"
-ABOUT_REFLOG_OR_REMOTE = re.compile("$|Your branch|HEAD detached|Not currently on")
+NOT_ABOUT_FILES = re.compile("$|Your branch|HEAD detached|Not currently on|You are in a sparse")
 STATES = {
     "tagged": "git tag -am v1 v1; git commit -qm x --allow-empty",
     "clean": "true",
@@ -42,6 +42,12 @@ STATES = {
     "no commit": "rm -rf .git; git init -q; git add a",
     "odd names": r"touch -- $'caf\xe9' é $'a\nb' '-C' 'a\b' '*' ':x'; git add -A; git commit -qm x; touch $'\xff'",
     "linked work tree": "mv $PWD ../main; git -C ../main worktree add -q $PWD; cd $PWD; echo x >top; git add top",
+    "work tree of a bare repository": "git clone -q --bare . ../bare; rm -rf $PWD; cd ..;"
+    "git -C bare worktree add -q ../repo main; cd repo; echo x >top",
+    "separate git folder": "git init -q --separate-git-dir ../elsewhere; echo x >top",
+    "sha256": "rm -rf .git; git init -q --object-format=sha256; git add -A; git commit -qm x",
+    "stale index": "touch top a/one",
+    "sparse, with all present": "git sparse-checkout set --sparse-index a b; echo x >top",
     "shallow": "git commit -qm x --allow-empty; mv $PWD ../full; cd ..; git clone -q --depth 1 file://$PWD/full repo;"
     "cd repo; echo x >top; git add top",
     "submodule": SUBMODULE,
@@ -84,7 +90,7 @@ def git_says(repo):
     """The plumbing goes first, as the others refresh the index."""
     commands = ["diff-index --quiet HEAD", "diff --exit-code", "describe --dirty --always", "status", "log --oneline"]
     answers = [repo.run("git", *command.split(), status=None) for command in commands]
-    lines = [[line for line in done.stdout.splitlines() if not ABOUT_REFLOG_OR_REMOTE.match(line)] for done in answers]
+    lines = [[line for line in done.stdout.splitlines() if not NOT_ABOUT_FILES.match(line)] for done in answers]
     return [done.returncode for done in answers], lines
 
 

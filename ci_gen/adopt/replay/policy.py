@@ -1,6 +1,5 @@
 """The rules to replay: specs or hand-written workflows, in a folder or at a revision."""
 
-import os
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -14,7 +13,8 @@ from ci_gen.runtime.core.console import UserError, some
 from ci_gen.runtime.core.manifest import SPECS, Data
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
-from ci_gen.vcs.repository import GitError, find_commit, open_repository, prefix
+from ci_gen.vcs.files import files_at
+from ci_gen.vcs.repository import GitError
 
 
 @dataclass(frozen=True)
@@ -89,34 +89,12 @@ def _from_workflows(name: str, files: list[Path], root: Path) -> Policy:
 def _extract(root: Path, revision: str, folder: str, scratch: Path) -> Path:
     """Copy the YAML files of a folder as they were at a revision."""
     try:
-        files = _yaml_files(root, revision, folder)
+        files = files_at(root, revision, folder, (".yml", ".yaml"))
     except GitError as error:
         raise UserError(f"'{revision}' is no folder and no revision ({error}); check the name") from None
     if not files:
         raise UserError(f"{revision} has no {folder}/; for its workflows, write {revision}:{WORKFLOWS}")
-    copy = scratch / Path(os.path.normpath(f"/{folder}")).relative_to("/")
-    copy.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        (copy / name).write_bytes(content)
-    return copy
-
-
-def _yaml_files(root: Path, revision: str, folder: str) -> dict[Path, bytes]:
-    """By their paths from the folder."""
-    with open_repository(root) as repo:
-        if not (commit := find_commit(repo, revision)):
-            raise GitError("git does not know it")
-        within = os.path.normpath(prefix(repo, root) + folder)
-        try:
-            top = repo.commit(commit).tree
-            tree = top if within == "." else top / within
-            if tree.type != "tree":
-                return {}
-            blobs = {Path(item.path).relative_to(within): item for item in tree.list_traverse() if item.type == "blob"}
-            names = [name for name in blobs if name.suffix.lower() in (".yml", ".yaml") and ".." not in name.parts]
-            return {name: blobs[name].data_stream.read() for name in names}
-        except KeyError:
-            return {}
-        except ValueError as error:  # as for an object that a partial clone lacks
-            raise GitError(str(error)) from None
+    for path, content in files.items():
+        (scratch / path).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / path).write_bytes(content)
+    return scratch / folder
