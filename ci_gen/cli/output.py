@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from ci_gen.runtime.core.console import UserError, add_format
-from ci_gen.runtime.core.git import Git, Unknown
+from ci_gen.vcs.files import is_tracked
 
 FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".xml": "junit"}
 
@@ -34,19 +34,12 @@ def add_output(parser: argparse.ArgumentParser, suffixes: Iterable[str]) -> None
 def emit(args: argparse.Namespace, renderers: Mapping[str, Callable[[], str]]) -> None:
     """Write each `--output` file, then print `--format`. `renderers` is keyed by format name."""
     files = {path: FORMATS[path.suffix.lower()] for path in args.output}
-    for path in filter(_is_tracked, files):
-        raise UserError(f"--output would overwrite {path}, which git tracks; choose another name, or redirect --format")
+    for path in files:
+        if path.exists() and is_tracked(path):
+            remedy = "choose another name, or redirect --format"
+            raise UserError(f"--output would overwrite {path}, which git tracks; {remedy}")
     texts = {name: renderers[name]().rstrip("\n") + "\n" for name in {*files.values(), args.format}}
     for path, name in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(texts[name], encoding="utf-8", errors="backslashreplace")
     print(texts[args.format], end="")
-
-
-def _is_tracked(path: Path) -> bool:
-    try:
-        return path.exists() and bool(
-            Git(str(path.resolve().parent)).names("ls-files", "-z", "--", path.resolve().name)
-        )
-    except Unknown:
-        return False

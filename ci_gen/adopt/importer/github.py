@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from pathspec import PathSpec, RegexPattern
+from pathspec.pattern import RegexMatchResult
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 
@@ -18,6 +20,8 @@ from ci_gen.spec.model import Data
 
 _PIECE = re.compile(r"(?:^|(?<=/))\*\*/|\*\*+|\*|(?:\\.|\[[\w.-]+\]|.)[?+]?", re.DOTALL)
 _STARS = {"**/": "(?:.*/)?", "*": "[^/]*"}
+_FEW_WILDCARDS = 3
+_MATCHED = RegexMatchResult(re.match("", ""))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -64,19 +68,52 @@ def triggers(workflow: Data) -> Data:
     )
 
 
+class _Pattern(RegexPattern):
+    """A filter pattern, taken as it is written: unlike a spec's, it is neither tidied nor refused."""
+
+    def __init__(self, pattern: str) -> None:
+        super().__init__(pattern)
+        # Text that every match holds: what is left between wildcards, sets, escapes and repeated characters.
+        pieces = _PIECE.findall(pattern.removeprefix("!"))
+        plain = "".join(piece if len(piece) == 1 else "*" for piece in pieces)
+        self.literal = max(plain.split("*"), key=len)
+        self._pieces = pieces
+        self._may_backtrack = sum(piece[-1] in "*?+" or piece == "**/" for piece in pieces) > _FEW_WILDCARDS
+
+    def match_file(self, file: Any) -> Any:
+        if not self._may_backtrack:
+            return super().match_file(file)
+        # Piece by piece, since one regular expression could take exponential time.
+        reached = {0}
+        for piece in self._pieces:
+            reached = {end for start in reached for end in _ends(piece, file, start)}
+        return _MATCHED if len(file) in reached else None
+
+    @classmethod
+    def pattern_to_regex(cls, pattern: Any) -> tuple[Any, bool]:
+        body = pattern.removeprefix("!")
+        regex = "".join(_translate(piece).pattern for piece in _PIECE.findall(body))
+        return rf"(?s)\A{regex}\Z", body == pattern
+
+
 @cache
-def _regex(pattern: str) -> re.Pattern[str]:
-    pieces = []
-    for piece in _PIECE.findall(pattern):
-        if piece.startswith("*"):
-            pieces.append(_STARS.get(piece, ".*"))
-        else:
-            atom, repeat = (piece[:-1], piece[-1]) if re.fullmatch(r"(\\.|\[.*\]|[^\\])[?+]", piece) else (piece, "")
-            pieces.append((atom if re.fullmatch(r"\[.+\]", atom) else re.escape(atom[-1])) + repeat)
+def _translate(piece: str) -> re.Pattern[str]:
+    if piece.startswith("*"):
+        return re.compile(_STARS.get(piece, ".*"), re.DOTALL)
+    atom, repeat = (piece[:-1], piece[-1]) if re.fullmatch(r"(\\.|\[.*\]|[^\\])[?+]", piece) else (piece, "")
     try:
-        return re.compile("".join(pieces), re.DOTALL)
+        return re.compile((atom if re.fullmatch(r"\[.+\]", atom) else re.escape(atom[-1])) + repeat)
     except re.error:  # a range such as [z-a]
-        return re.compile(re.escape(pattern))
+        return re.compile(re.escape(piece))
+
+
+def _ends(piece: str, name: str, start: int) -> list[int]:
+    """Every position at which the piece can end, if it begins at `start`."""
+    regex = _translate(piece)
+    longest = regex.match(name, start)
+    if not longest:
+        return []
+    return [end for end in range(start, longest.end() + 1) if regex.fullmatch(name, start, end)]
 
 
 class Filter:
@@ -84,7 +121,7 @@ class Filter:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = frozenset(names)
-        self._matched: dict[str, set[str]] = {}
+        self._matched: dict[tuple[str, ...], frozenset[str]] = {}
 
     def passing(self, filters: Data, key: str) -> frozenset[str]:
         if as_list(filters.get(key)):
@@ -92,13 +129,13 @@ class Filter:
         return self.names - self._included(filters.get(f"{key}-ignore"))
 
     def _included(self, patterns: Any) -> frozenset[str]:
-        found: set[str] = set()
-        for pattern in map(str, as_list(patterns)):
-            body = pattern.removeprefix("!")
-            if body not in self._matched:
-                self._matched[body] = set(filter(_regex(body).fullmatch, self.names))
-            found = found | self._matched[body] if body == pattern else found - self._matched[body]
-        return frozenset(found)
+        lines = tuple(map(str, as_list(patterns)))
+        if lines not in self._matched:
+            parsed = [_Pattern(line) for line in lines]
+            literals = {pattern.literal for pattern in parsed if pattern.include}
+            candidates = {name for literal in literals for name in self.names if literal in name}
+            self._matched[lines] = frozenset(PathSpec(parsed, backend="simple").match_files(candidates))
+        return self._matched[lines]
 
 
 def starts(on: Data, event: Event) -> bool:

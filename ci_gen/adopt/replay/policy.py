@@ -10,10 +10,11 @@ from ci_gen.generate.manifest import compile_manifest
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.core import manifest as manifests
 from ci_gen.runtime.core.console import UserError, some
-from ci_gen.runtime.core.git import Git, Unknown
 from ci_gen.runtime.core.manifest import SPECS, Data
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
+from ci_gen.vcs.files import files_at
+from ci_gen.vcs.repository import GitError
 
 
 @dataclass(frozen=True)
@@ -87,21 +88,13 @@ def _from_workflows(name: str, files: list[Path], root: Path) -> Policy:
 
 def _extract(root: Path, revision: str, folder: str, scratch: Path) -> Path:
     """Copy the YAML files of a folder as they were at a revision."""
-    git = Git(str(root))
     try:
-        if not (commit := git.commit(revision)):
-            raise Unknown("git does not know it")
-        paths = git.names("ls-tree", "-r", "-z", "--name-only", commit, "--", folder)
-    except Unknown as error:
+        files = files_at(root, revision, folder, (".yml", ".yaml"))
+    except GitError as error:
         raise UserError(f"'{revision}' is no folder and no revision ({error}); check the name") from None
-    paths = [path for path in paths if path.lower().endswith((".yml", ".yaml")) and ".." not in path.split("/")]
-    if not paths:
+    if not files:
         raise UserError(f"{revision} has no {folder}/; for its workflows, write {revision}:{WORKFLOWS}")
-    from git import Repo  # it reads all the files through one process
-
-    with Repo(root, search_parent_directories=True) as repository:
-        prefix = git.prefix()
-        for path in paths:
-            (scratch / path).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / path).write_bytes(repository.git.get_object_data(f"{commit}:{prefix}{path}")[3])
+    for path, content in files.items():
+        (scratch / path).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / path).write_bytes(content)
     return scratch / folder

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 
 def in_actions() -> bool:
@@ -11,9 +12,20 @@ def in_actions() -> bool:
 
 def append(variable: str, text: str) -> None:
     """Add to one of the runner's files, such as GITHUB_OUTPUT."""
-    if os.environ.get(variable):
+    if text and os.environ.get(variable):
         with open(os.environ[variable], "a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text + "\n")
+
+
+def assign(variable: str, values: Mapping[str, str]) -> None:
+    """Add names and values to GITHUB_ENV or GITHUB_OUTPUT."""
+    end = os.urandom(16).hex()
+    entries = (f"{name}<<{end}\n{text}\n{end}" if "\n" in text else f"{name}={text}" for name, text in values.items())
+    append(variable, "\n".join(entries))
+
+
+def add_mask(secret: str) -> str:
+    return f"::add-mask::{_escape(secret)}"
 
 
 def command(name: str, message: str, **properties: str) -> str:

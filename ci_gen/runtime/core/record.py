@@ -115,6 +115,7 @@ class Planned(NamedTuple):
     shard: Optional[Shard] = None
     reason: str = ""  # why it does not run, if so
     url: str = ""  # if it is reused, the run in which it passed
+    cause: str = ""  # the code for `reason`: tier, unchanged, covered, offline, draft or label
 
 
 class Record(NamedTuple):

@@ -12,29 +12,30 @@ from ..core.cells import flatten
 from ..core.console import UserError
 from ..core.git import SUBMODULE, Git, Unknown
 from ..core.remote import Remote
-from ..select.change import uncommitted
-from ..select.plan import Job
-from .step import Shell, StepRun
+from . import carried
+from .definition import Benchmark
+from .shell import Shell
+from .step import StepRun
 
 PROGRAM = "ci-report"
 
 
-def reference(job: Job, number: int, shell: Shell, folder: str, default_branch: str) -> Shell | None:
+def reference(benchmark: Benchmark, shell: Shell, folder: str, base: str) -> Shell | None:
     """A tree of its own for the other revision or cell. Call it before any step has built in the project."""
-    spec = job.suite["steps"][number - 1]["benchmark"]
-    if "folder" in spec:
+    if benchmark.folder:
         return None
     git = Git(shell.root)
-    if "cell" in spec:
+    if benchmark.cell:
         _copy_sources(git, folder)
-        shell = shell._replace(cell={**flatten(job.cell), **spec["cell"]})
+        shell = shell._replace(cell={**flatten(shell.cell), **benchmark.cell})
     else:
+        base = base or os.environ.get("GITHUB_BASE_REF") or shell.definition.default_branch
         try:
-            _export(git, folder, lambda remote: _resolve(git, remote, spec["revision"], default_branch))
+            _export(git, folder, lambda remote: _resolve(git, remote, benchmark.revision, base))
             folder = os.path.normpath(os.path.join(folder, git.prefix()))
         except Unknown as error:
-            raise UserError(f"the benchmark's reference, {spec['revision']}, cannot be had: {error}") from None
-    return shell._replace(root=folder, env={**shell.env, "GITHUB_WORKSPACE": folder})
+            raise UserError(f"the benchmark's reference, {benchmark.revision}, cannot be had: {error}") from None
+    return shell._replace(root=folder).adding({"GITHUB_WORKSPACE": folder})
 
 
 def _copy_sources(git: Git, folder: str) -> None:
@@ -73,57 +74,59 @@ def _fetched(commit: str, remote: Remote) -> str:
     return commit
 
 
-def _resolve(git: Git, remote: Remote, revision: str, default_branch: str) -> str:
+def _resolve(git: Git, remote: Remote, revision: str, base_name: str) -> str:
     head = git.commit("HEAD") or ""
-    name = (
-        revision
-        if revision != "base"
-        else os.environ.get("CI_BASE") or os.environ.get("GITHUB_BASE_REF") or default_branch
-    )
+    name = base_name if revision == "base" else revision
     local = None if in_actions() else git.commit(f"origin/{name}") or git.commit(name)
     commit = local or (name if len(name) == len(head) and name.isalnum() else remote.tip(name, tags=True))
     remote.get(commit)
     if revision != "base":
         return commit
     base = remote.merge_bases(head, commit)[0]
-    if base == head and not uncommitted(git):  # on the branch itself, the change is its last commit
+    if base == head and not git.uncommitted():  # on the branch itself, the change is its last commit
         base = next(iter(git.head()[1]), head)
         remote.get(base)
     return base
 
 
-def run(step: StepRun, job: Job, shell: Shell, other: Shell | None, stem: str) -> None:
-    spec, results = step.step["benchmark"], stem + ".bench"
-    for number, earlier in enumerate(job.suite["steps"][: step.number - 1], 1):
-        if (
-            other
-            and step.passing
-            and "benchmark" not in earlier
-            and "results" not in earlier
-            and job.runs(earlier, other.cell)
-        ):
-            step.output.say(f"--- reference: {earlier['name']}")
-            if step.execute(other, other.call(f"step_{number}")).exit:
-                step.fail([f"the reference failed in '{earlier['name']}'"])
-    sides = [("baseline", other), ("current", shell)] if other else [("current", shell)]
-    for turn in range(1, spec["runs"] + 1):
-        for name, side in sides if turn % 2 else reversed(sides):  # neither always goes first
+def run(step: StepRun, benchmark: Benchmark, shell: Shell, other: Shell | None) -> None:
+    results = step.stem + ".bench"
+    sides = [("current", shell)]
+    if other:
+        sides.insert(0, ("baseline", _build(step, other)))
+    for number in range(1, benchmark.runs + 1):
+        for name, side in sides if number % 2 else reversed(sides):  # neither always goes first
             if not step.passing:
                 return
-            folder = os.path.join(results, name, str(turn))
+            folder = os.path.join(results, name, str(number))
             os.makedirs(folder)
-            step.output.say(f"--- {name}, run {turn} of {spec['runs']}")
-            step.run(side._replace(env={**side.env, "CI_BENCH_DIR": folder}))
+            step.output.say(f"--- {name}, run {number} of {benchmark.runs}")
+            step.run(side.adding({"CI_BENCH_DIR": folder}))
             if step.passing and not os.listdir(folder):
                 step.fail([f"the {name} run wrote nothing to $CI_BENCH_DIR"])
     if step.passing:
-        baseline = os.path.expanduser(spec.get("folder") or f"{results}/baseline")
-        files = ["--baseline", baseline, "--current", f"{results}/current", "-o", stem + ".html", "-o", stem + ".md"]
-        status = step.execute(shell, shell.call(PROGRAM, "bench", *files, *spec["options"])).exit
-        if status:
-            step.fail(
-                ["the benchmarks do not match their reference" if status == 1 else "the results cannot be compared"]
-            )
-        if os.path.exists(stem + ".md"):
-            with open(stem + ".md", encoding="utf-8") as file:
-                append("GITHUB_STEP_SUMMARY", file.read())
+        _compare(step, benchmark, shell, results)
+
+
+def _build(step: StepRun, other: Shell) -> Shell:
+    """Run the earlier steps, less the tests, in the reference's tree. What they set for later steps stays there."""
+    for earlier in step.definition.steps[: step.definition.steps.index(step.step)]:
+        if step.passing and earlier.runs_in(other.cell) and not (earlier.benchmark or earlier.results or earlier.tests):
+            step.output.say(f"--- reference: {earlier.name}")
+            files = carried.new_files(os.path.join(other.folder, "reference"))
+            if step.execute(other.adding(files), other.call(f"step_{earlier.number}"), earlier).exit:
+                step.fail([f"the reference failed in '{earlier.name}'"])
+            other = other._replace(carried=carried.after(other.carried, carried.read_files(files), earlier.id))
+    return other.adding(carried.new_files(os.path.join(other.folder, "reference")))
+
+
+def _compare(step: StepRun, benchmark: Benchmark, shell: Shell, results: str) -> None:
+    page, summary = step.stem + ".html", step.stem + ".md"
+    baseline = os.path.expanduser(benchmark.folder or f"{results}/baseline")
+    files = ["--baseline", baseline, "--current", f"{results}/current", "-o", page, "-o", summary]
+    status = step.execute(shell, shell.call(PROGRAM, "bench", *files, *benchmark.options)).exit
+    if status:
+        step.fail(["the benchmarks do not match their reference" if status == 1 else "the results cannot be compared"])
+    if os.path.exists(summary) and in_actions():
+        with open(summary, encoding="utf-8") as file:
+            append("GITHUB_STEP_SUMMARY", file.read())

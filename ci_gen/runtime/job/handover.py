@@ -9,20 +9,20 @@ import tarfile
 import time
 
 from ..core.console import UserError
-from ..core.manifest import Data
+from .definition import Handover
 from .globs import within
 
 _HEADER = "CI_GEN.build"
 
 
-def pack(root: str, spec: Data, archive: str) -> None:
+def pack(root: str, handover: Handover, archive: str) -> None:
     names: dict[str, None] = {}
-    for pattern in spec["files"]:
+    for pattern in handover.files:
         found = within(root, pattern)
         if not found:
             raise UserError(f"nothing to hand over: the build made no {pattern}")
         names.update(dict.fromkeys(found))
-    bound = None if spec["relocatable"] else next((name for name in names if _mentions(root, name)), None)
+    bound = None if handover.relocatable else next((name for name in names if _mentions(root, name)), None)
     header = {_HEADER: json.dumps({"root": root, "bound": bound})}
     os.makedirs(os.path.dirname(archive), exist_ok=True)
     with tarfile.open(archive + ".part", "w", pax_headers=header) as tar:

@@ -5,17 +5,24 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import time
 
 from ..core import actions
-from ..core import manifest as manifests
-from ..core.cells import arguments, job_folder
-from ..core.console import FAILED, INTERRUPTED, OK, UserError, execute, some, suggest
-from ..core.manifest import Data
-from ..select.plan import Job
-from . import cache, progress, record
+from ..core import record as records
+from ..core.cells import job_folder
+from ..core.codec import decode
+from ..core.console import FAILED, INTERRUPTED, OK, UserError, execute
+from ..core.manifest import HOME
+from ..core.record import BRIEF_NAME, Brief, Machine, Record
+from . import cache, carried, progress, workflow
+from .definition import Job
+from .host import Stop
+from .lookup import find_jobs
 from .process import Supervisor
-from .run import UNFINISHED, JobRun, Stop, archive_path
+from .record import fresh_folder, new_record
+from .run import PAUSED, JobRun, Site
+from .spool import spooled_stdout
 
 
 def parser() -> argparse.ArgumentParser:
@@ -24,104 +31,128 @@ def parser() -> argparse.ArgumentParser:
     add("suite", help="a suite or a job's id; a runner script gives its own")
     add("cell", nargs="*", metavar="AXIS=VALUE", help="the cell, by enough of its values, or as JSON")
     add("--results", metavar="DIR", help="where the record and logs go")
-    add(
-        "--handover", metavar="DIR", help="where a split job's build is left or found; without it, both halves run here"
-    )
-    add("--steps", metavar="A-B", help="run only these steps, adding to the record; for workflows")
     add("--check", action="store_true", help="only say why this machine cannot run the job")
-    add("--locate", action="store_true", help="only write the job's names to GITHUB_OUTPUT; for workflows")
+    add = result.add_argument_group("for workflows and ci-run").add_argument
+    add("--root", metavar="DIR", help="the project, if not the one that holds this program")
+    add("--home", metavar="DIR", help="where the manifest and the scripts are, if not in the project")
+    add("--brief", metavar="FILE", help="what the plan tells the job")
+    add("--handover", metavar="DIR", help="where a split job's build is left or found; without it, both halves run here")
+    add("--begin", action="store_true", help="only start the record, before the first action")
+    add("--steps", metavar="A-B", help="run only these steps, adding to the record")
+    add("--end", action="store_true", help="only complete the record, after the last action")
     return result
 
 
-def find_job(manifest: Data, name: str, words: list[str]) -> Job:
-    suites = manifests.suites(manifest)
-    suite = suites.get(name.partition(":")[0])
-    if not suite or not suite["script"]:
-        raise UserError(f"no suite with a script is named '{name}'; {suggest(name, suites)}")
-    jobs = [Job(suite, number) for number in range(len(suite["cells"]))]
-    if len(words) == 1 and words[0].startswith("{"):
-        try:
-            words = arguments(json.loads(words[0]))
-        except (ValueError, RecursionError) as error:
-            raise UserError(f"the cell is not valid JSON: {error}") from None
-    found = (
-        [job for job in jobs if job.id == name]
-        if ":" in name
-        else [j for j in jobs if set(words) <= set(arguments(j.cell))]
-    )
-    found = [job for job in found if set(words) == set(arguments(job.cell))] or found
-    if len(found) != 1:
-        cells = some([" ".join(arguments(job.cell)) or "no values" for job in found or jobs], 8).replace(", ", " | ")
-        raise UserError(f"{'name one cell' if found else 'there is no such cell'} of {suite['id']}: {cells}")
-    return found[0]
-
-
 def launch(args: argparse.Namespace, root: str) -> int:
-    manifest = manifests.read(root)
-    job = find_job(manifest, args.suite, args.cell)
-    temporary = os.environ.get("RUNNER_TEMP") if actions.in_actions() else None
-    results = os.path.abspath(args.results or os.path.join(temporary or cache.project_folder(root), "ci-jobs"))
-    handover = args.handover and os.path.abspath(args.handover)
-    if actions.in_actions() and not args.check:
-        names = {"name": job_folder(job.id), "logs": os.path.join(results, job_folder(job.id))}
-        if handover:
-            names.update(build=f"build-{job_folder(job.builder_id)}", archive=archive_path(handover, job))
-        actions.append("GITHUB_OUTPUT", "\n".join(f"{key}={value}" for key, value in names.items()))
-    if args.locate:
-        return OK
-    numbers = range(1, len(job.suite["steps"]) + 1)
-    if args.steps and args.steps not in (f"{first}-{last}" for last in numbers for first in range(1, last + 1)):
-        raise UserError(f"--steps takes two step numbers, as in 1-{numbers[-1]}")
-    jobs = [job]
-    if job.suite["receives"] and not handover and not args.check:
-        jobs.insert(0, Job(manifests.suites(manifest)[job.suite["receives"]], job.number))
+    site = _site(args, root)
+    jobs = find_jobs(site.home, args.suite, args.cell)
+    if site.handover or args.check:
+        jobs = jobs[-1:]
     supervisor = Supervisor()
-    try:
-        for half in jobs:
-            run = JobRun(root, manifest, half, supervisor)
-            try:
-                status = _check(run) if args.check else _run(run, results, handover, args.steps)
-            finally:
-                run.close()
-            if status != OK:
-                break
-        return status
-    finally:
-        supervisor.close()
+    with spooled_stdout(lambda: supervisor.cancelled):
+        try:
+            for job in jobs:
+                status = _check(site, job, supervisor) if args.check else _run(args, site, job, supervisor)
+                if status != OK:
+                    break
+        finally:
+            supervisor.close()
+    return status
 
 
-def _check(run: JobRun) -> int:
+def _site(args: argparse.Namespace, root: str) -> Site:
+    temporary = os.environ.get("RUNNER_TEMP") if actions.in_actions() else None
+    home = os.path.abspath(args.home or os.path.join(root, HOME))
+    root = os.path.realpath(args.root or root)
+    results = args.results or os.path.join(temporary or cache.project_folder(root), workflow.RESULTS)
+    brief = args.brief or (temporary and os.path.join(temporary, workflow.PLAN, BRIEF_NAME))
+    handover = args.handover and os.path.abspath(args.handover)
+    return Site(root, home, os.path.abspath(results), handover, _read_brief(brief))
+
+
+def _read_brief(path: str | None) -> Brief:
+    """Without one, everything runs."""
     try:
-        run.check(whole_suite=True)
+        with open(path or "", "rb") as file:
+            return decode(Brief, json.load(file))
+    except (OSError, ValueError):
+        return Brief(base=os.environ.get("CI_BASE", ""))
+
+
+def _check(site: Site, job: Job, supervisor: Supervisor) -> int:
+    run = JobRun(site, job, supervisor, carried.Carried())
+    try:
+        run.check()
     except Stop as stop:
-        print(stop.args[1])
-        return FAILED if stop.args[0] == "no-host" else INTERRUPTED
+        print(stop.reason)
+        return FAILED if stop.state == "no-host" else INTERRUPTED
+    finally:
+        run.close()
     return OK
 
 
-def _run(run: JobRun, results: str, handover: str | None, span: str | None) -> int:
-    job, steps = run.job, run.suite["steps"]
-    first, last = map(int, span.split("-")) if span else (1, len(steps))
-    if not any("uses" not in step for step in steps[: first - 1]):
-        first = 1
-    folder = os.path.join(results, job_folder(job.id))
-    entry = record.load(folder) if first > 1 else None
-    if entry is None:
-        folder = record.fresh_folder(results, job)
-        entry = record.new_record(job, *UNFINISHED)
-        name = os.uname().nodename
-        entry.update(
-            started=time.time(), machine={"name": name, "runner": os.environ.get("RUNNER_NAME", name), "gpus": []}
-        )
-        if first > 1:
-            entry.update(state="failed", reason="its earlier steps did not run")
-    if os.environ.get("CI_JOB_STATUS", "success") != "success" and entry["state"] in ("not-run", "passed"):
-        entry.update(state="failed", reason="an earlier step of the workflow did not pass")
-    run.run(folder, entry, range(first, last + 1), handover)
-    if (entry["state"], entry["reason"]) == UNFINISHED:
+def _run(args: argparse.Namespace, site: Site, job: Job, supervisor: Supervisor) -> int:
+    steps, folder = job.definition.steps, site.folder(job)
+    positions = _positions(args, len(steps))
+    in_parts = args.begin or args.end or bool(args.steps)
+    if actions.in_actions():
+        workflow.announce(job)
+    is_first = not args.end and all(step.action for step in steps[: positions.start - 1])
+    earlier = None if is_first else records.load(folder)
+    record = earlier or _start(site, job, in_parts)
+    if not earlier and not is_first:
+        record = record.ending("failed", "error", "its earlier steps did not run")
+    record = workflow.note_actions(record) if in_parts else record
+    last = args.end or not (args.begin or any(step.state == "not-run" for step in _others(record, positions)))
+
+    kept = os.path.join(f"{site.results}-state", job_folder(job.id))
+    run = JobRun(site, job, supervisor, carried.take_up(kept, job.definition.given) if in_parts else carried.Carried())
+    try:
+        record = run.run(record, positions, last)
+    finally:
+        run.close()
+    if not last:
+        carried.save(kept, run.left_for_later())
+    if record.cause != "paused":
+        if actions.in_actions():
+            workflow.send_to_gate(record, folder)
+        if not earlier or (earlier.state, earlier.reason) != (record.state, record.reason):
+            progress.job_ended(record, folder)
+    return exit_status(record)
+
+
+def _positions(args: argparse.Namespace, total: int) -> range:
+    if args.begin or args.end:
+        return range(1, 1)
+    if not args.steps:
+        return range(1, total + 1)
+    found = re.fullmatch(r"(\d{1,6})-(\d{1,6})", args.steps)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= total:
+        raise UserError(f"--steps takes two step numbers, as in 1-{total}")
+    return range(int(found[1]), int(found[2]) + 1)
+
+
+def _others(record: Record, positions: range) -> list[records.StepRecord]:
+    """The steps that another process is yet to run or to hear of."""
+    return [step for position, step in enumerate(record.steps, 1) if position >= positions.stop or step.action]
+
+
+def _start(site: Site, job: Job, in_parts: bool) -> Record:
+    fresh_folder(site.results, job.id)
+    node = os.uname().nodename
+    record = new_record(job)._replace(
+        started=time.time(),
+        machine=Machine(node, os.environ.get("RUNNER_NAME", node)),
+        attempt=int(os.environ.get("GITHUB_RUN_ATTEMPT") or 1),
+        inputs=site.brief.inputs.get(job.id, ""),
+    )
+    return workflow.expect_actions(record).ending("not-run", "paused", PAUSED) if in_parts else record
+
+
+def exit_status(record: Record) -> int:
+    if record.state == "passed" or record.cause == "paused":
         return OK
-    progress.job_ended(entry, folder)
-    return {"passed": OK, "cancelled": INTERRUPTED}.get(entry["state"], FAILED)
+    return INTERRUPTED if record.state == "cancelled" else FAILED
 
 
 def main(root: str) -> int:

@@ -6,29 +6,32 @@ import errno
 import glob
 import os
 import stat
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..core.console import count
-from ..core.manifest import Data
-from .gpus import Pool
+from .definition import Definition, Step
 
-_TOOLS = {"sanitize": "compute-sanitizer", "benchmark": "ci-report"}
-NO_MODULE = 97  # the exit status of shell.sh's `load_module`
+NO_MODULE = 97  # the exit status of shell.sh's `ci_load_modules`
 
 
 class Requirements(NamedTuple):
-    devices: list[str]
+    devices: Sequence[str]
     gpus: int
-    commands: list[str]
-    modules: list[str]
+    commands: Sequence[str]
+    modules: bool
+    image: str
 
 
-def requirements(hosts: Data, suite: Data, steps: list[Data]) -> Requirements:
-    """What these steps of a suite need of a machine."""
-    requires = hosts.get(suite["host"], {}).get("requires", {})
-    tools = [tool for key, tool in _TOOLS.items() if any(key in step for step in steps)]
-    gpus = max(requires.get("gpus", 0), suite["resources"]["gpus"])
-    return Requirements(requires.get("devices", []), gpus, [*requires.get("commands", ()), *tools], suite["modules"])
+def requirements(definition: Definition, steps: Sequence[Step]) -> Requirements:
+    """What these steps need of a machine."""
+    requires = definition.host.requires
+    commands = list(requires.commands)
+    if any(step.sanitize for step in steps):
+        commands.append("compute-sanitizer")
+    if any(step.benchmark for step in steps):
+        commands.append("ci-report")
+    gpus = max(requires.gpus, definition.resources.gpus)
+    return Requirements(requires.devices, gpus, commands, definition.has_modules, definition.image)
 
 
 def _in_container() -> bool:
@@ -54,15 +57,8 @@ def device_fault(pattern: str) -> str:
     return f"cannot open {path} ({os.strerror(number).lower()}): {remedy}"
 
 
-def gpu_fault(pool: Pool, wanted: int) -> str:
-    if len(pool.devices) >= wanted:
-        return ""
-    remedy = "widen it" if pool.inherited else "check the driver or, in a container, expose the GPUs (--gpus all)"
-    return f"needs {count(wanted, 'GPU')}, but found {len(pool.devices)} by {pool.source}: {remedy}"
-
-
-def shell_fault(commands: list[str], exit: int | None, output: str) -> str:
-    """From the result of the script's `missing_commands`. A set-up that fails is left for the first step to report."""
+def shell_fault(commands: Sequence[str], exit: int | None, output: str) -> str:
+    """From the result of shell.sh's `ci_missing_commands`. A set-up that fails is left for the first step to report."""
     if exit == NO_MODULE:
         return f"a module did not load: {' '.join(output.split())[-500:] or 'no output'}"
     missing = [name for name in commands if f"missing: {name}" in output.splitlines()]

@@ -1,4 +1,4 @@
-"""Run commands under limits, and leave no process behind."""
+"""Run commands under limits, read all that they print, and leave no process behind."""
 
 from __future__ import annotations
 
@@ -7,27 +7,40 @@ import os
 import select
 import signal
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from . import family
 
 TICK_S = 0.1
 GRACE_S = 2.0  # from SIGTERM to SIGKILL; GitHub allows a cancelled step 7.5 s
 DRAIN_S = 1.0  # for output that is still on its way when a command exits
+FILTER_SILENCE_S = 30.0  # for a filter that has yet to pass that output on
 _PR_SET_CHILD_SUBREAPER = 36
-# Ends a command's whole session if this process is killed, which closes the guard's input.
-_GUARD = """read -r; kill -KILL -- "-$1"
-for stat in /proc/[0-9]*/stat; do
-  read -r line <"$stat" && read -r _ _ _ session _ <<<"${line##*)}" &&
-    [[ $session == "$1" ]] && kill -KILL "${line%% *}"
+# If this process is killed, the guard's input closes. It then ends the sessions that it was told of, and whatever
+# else has the job's mark in its environment.
+_GUARD = """while read -r session; do sessions+=" $session "; done
+for session in $sessions; do kill -KILL -- "-$session"; done
+for folder in /proc/[0-9]*; do
+  read -r line <"$folder/stat" && read -r _ _ _ session _ <<<"${line##*)}" || continue
+  if [[ $sessions == *" $session "* ]] || grep -qzxF -- "$1" "$folder/environ"; then kill -KILL "${folder##*/}"; fi
 done"""
+
+Sink = Callable[[bytes], None]
+Stopped = Literal["", "time", "silence", "cancelled", "filter"]
+
+
+class Limits(NamedTuple):
+    deadline: float  # on the monotonic clock
+    silence_s: float | None = None
+    judged: bool = False  # its output decides the verdict, so all of it must be waited for
 
 
 class Outcome(NamedTuple):
     exit: int | None  # None if it was stopped
-    stopped: str = ""  # "time", "silence" or "cancelled"
+    stopped: Stopped = ""
 
 
 class Supervisor:
@@ -35,10 +48,13 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.cancelled = False
-        self.leases: list[int] = []  # locks that must outlast the commands
-        self._groups: list[int] = []
-        self._guards: list[subprocess.Popen[bytes]] = []
+        self._mark = os.urandom(8).hex()
+        self._leases: list[int] = []
+        self._sessions: list[int] = []
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._spared: set[int] = set()
         self._children: dict[int, subprocess.Popen[bytes]] = {}
+        self._late_readers: list[threading.Thread] = []
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
                 signal.signal(number, self._cancel)
@@ -50,76 +66,119 @@ class Supervisor:
     def _cancel(self, number: int, frame: object) -> None:
         self.cancelled = True
 
-    def run(
-        self,
-        argv: list[str],
-        cwd: str,
-        env: dict[str, str],
-        sink: Callable[[bytes], None],
-        deadline: float,
-        silence_s: float | None = None,
-    ) -> Outcome:
-        """Pass the command's output to `sink` as it comes. `deadline` is on the monotonic clock."""
-        pipe, inlet = os.pipe()
-        child = subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=inlet, stderr=inlet, start_new_session=True
+    def hold(self, leases: Sequence[int]) -> None:
+        """Keep these locks until every command has ended, even if this process is killed."""
+        self._leases += leases
+        self._start_guard()
+
+    def start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], output: int) -> subprocess.Popen[bytes]:
+        if self._guard is None:
+            self._start_guard()
+        marked = {**env, "CI_GEN_MARK": self._mark}
+        return subprocess.Popen(
+            argv, cwd=cwd, env=marked, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
-        os.close(inlet)
+
+    def run(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], sink: Sink, limits: Limits) -> Outcome:
+        """Pass the command's output to `sink` as it comes; what it leaves running may write there until `end_all`."""
+        pipe, inlet = os.pipe()
+        try:
+            child = self.start(argv, cwd, env, inlet)
+        finally:
+            os.close(inlet)
         self._children[child.pid] = child
-        self._groups.append(child.pid)
-        self._guard(child.pid)
-        heard, flowing, stopped, pause = time.monotonic(), True, "", 0.0005
-        while child.returncode is None and not stopped:
-            if not flowing:
-                time.sleep(pause := min(pause * 2, TICK_S))
-            elif select.select([pipe], [], [], TICK_S)[0]:
-                flowing = _pump(pipe, sink)
-                heard = time.monotonic()
-            self._reap()
-            now = time.monotonic()
-            if self.cancelled:
-                stopped = "cancelled"
-            elif child.returncode is None:
-                stopped = "time" if now > deadline else "silence" if silence_s and now - heard > silence_s else ""
+        self._sessions.append(child.pid)
+        self._tell_guard([child.pid])
+        stream = _Stream(pipe, sink)
+        stopped = self._follow(stream, limits, lambda: child.returncode is None)
+        if not stopped:
+            stream.drain(TICK_S if limits.judged else DRAIN_S)
+        if not stopped and stream.open and limits.judged:
+            stopped = self._await_filters(stream, limits)
         if stopped:
             self.end_all()
-        end = time.monotonic() + DRAIN_S
-        while flowing and select.select([pipe], [], [], max(0, end - time.monotonic()))[0]:
-            flowing = _pump(pipe, sink)
-            if time.monotonic() > end:
-                break
-        # A server that the step left running may go on writing until the job ends.
-        threading.Thread(target=_discard, args=(pipe,), daemon=True).start()
+            stream.drain(DRAIN_S)
+        reader = threading.Thread(target=stream.read_to_end, daemon=True)
+        reader.start()
+        self._late_readers.append(reader)
         return Outcome(None if stopped else child.returncode, stopped)
+
+    def _follow(self, stream: _Stream, limits: Limits, going: Callable[[], bool]) -> Stopped:
+        pause = 0.0005
+        while going():
+            now = time.monotonic()
+            if self.cancelled:
+                return "cancelled"
+            if now > limits.deadline:
+                return "time"
+            if limits.silence_s and now - stream.heard > limits.silence_s:
+                return "silence"
+            if stream.open:
+                stream.pump(TICK_S)
+            else:
+                time.sleep(pause := min(pause * 2, TICK_S))
+            self._reap()
+        return "cancelled" if self.cancelled else ""
+
+    def _await_filters(self, stream: _Stream, limits: Limits) -> Stopped:
+        """The shell has ended, but as after `exec > >(tee log)`, its output may still be passing through others."""
+
+        def going() -> bool:
+            stream.drain(TICK_S)
+            return stream.open and family.is_filtering(family.descendants(os.getpid()), stream.pipe)
+
+        stopped = self._follow(stream, Limits(limits.deadline, FILTER_SILENCE_S), going)
+        if not stopped:
+            stream.drain(DRAIN_S)
+        return "filter" if stopped == "silence" else stopped
+
+    def spare(self, process: subprocess.Popen[bytes]) -> None:
+        """Leave a helper of the runtime's own, and its children, to whoever started it."""
+        self._spared.add(process.pid)
 
     def end_all(self) -> None:
         """End everything that the commands started."""
         for number in (signal.SIGTERM, signal.SIGKILL):
             end, told = time.monotonic() + GRACE_S, set[int]()
             while (targets := self._alive()) and time.monotonic() < end:
-                for target in targets - told:
-                    with contextlib.suppress(ProcessLookupError, PermissionError):
-                        os.kill(target, number)
+                family.send(targets - told, number)
                 told |= targets
                 time.sleep(0.01)
+        end = time.monotonic() + DRAIN_S
+        while self._late_readers:
+            self._late_readers.pop().join(max(0, end - time.monotonic()))
 
     def close(self) -> None:
+        self._spared.clear()
         self.end_all()
-        for guard in self._guards:
-            guard.kill()
-            guard.wait()
+        self._stop_guard()
+        while self._leases:
+            os.close(self._leases.pop())
 
-    def _guard(self, session: int) -> None:
-        guard = subprocess.Popen(
-            ["bash", "-c", _GUARD, "guard", str(session)],
+    def _start_guard(self) -> None:
+        self._stop_guard()
+        self._guard = subprocess.Popen(
+            ["bash", "-c", _GUARD, "guard", f"CI_GEN_MARK={self._mark}"],
             env={"PATH": os.environ.get("PATH", os.defpath)},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=self.leases,
+            pass_fds=self._leases,
             start_new_session=True,
+            bufsize=0,
         )
-        self._guards.append(guard)
+        self._tell_guard(self._sessions)
+
+    def _tell_guard(self, sessions: Sequence[int]) -> None:
+        if self._guard and self._guard.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self._guard.stdin.write("".join(f"{session}\n" for session in sessions).encode())
+
+    def _stop_guard(self) -> None:
+        if self._guard:
+            self._guard.kill()
+            self._guard.communicate()
+            self._guard = None
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -128,36 +187,34 @@ class Supervisor:
                     self._children.pop(ended[0]).returncode = os.waitstatus_to_exitcode(ended[1])
 
     def _alive(self) -> set[int]:
-        """Our descendants' ids; without /proc, our process groups as negative ids."""
         self._reap()
-        if sys.platform != "linux":
-            return {-group for group in self._groups if _exists(-group)}
-        children: dict[int, list[int]] = {}
-        for name in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as file:
-                children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
-        found = [os.getpid()]
-        for parent in found:
-            found += children.pop(parent, [])
-        return set(found[1:]) - {guard.pid for guard in self._guards}
+        spared = self._spared | ({self._guard.pid} if self._guard else set())
+        return family.descendants(os.getpid(), spared) | family.live_groups(self._sessions)
 
 
-def _pump(pipe: int, sink: Callable[[bytes], None]) -> bool:
-    data = os.read(pipe, 1 << 20)  # all that a pipe can hold
-    if data:
-        sink(data)
-    return bool(data)
+class _Stream:
+    """A command's output."""
 
+    def __init__(self, pipe: int, sink: Sink) -> None:
+        self.pipe, self._sink = pipe, sink
+        self.open, self.heard = True, time.monotonic()
 
-def _discard(pipe: int) -> None:
-    while os.read(pipe, 1 << 16):
-        pass
-    os.close(pipe)
+    def pump(self, wait_s: float | None) -> bool:
+        """Returns whether anything came."""
+        if not self.open or not select.select([self.pipe], [], [], wait_s)[0]:
+            return False
+        data = os.read(self.pipe, 1 << 20)  # all that a pipe can hold
+        self.open, self.heard = bool(data), time.monotonic()
+        if data:
+            self._sink(data)
+        return self.open
 
+    def drain(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while self.pump(max(0, end - time.monotonic())) and time.monotonic() < end:
+            pass
 
-def _exists(target: int) -> bool:
-    try:
-        os.kill(target, 0)
-    except OSError:
-        return False
-    return True
+    def read_to_end(self) -> None:
+        while self.pump(None):
+            pass
+        os.close(self.pipe)

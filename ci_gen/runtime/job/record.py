@@ -1,54 +1,60 @@
-"""Write a job's record (docs/records.md)."""
+"""A job's first record, and the folder that holds it."""
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
 
-from ..core.cells import arguments, job_folder
+from ..core.cells import arguments, job_folder, with_shard
 from ..core.console import UserError
-from ..core.manifest import Data
-from ..select.plan import Job
+from ..core.manifest import HOME
+from ..core.record import NAME, VERSION, JobState, Record, Shard, StepRecord, StepState
+from .definition import Job, Step
 
-VERSION = 1
-NAME = "record.json"
 ONLY_IN_ACTIONS = "it is an action, which only a workflow runs"
-WORK = ".ci-run"  # scratch space in a results folder
+KILLED = "it was stopped before it could finish"
+# What becomes of a job whose step ends so.
+JOB_STATES: dict[StepState, JobState] = {"failed": "failed", "timed-out": "timed-out", "cancelled": "cancelled"}
 
 
-def new_record(job: Job, state: str, reason: str) -> Data:
-    suite = job.suite
-    return {
-        "version": VERSION,
-        **job.describe(),
-        "state": state,
-        "reason": reason,
-        "needs": [],
-        "queued": None,
-        "started": None,
-        "ended": None,
-        "machine": {"name": None, "runner": None, "gpus": []},
-        "reproduce": shlex.join([suite["script"], *arguments(job.cell)]) if suite["script"] else "",
-        "steps": [_pending(job, step) for step in suite["steps"]],
-        "artifacts": [],
-        "cache": None,
-    }
+def new_record(job: Job) -> Record:
+    """Until it is replaced, it reads as that of a job that was killed."""
+    definition = job.definition
+    script = [f"{HOME}/{definition.scripts[-1]}"] if definition.scripts else []
+    return Record(
+        version=VERSION,
+        id=job.id,
+        state="cancelled",
+        cause="running",
+        reason=KILLED,
+        component=definition.suite.partition("/")[0],
+        suite=definition.id.rpartition("/")[2],
+        host=definition.host.name,
+        labels=definition.host.labels,
+        matrix=job.cell,
+        advisory=definition.advisory,
+        reproduce=shlex.join([*script, *arguments(with_shard(job.cell, job.shard))]) if script else "",
+        steps=tuple(_pending(job, step) for step in definition.steps),
+        shard=Shard(job.shard, definition.shards) if job.shard else None,
+    )
 
 
-def _pending(job: Job, step: Data) -> Data:
-    entry = new_step(step["name"], "not-run" if job.runs(step) else "skipped")
-    return {**entry, "reason": ONLY_IN_ACTIONS} if "uses" in step else entry
+def _pending(job: Job, step: Step) -> StepRecord:
+    if not step._replace(action="").runs_in(job.cell):
+        return StepRecord(step.name, "skipped")
+    if step.action:
+        return StepRecord(step.name, "skipped", ONLY_IN_ACTIONS, action=step.action)
+    return StepRecord(step.name, "not-run")
 
 
-def new_step(name: str, state: str) -> Data:
-    blank = dict.fromkeys(("exit", "seconds", "log", "tests"))
-    return {"name": name, "state": state, "reason": "", **blank, "tail": "", "sanitizers": []}
+def with_step(record: Record, position: int, step: StepRecord) -> Record:
+    """Positions count from 1."""
+    return record._replace(steps=(*record.steps[: position - 1], step, *record.steps[position:]))
 
 
-def fresh_folder(results: str, job: Job) -> str:
+def fresh_folder(results: str, job_id: str) -> str:
     """The job's folder, emptied of its last run."""
-    folder = os.path.join(results, job_folder(job.id))
+    folder = os.path.join(results, job_folder(job_id))
     if os.path.isfile(os.path.join(folder, NAME)):
         import shutil
 
@@ -57,19 +63,3 @@ def fresh_folder(results: str, job: Job) -> str:
     if os.listdir(folder):
         raise UserError(f"{folder} holds files that no job wrote; choose another folder with --results")
     return folder
-
-
-def save(folder: str, record: Data) -> None:
-    path = os.path.join(folder, NAME)
-    with open(path + ".part", "w", encoding="utf-8") as file:
-        json.dump(record, file, indent=1)
-    os.replace(path + ".part", path)
-
-
-def load(folder: str) -> Data | None:
-    try:
-        with open(os.path.join(folder, NAME), "rb") as file:
-            record: Data = json.load(file)
-    except (OSError, ValueError):
-        return None
-    return record

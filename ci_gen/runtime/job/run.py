@@ -1,181 +1,247 @@
-"""Run one job: preflight, GPU lease, steps and record. The same in Actions, by hand and on a cluster."""
+"""Run one job, or those of its steps that lie between two actions. The same in Actions, by hand and on a cluster."""
 
 from __future__ import annotations
 
 import os
 import tempfile
 import time
+from typing import NamedTuple
 
 from ..core import actions
+from ..core import record as records
 from ..core.cells import job_folder
-from ..core.console import UserError, count
-from ..core.manifest import Data
-from ..select.plan import Job
-from . import artifacts, cache, gpus, preflight, progress, record
+from ..core.console import UserError
+from ..core.record import Brief, Cache, Record, StepRecord
+from . import artifacts, carried, progress
+from .carried import Carried
+from .definition import Job, Step
+from .host import Machine, Stop
 from .masks import Masks
 from .output import Output
-from .process import TICK_S, Supervisor
-from .step import Shell, StepRun, log_name
+from .process import Supervisor
+from .record import JOB_STATES, KILLED, with_step
+from .shell import Shell, Variables, step_variables
+from .step import StepRun, log_name
 
 CLEAN_UP_S = 60  # what an `always` step gets when the job's time is up
-GPU_WAIT_S = 6 * 3600
-KILLED = "cancelled", "it was stopped before it could finish"  # state and reason while it runs
-UNFINISHED = "not-run", "its later steps did not run"  # state and reason while a workflow runs a `uses` step
+PAUSED = "its later steps did not run"
 
 
-class Stop(Exception):
-    """The job cannot go on to its steps. The arguments are its state and the reason."""
+class Site(NamedTuple):
+    """Where a job runs, and what it is told."""
+
+    root: str
+    home: str  # the folder of the manifest and the scripts
+    results: str
+    handover: str | None  # where the two halves of a split job meet; without it, they run in one tree
+    brief: Brief
+
+    def folder(self, job: Job) -> str:
+        return os.path.join(self.results, job_folder(job.id))
 
 
 def archive_path(handover: str, job: Job) -> str:
-    """Where the two halves of a split job meet."""
     return os.path.join(handover, job_folder(job.builder_id) + ".tar")
 
 
 class JobRun:
-    def __init__(self, root: str, manifest: Data, job: Job, supervisor: Supervisor) -> None:
-        self.root, self.job, self.suite, self.project = root, job, job.suite, manifest["project"]
-        self.host = self.project["hosts"].get(self.suite["host"], {})
-        names = {"CI_COMPONENT": self.suite["component"], "CI_SUITE": self.suite["name"], "CI_HOST": self.suite["host"]}
+    def __init__(self, site: Site, job: Job, supervisor: Supervisor, earlier: Carried) -> None:
+        self.site, self.job, self.definition = site, job, job.definition
         self._scratch = tempfile.TemporaryDirectory(prefix="ci-job-")
         self.scratch = os.path.realpath(self._scratch.name)
-        env = dict(names)
-        if not actions.in_actions():  # left empty, they would turn `rm -rf "$RUNNER_TEMP"/*` on the whole machine
-            env.update(GITHUB_WORKSPACE=root, RUNNER_TEMP=tempfile.mkdtemp(dir=self.scratch))
-        if self.suite["ccache"]:
-            env.update(
-                cache.ccache_environment(self.suite["ccache"], root, self.scratch, self.project["default_branch"])
-            )
-        self.shell = Shell(
-            supervisor, os.path.join(root, self.suite["script"]), root, job.cell, env, f"{self.scratch}/ready"
-        )
-        self.masks = Masks([*self.suite["secrets"], "GITHUB_TOKEN"])
-        self.deadline = time.monotonic() + self.suite["timeout_minutes"] * 60
-        self.pool = gpus.Pool({}, "")
-
-    def check(self, whole_suite: bool = False) -> None:
-        """Raise Stop unless this machine has what the job needs, or what every job of its suite does."""
-        steps = [step for step in self.suite["steps"] if self.job.runs(step) and not (whole_suite and "when" in step)]
-        devices, wanted, commands, modules = preflight.requirements(self.project["hosts"], self.suite, steps)
-        faults = [preflight.device_fault(device) for device in devices]
-        if wanted:
-            self.pool = gpus.find_pool(self.host.get("gpu_vendor"))
-            faults.append(preflight.gpu_fault(self.pool, wanted))
-        if commands or modules:
-            shell, said = self.shell, bytearray()
-
-            def keep(data: bytes) -> None:
-                said[:] = (said + data)[-8192:]
-
-            outcome = shell.run(shell.call("missing_commands", *commands), keep, self.deadline)
-            self._check_running("its set-up was running", self.deadline)
-            faults.append(
-                preflight.shell_fault(commands, outcome.exit, self.masks.hide(bytes(said)).decode(errors="replace"))
-            )
-        if any(faults):
-            raise Stop("no-host", "; ".join(filter(None, faults)))
-
-    def run(self, folder: str, entry: Data, steps: range, handover: str | None) -> None:
-        """Run these steps, by number, and bring the record `entry` up to date."""
-        earlier = entry["state"], entry["reason"]
-        self.deadline -= time.time() - entry["started"]
-        entry["state"], entry["reason"] = KILLED
-        record.save(folder, entry)
-        try:
-            self._prepare(entry, handover if steps.start == 1 else None)
-            state, reason = self._steps(folder, entry, steps, earlier)
-            last = not any(step["state"] == "not-run" for step in entry["steps"][steps.stop - 1 :])
-            if state == "passed" and last and handover and self.suite["hands_over"]:
-                from .handover import pack
-
-                pack(self.root, self.suite["hands_over"], archive_path(handover, self.job))
-            if state == "passed" and not last:
-                state, reason = UNFINISHED
-        except Stop as stop:
-            state, reason = stop.args
-        except (UserError, OSError) as error:
-            state, reason = "failed", str(error)
-        finally:
-            self.shell.supervisor.end_all()
-        entry["artifacts"] = (
-            artifacts.keep(self.root, self.suite["artifacts"], folder)
-            if any(step["log"] for step in entry["steps"])
-            else []
-        )
-        entry["cache"] = cache.ccache_counts(self.shell.env, entry["cache"])
-        entry.update(state=state, reason=reason, ended=time.time())
-        record.save(folder, entry)
+        self.shell = Shell(supervisor, job.definition, self.scratch, site.root, job.cell, self._variables(), earlier)
+        self.shell.install(site.home)
+        self.masks = self._masks()
+        self.deadline = time.monotonic() + job.definition.timeout_minutes * 60
+        self._runs: dict[int, StepRun] = {}  # by position
 
     def close(self) -> None:
         self._scratch.cleanup()
 
-    def _prepare(self, entry: Data, handover: str | None) -> None:
-        self.check()
-        archive = archive_path(handover or "", self.job)
-        if handover and self.suite["hands_over"] and os.path.exists(archive):
-            os.unlink(archive)  # an earlier build must not stand in for this one
-        if handover and self.suite["receives"]:
-            from .handover import unpack
-
-            if not os.path.exists(archive):
-                raise Stop("not-run", f"{self.job.builder_id} handed over no build; see that job")
-            unpack(self.root, archive)
-        if self.suite["resources"]["gpus"]:
-            entry["machine"]["gpus"] = self._lease(self.suite["resources"]["gpus"])
-
-    def _lease(self, wanted: int) -> list[str]:
-        """The wait is not the job's own time."""
-        start, held = time.monotonic(), gpus.try_lease(self.pool, wanted)
-        if not held:
-            progress.say(f"Waiting for {count(wanted, 'GPU')} of {len(self.pool.devices)}")
-        while not held:
-            self._check_running("it waited for a GPU", max(self.deadline, start + GPU_WAIT_S))
-            time.sleep(TICK_S / 2)
-            held = gpus.try_lease(self.pool, wanted)
-        self.deadline += time.monotonic() - start
-        self.shell.supervisor.leases += held.values()
-        self.shell.env.update(gpus.environment(self.pool, list(held)))
-        return list(held)
-
-    def _check_running(self, when: str, deadline: float) -> None:
-        if self.shell.supervisor.cancelled:
-            raise Stop("cancelled", f"it was cancelled while {when}")
-        if time.monotonic() > deadline:
-            raise Stop("timed-out", f"its time ran out while {when}")
-
-    def _steps(self, folder: str, entry: Data, steps: range, earlier: tuple[str, str]) -> tuple[str, str]:
-        state, reason = ("passed", "") if earlier == UNFINISHED else earlier
-        due = {
-            number: step
-            for number, step in enumerate(self.suite["steps"], 1)
-            if number in steps and self.job.runs(step)
+    def _variables(self) -> Variables:
+        definition, brief = self.definition, self.site.brief
+        env = {
+            "CI_COMPONENT": definition.suite.partition("/")[0],
+            "CI_SUITE": definition.id.rpartition("/")[2],
+            "CI_HOST": definition.host.name,
+            **carried.new_files(self.scratch),
         }
-        references = {number: self._reference(number) for number, step in due.items() if "benchmark" in step}
-        for number, step in due.items():
-            if state == "cancelled" or (state != "passed" and not step.get("always")):
+        if not actions.in_actions():  # left empty, they would turn `rm -rf "$RUNNER_TEMP"/*` on the whole machine
+            env.update(GITHUB_WORKSPACE=self.site.root, RUNNER_TEMP=tempfile.mkdtemp(dir=self.scratch))
+        if brief.changed is not None and definition.suite in brief.narrowed:
+            env["CI_CHANGED_FILES"] = os.path.join(self.scratch, "changed-files")
+            with open(env["CI_CHANGED_FILES"], "w", encoding="utf-8", errors="surrogateescape") as file:
+                file.writelines(f"{path}\n" for path in brief.changed)
+            if brief.base:
+                env["CI_BASE"] = brief.base
+        if definition.ccache is not None:
+            from . import ccache
+
+            env.update(ccache.environment(definition.ccache, self.site.root, self.scratch, definition.default_branch))
+        return env
+
+    def _masks(self) -> Masks:
+        masks = Masks()
+        for secret in self.shell.carried.secrets:
+            masks.add(secret, shortest=1)
+        secret_names = {*self.definition.secrets, "GITHUB_TOKEN"}
+        for step in self.definition.steps:
+            for name, value in step_variables(step).items():
+                if value and (name in secret_names or carried.looks_secret(name)):
+                    masks.add(value)
+        for name, value in os.environ.items():
+            if name in secret_names or name.startswith("CI_MASK_"):
+                masks.add(value)
+        return masks
+
+    def check(self) -> None:
+        """Raise Stop unless this machine has what every job of the suite needs."""
+        steps = [step for step in self.definition.steps if not step.action and not step.when]
+        Machine(self.definition, steps, self.masks).check(self.shell, self.deadline)
+
+    def run(self, record: Record, positions: range, last: bool) -> Record:
+        """Run these steps, and save the record. Unless they are the `last`, a job that has not failed is `paused`."""
+        self.deadline -= time.time() - (record.started or 0) - self.shell.carried.waited_s
+        self.record = record.ending("passed", "", "") if record.cause in ("running", "paused") else record
+        steps = dict(enumerate(self.definition.steps, 1))
+        due = {position: steps[position] for position in positions if steps[position].runs_in(self.job.cell)}
+        machine = Machine(self.definition, [s for s in steps.values() if s.runs_in(self.job.cell)], self.masks)
+        self._save_running()
+        try:
+            if positions:
+                machine.check(self.shell, self.deadline)
+                self._receive_build(first=not any(step.log for step in record.steps))
+                self._run_steps(due, machine)
+        except Stop as stop:
+            self.record = self.record.ending(stop.state, stop.cause, stop.reason)
+        except (UserError, OSError) as error:
+            self.record = self.record.ending("failed", "error", self.masks.hide_text(str(error)))
+        finally:
+            self.shell.supervisor.end_all()
+            self.record = self.record._replace(gpu_use=machine.release() or record.gpu_use)
+        for position, run in self._runs.items():
+            self._note_step(position, run.close())
+        self._conclude(last)
+        records.save(self.site.folder(self.job), self.record)
+        return self.record
+
+    def left_for_later(self) -> Carried:
+        return self.shell.carried._replace(secrets=tuple(self.masks.secrets))
+
+    def _save_running(self) -> None:
+        records.save(self.site.folder(self.job), self.record.ending("cancelled", "running", KILLED))
+
+    def _receive_build(self, first: bool) -> None:
+        if not (first and self.site.handover and self.definition.handover):
+            return
+        archive = archive_path(self.site.handover, self.job)
+        if self.definition.builds:
+            if os.path.exists(archive):
+                os.unlink(archive)  # an earlier build must not stand in for this one
+            return
+        if not os.path.exists(archive):
+            raise Stop("not-run", "prerequisite", f"{self.job.builder_id} handed over no build; see that job")
+        from .handover import unpack
+
+        unpack(self.site.root, archive)
+
+    def _run_steps(self, due: dict[int, Step], machine: Machine) -> None:
+        references = {position: self._reference(step) for position, step in due.items()}
+        for position, step in due.items():
+            if self.record.state == "cancelled" or (self.record.state != "passed" and not step.always):
                 continue
-            stem = os.path.join(folder, log_name(number, step["name"]))
-            deadline = self.deadline if state == "passed" else max(self.deadline, time.monotonic() + CLEAN_UP_S)
-            entry["steps"][number - 1].update(state="cancelled", log=os.path.basename(stem) + ".log")
-            record.save(folder, entry)
-            with progress.section(step["name"]), open(stem + ".log", "wb", buffering=0) as log:
-                run = StepRun(self.suite, number, Output(log, self.masks), deadline)
-                if "benchmark" in step:
-                    from . import benchmark
+            self._lease(machine)
+            stem = os.path.join(self.site.folder(self.job), log_name(position, step.name))
+            deadline = self.deadline
+            if self.record.state != "passed":
+                deadline = max(deadline, time.monotonic() + CLEAN_UP_S)
+            under_way = StepRecord(step.name, "cancelled", log=os.path.basename(stem) + ".log")
+            self.record = with_step(self.record, position, under_way)
+            self._save_running()
+            section = progress.Section(step.name)
+            output = Output(stem + ".log", self.masks, section)
+            run = self._runs[position] = StepRun(self.definition, step, output, stem, deadline)
+            try:
+                self._run_step(run, references[position])
+            except (UserError, OSError) as error:
+                run.fail([str(error)])
+            finally:
+                output.flush()
+                section.close()
+            self._note_step(position, run.finish())
+            progress.step_ended(run.record)
 
-                    benchmark.run(run, self.job, self.shell, references[number], stem)
-                elif "sanitize" in step:
-                    run.sanitize(self.shell, stem)
-                else:
-                    run.run(self.shell)
-            done = entry["steps"][number - 1] = run.finish(os.path.basename(stem) + ".log")
-            progress.step_ended(done)
-            if not run.passing and (state == "passed" or done["state"] == "cancelled"):
-                state, reason = done["state"], f"{step['name']}: {done['reason']}"
-        return state, reason
+    def _lease(self, machine: Machine) -> None:
+        if machine.devices:
+            return
+        shell = machine.lease(self.shell)
+        self.deadline += machine.waited_s
+        self.shell = shell._replace(carried=shell.carried._replace(waited_s=shell.carried.waited_s + machine.waited_s))
+        if machine.devices:
+            leased = self.record.machine._replace(gpus=tuple(device.id for device in machine.devices))
+            self.record = self.record._replace(machine=leased)
 
-    def _reference(self, number: int) -> Shell | None:
+    def _run_step(self, run: StepRun, reference: Shell | None) -> None:
+        step, files = run.step, carried.new_files(self.scratch)
+        if step.benchmark:
+            from . import benchmark
+
+            if reference:  # it was made before the lease
+                reference = self.shell._replace(root=reference.root, cell=reference.cell, carried=reference.carried)
+                reference = reference.adding({"GITHUB_WORKSPACE": reference.root})
+            benchmark.run(run, step.benchmark, self.shell, reference)
+        elif step.sanitize:
+            run.sanitize(self.shell)
+        else:
+            run.run(self.shell)
+        written = carried.read_files(files)
+        self.shell = self.shell._replace(carried=carried.after(self.shell.carried, written, step.id))
+        carried.pass_on(written, step.id, self.masks, self.site.folder(self.job))
+
+    def _reference(self, step: Step) -> Shell | None:
+        if not step.benchmark:
+            return None
         from .benchmark import reference
 
-        folder = os.path.join(self.scratch, f"reference-{number}")
-        return reference(self.job, number, self.shell, folder, self.project["default_branch"])
+        folder = os.path.join(self.scratch, f"reference-{step.number}")
+        return reference(step.benchmark, self.shell, folder, self.site.brief.base)
+
+    def _note_step(self, position: int, step: StepRecord) -> None:
+        self.record = with_step(self.record, position, step)
+        if step.state == "cancelled" or (step.broke and self.record.state == "passed"):
+            self.record = self.record.ending(JOB_STATES[step.state], "step", f"{step.name}: {step.reason}")
+
+    def _conclude(self, last: bool) -> None:
+        record, folder = self.record, self.site.folder(self.job)
+        unrun = [step.name for step in record.steps if step.state == "not-run"]
+        if record.state == "passed" and not last:
+            record = record.ending("not-run", "paused", PAUSED)
+        elif record.state == "passed" and unrun:
+            record = record.ending("failed", "error", f"the step '{unrun[0]}' did not run")
+        try:
+            if record.state == "passed" and self.definition.builds:
+                self._hand_over_build()
+            if record.cause != "paused" and any(step.log for step in record.steps):
+                kept = artifacts.keep(self.site.root, list(self.definition.artifacts), folder, progress.say)
+                record = record._replace(artifacts=tuple(kept))
+            artifacts.rename_refused(folder)
+        except (UserError, OSError) as error:
+            if record.state == "passed":
+                record = record.ending("failed", "error", self.masks.hide_text(str(error)))
+        self.record = record._replace(cache=self._cache_counts(record.cache), ended=time.time())
+
+    def _hand_over_build(self) -> None:
+        if self.site.handover and self.definition.handover:
+            from .handover import pack
+
+            pack(self.site.root, self.definition.handover, archive_path(self.site.handover, self.job))
+
+    def _cache_counts(self, earlier: Cache | None) -> Cache | None:
+        if self.definition.ccache is None:
+            return None
+        from . import ccache
+
+        counts = ccache.counts({name: value for name, value in self.shell.env.items() if value})
+        if counts and earlier:
+            return Cache(counts.hits + earlier.hits, counts.misses + earlier.misses)
+        return counts or earlier

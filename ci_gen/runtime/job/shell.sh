@@ -1,14 +1,47 @@
-# shellcheck shell=bash
-# Helpers for the runner scripts.
+# shellcheck shell=bash disable=SC1090,SC1091,SC2154
+# The shell of one step: `bash shell.sh FOLDER COMMAND...`. FOLDER holds variables.sh, which the runtime writes.
+ci_folder=$1
+ci_call=("${@:2}")
+set -eo pipefail --
+
+# What the scripts of hosts and suites declare. A suite's declarations follow its host's.
+BUILD_FLAGS=() ci_values=() ci_setups=() ci_module_names=()
+declare -A ci_derived=()
+
+ci_env() { # NAME=VALUE
+  ci_values+=("$1")
+  unset "ci_derived[${1%%=*}]"
+}
+
+ci_derive() { # NAME WORD: a variable that is built from others, once the modules have set them
+  ci_derived[$1]=$2
+}
+
+ci_setup() { # COMMANDS
+  ci_setups+=("$1")
+}
+
+ci_modules() { # NAME...
+  ci_module_names+=("$@")
+}
+
+ci_flags() { # AXIS_VALUE VALUE FLAG...: the flags for the cells that have this value
+  if [[ $1 == "$2" ]]; then BUILD_FLAGS+=("${@:3}"); fi
+}
+
+ci_export() {
+  if ((${#ci_values[@]})); then export "${ci_values[@]}"; fi
+  ci_workflow_variables
+  ci_earlier_variables
+}
 
 # Defines `module`, from Lmod or Environment Modules, unless the shell has it already.
-init_modules() {
+ci_init_modules() {
   declare -F module >/dev/null && return
   local init
   for init in "${LMOD_PKG-}/init/bash" "${MODULESHOME-}/init/bash" /etc/profile.d/{lmod,z00_lmod,modules}.sh \
     /usr/share/{lmod/lmod,modules,Modules}/init/bash; do
     if [[ -r $init ]]; then
-      # shellcheck disable=SC1090
       source "$init" || true
       declare -F module >/dev/null && return
     fi
@@ -19,40 +52,80 @@ init_modules() {
   }
 }
 
-load_module() {
-  module load "$1" || exit 97
-}
-
-# Puts ccache in front of the compilers on PATH. The links last, because build systems remember where they found them.
-# CUDA's and HIP's compilers get none, because builds find those toolkits by the compiler's path.
-use_ccache() {
-  local ccache compiler found=() links=$CI_CCACHE_LINKS
-  if ! ccache=$(type -P ccache); then
-    echo "ccache is not installed, so nothing is cached" >&2
-    return
-  fi
-  for compiler in cc c++ gcc g++ clang clang++ icx icpx "${CC-}" "${CXX-}"; do
-    if [[ $compiler =~ ^[^/\ ]+$ ]] && type -P "$compiler" >/dev/null; then
-      found+=("$compiler")
-      links+=-$compiler
-    fi
+ci_load_modules() {
+  local ci_name
+  for ci_name in "${ci_module_names[@]}"; do
+    [[ -z $ci_name ]] || module load "$ci_name" || exit 97
   done
-  mkdir -p "$links"
-  for compiler in "${found[@]}"; do
-    [[ $links/$compiler -ef $ccache ]] || ln -sf "$ccache" "$links/$compiler" || [[ $links/$compiler -ef $ccache ]]
-  done
-  export PATH=$links:$PATH CMAKE_CUDA_COMPILER_LAUNCHER=$ccache CMAKE_HIP_COMPILER_LAUNCHER=$ccache
 }
 
-# Restores what the runtime decided, such as the leased GPUs, and shows it that the set-up did not end the shell.
-ci_ready() {
-  eval "${CI_KEEP-}"
-  : >"${CI_READY:-/dev/null}"
-}
-
-missing_commands() {
+ci_missing_commands() {
   local name
   for name; do
     command -v -- "$name" >/dev/null || printf '\nmissing: %s\n' "$name"
   done
 }
+
+# Stands in a step with `tests`: notes the variables and functions that each test is to start with.
+ci_tests() {
+  local ci_name ci_exported=' '
+  for ci_name in $(compgen -e); do
+    ci_exported+="$ci_name "
+    printf '%s=%s\0' "$ci_name" "${!ci_name}"
+  done >"$ci_folder/environment"
+  for ci_name in $(compgen -v); do
+    case $ci_name in
+      ci_* | BASH* | COMP_* | DIRSTACK | EPOCH* | *UID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPT* | PIPESTATUS) ;;
+      PPID | *RANDOM | SECONDS | SHELLOPTS | _) ;;
+      *) [[ $ci_exported == *" $ci_name "* ]] || declare -p "$ci_name" ;;
+    esac
+  done >"$ci_folder/definitions"
+  declare -f >>"$ci_folder/definitions"
+}
+
+# Runs a step, and notes whether a failure cut it short: known failures excuse no command that did not run.
+ci_watch() {
+  set -E
+  trap 'ci_status=$?; if [[ $- == *e* && ${FUNCNAME[0]} != ci_watch ]]; then
+    trap - ERR; set +e -T; trap ci_after_failure DEBUG; fi' ERR
+  "$1"
+  ci_last_command
+}
+
+# Runs in place of the command that follows a failed one.
+ci_after_failure() {
+  local mark=cut-short
+  [[ $BASH_COMMAND != ci_last_command* ]] || mark=complete
+  trap - DEBUG
+  : >"$ci_folder/$mark"
+  exit "$ci_status"
+}
+
+# Stands at the end of a step, or before the `exit` or `exec` that ends it. It keeps the status.
+ci_last_command() {
+  local status=$?
+  : >"$ci_folder/complete"
+  return "$status"
+}
+
+source "$ci_folder/variables.sh"
+ci_runtime_variables
+for ci_script in "${ci_scripts[@]}"; do source "$ci_script"; done
+
+ci_export
+if [[ ${ci_module_names[*]-} || ${ci_setups[*]-} == *module* ]]; then ci_init_modules; fi
+for ci_commands in ${ci_setups[@]+"${ci_setups[@]}"}; do eval "$ci_commands"; done
+set -eo pipefail
+if [[ ${ci_module_names[*]-} ]]; then
+  ci_load_modules
+  ci_export # the spec's values win over the modules'
+fi
+for ci_name in "${!ci_derived[@]}"; do eval "export $ci_name=${ci_derived[$ci_name]}"; done
+ci_earlier_variables
+ci_earlier_path
+if declare -F use_ccache >/dev/null; then use_ccache; fi
+ci_step_variables
+ci_runtime_variables # again, as no set-up or module may change the leased GPUs
+
+: >"$ci_folder/ready"
+"${ci_call[@]}"

@@ -4,142 +4,172 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import signal
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from ..core.cells import Cell, flatten, variable
 from ..core.console import count
-from ..core.manifest import Data
-from . import sanitizer
+from ..core.record import StepRecord, StepState, Tests
+from .definition import Definition, Results, Step
 from .output import Output
-from .process import Outcome, Supervisor
-from .record import new_step
+from .process import FILTER_SILENCE_S, Limits, Outcome, Stopped
+from .shell import Shell
 
-
-class Shell(NamedTuple):
-    """Where a script's functions run."""
-
-    supervisor: Supervisor
-    script: str
-    root: str
-    cell: Cell
-    env: dict[str, str]  # the runtime's variables, which no set-up or module can change
-    ready: str  # the file that the script makes once its set-up is through
-
-    def call(self, *words: str) -> list[str]:
-        return ["bash", self.script, "--call", *words]
-
-    def run(
-        self, argv: list[str], sink: Callable[[bytes], None], deadline: float, silence_s: float | None = None
-    ) -> Outcome:
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("MATRIX_")}
-        own = {**self.env, **{variable(axis): value for axis, value in flatten(self.cell).items()}}
-        keep = shlex.join(["export", *(f"{key}={value}" for key, value in own.items())])
-        env = {**inherited, **own, "PWD": self.root, "CI_KEEP": keep, "CI_READY": self.ready}
-        if os.path.exists(self.ready):
-            os.unlink(self.ready)
-        return self.supervisor.run(argv, self.root, env, sink, deadline, silence_s)
+if TYPE_CHECKING:
+    from .verdicts import Verdicts
 
 
 class StepRun:
     """`run` may be called several times, as for each sanitizer. All must pass, within the step's one limit."""
 
-    def __init__(self, suite: Data, number: int, output: Output, job_deadline: float) -> None:
-        self.suite, self.number, self.output = suite, number, output
-        self.step = suite["steps"][number - 1]
-        self.record = new_step(self.step["name"], "passed")
-        self.started = time.monotonic()
-        minutes = self.step.get("timeout_minutes")
-        self.deadline = min(job_deadline, self.started + minutes * 60) if minutes else job_deadline
-        self.limit = (
-            f"the job's limit of {suite['timeout_minutes']:g}" if self.deadline == job_deadline else f"{minutes:g}"
-        )
+    def __init__(self, definition: Definition, step: Step, output: Output, stem: str, job_deadline: float) -> None:
+        """`stem` is the path of its files, less their endings."""
+        self.definition, self.step, self.output, self.stem = definition, step, output, stem
+        self.record = StepRecord(step.name, "passed", log=os.path.basename(stem) + ".log")
+        self._started = time.monotonic()
+        deadline = self._started + step.timeout_minutes * 60 if step.timeout_minutes else job_deadline
+        self._own_limit = deadline < job_deadline
+        silence_s = step.silence_minutes * 60 if step.silence_minutes else None
+        self.limits = Limits(min(deadline, job_deadline), silence_s, judged=bool(step.results or step.active))
+        self._late: Verdicts | None = None
 
     @property
     def passing(self) -> bool:
-        return bool(self.record["state"] == "passed")
+        return self.record.state == "passed"
 
-    def fail(self, reasons: list[str], state: str = "failed") -> None:
+    def fail(self, reasons: Sequence[str], state: StepState = "failed") -> None:
         if reasons:
-            self.record["state"] = state
-            self.record["reason"] = "; ".join(filter(None, dict.fromkeys([self.record["reason"], *reasons])))
+            reason = "; ".join(filter(None, dict.fromkeys([self.record.reason, *reasons])))
+            self.record = self.record._replace(state=state, reason=self.output.masks.hide_text(reason))
 
-    def execute(self, shell: Shell, argv: list[str]) -> Outcome:
-        silence = self.step.get("silence_minutes")
-        outcome = shell.run(argv, self.output.write, self.deadline, silence and silence * 60)
-        self.output.finish()
-        if outcome.stopped == "cancelled":
+    def note_stop(self, stopped: Stopped) -> None:
+        if stopped == "cancelled":
             self.fail(["it was cancelled"], "cancelled")
-        elif outcome.stopped:
-            why = f"ran past {self.limit}" if outcome.stopped == "time" else f"printed nothing for {silence:g}"
-            self.fail([f"it {why} minutes"], "timed-out")
-        elif not os.path.exists(shell.ready):
+        elif stopped == "silence":
+            self.fail([f"it printed nothing for {self.step.silence_minutes:g} minutes"], "timed-out")
+        elif stopped == "time" and self._own_limit:
+            self.fail([f"it ran past {self.step.timeout_minutes:g} minutes"], "timed-out")
+        elif stopped == "time":
+            self.fail([f"it ran past the job's limit of {self.definition.timeout_minutes:g} minutes"], "timed-out")
+        elif stopped == "filter":
+            self.fail([f"a filter still held its output {FILTER_SILENCE_S:g} s after its last command; `wait` for it"])
+
+    def note_tests(self, tests: Tests) -> None:
+        if not (self.record.tests and self.record.tests.failed):
+            self.record = self.record._replace(tests=tests)
+        self.fail(_too_many_skips(tests, self.step.results))
+
+    def execute(self, shell: Shell, argv: Sequence[str], step: Step | None = None) -> Outcome:
+        """`step` is the one whose variables it gets, if not this one."""
+        outcome = shell.run(argv, step or self.step, self.output.write, self.limits)
+        self.output.end_line()
+        self.note_stop(outcome.stopped)
+        if not outcome.stopped and not shell.reached("ready"):
             self.fail(["the shell ended in the set-up, before the step's commands"])
-        self.record["exit"] = self.record["exit"] or outcome.exit
+        self.record = self.record._replace(exit=self.record.exit or outcome.exit)
         return outcome
 
-    def run(self, shell: Shell, wrapper: list[str] | None = None) -> Outcome:
+    def run(self, shell: Shell, wrapper: Sequence[str] = ()) -> Outcome:
         """Run the step's commands once. An exit status that known failures explain comes back as 0."""
-        step, sources, active, tests = self.step, [], None, None
-        if "results" in step:
-            from . import verdicts
-            from .tally import Tests
+        step, active = self.step, None
+        verdicts = self._verdicts(step.results, shell) if step.results else None
+        if step.active:
+            from .verdicts.active import Active
 
-            tests = Tests(self.suite["known_failures"])
-            folders = [os.path.join(shell.root, step.get("working_directory", "")), shell.root]
-            sources = verdicts.sources(step["results"], folders, tests)
-        if "active" in step:
-            from .active import Active
-
-            active = Active(step["active"])
-        self.output.readers = [reader.read for reader in [*sources, active] if reader]
-        argv = shell.call(f"step_{self.number}")
+            active = Active(step.active, self.output.masks.hide_text)
+        self.output.readers = [reader.read for reader in (verdicts, active) if reader]
+        watched = ["ci_watch"] if step.results and step.results.failure_status else []
+        argv = shell.call(*watched, f"step_{step.number}")
         outcome = self.execute(shell, shell.call(*wrapper, *argv) if wrapper else argv)
-        self.output.readers = []
-        for source in () if outcome.stopped else sources:
-            source.finish()
-        if tests and not (self.record["tests"] or {}).get("failed"):
-            self.record["tests"] = tests.describe()
+        self._listen_on(shell)
+        if verdicts:
+            verdicts.finish(cut_off=bool(outcome.stopped))
+            self.note_tests(verdicts.tests())
         if outcome.stopped:
             return outcome
-        found = [*(tests.reasons() if tests else ()), *(active.reasons() if active else ())]
-        only_known = bool(tests and tests.counts["known"] and not found)
-        if only_known and outcome.exit == step["results"].get("failure_status"):
-            outcome = Outcome(0)
-        self.fail([self.output.fault] if self.output.fault else found + _exit_reasons(outcome.exit, only_known))
+        if self.output.fault:
+            self.fail([self.output.fault])
+            return outcome
+        self.fail([*(verdicts.reasons() if verdicts else ()), *(active.reasons() if active else ())])
+        if outcome.exit and verdicts and verdicts.tests().known and self.passing:
+            return self._excuse(outcome.exit, verdicts, shell)
+        self.fail(exit_reasons(outcome.exit))
         return outcome
 
-    def sanitize(self, shell: Shell, stem: str) -> None:
-        for tool, options in self.step["sanitize"].items():
-            log = f"{stem}.{tool}.log"
+    def _verdicts(self, results: Results, shell: Shell) -> Verdicts:
+        from .verdicts import Verdicts
+
+        folders = [os.path.join(shell.root, self.step.working_directory), shell.root]
+        return Verdicts(results, folders, self.definition.known_failures, self.output.masks.hide_text)
+
+    def _listen_on(self, shell: Shell) -> None:
+        """What the step left running may yet report a failure."""
+        results = self.step.results
+        self._late = self._verdicts(results._replace(junit=(), name=""), shell) if results else None
+        self.output.readers = [self._late.read] if self._late else []
+
+    def _excuse(self, status: int, verdicts: Verdicts, shell: Shell) -> Outcome:
+        """Only known failures were seen. Do they explain the exit status?"""
+        if not self.step.results or status != self.step.results.failure_status:
+            hint = "; if that only means that tests failed, say so with `failure-status` in `results`"
+            self.fail([reason + hint if status > 0 else reason for reason in exit_reasons(status)])
+        elif verdicts.stopped_early:
+            self.fail([f"exit status {status}: the driver stopped at a known failure, before its other tests"])
+        elif shell.reached("cut-short") or not shell.reached("complete"):
+            remedy = "give the test driver a step of its own, as its last command"
+            self.fail([f"exit status {status} ended the step before all of its commands had run; {remedy}"])
+        return Outcome(0 if self.passing else status)
+
+    def sanitize(self, shell: Shell) -> None:
+        from . import sanitizer
+
+        for tool, options in self.step.sanitize.items():
+            log = f"{self.stem}.{tool}.log"
             self.output.say(f"--- {sanitizer.PROGRAM} --tool {tool}")
-            outcome = self.run(shell, sanitizer.command(tool, options, log))
+            outcome = self.run(shell, sanitizer.command(tool, list(options), log))
             verdict = sanitizer.judge(tool, log, outcome.exit)
-            self.record["sanitizers"].append(verdict)
+            self.output.masks.hide_file(log)
+            self.record = self.record._replace(sanitizers=(*self.record.sanitizers, verdict))
             if outcome.stopped:
                 return
-            if verdict["errors"]:
-                self.fail([f"{tool} found {count(verdict['errors'], 'error')} (see {verdict['log']})"])
-            elif verdict["errors"] is None:
+            if verdict.errors:
+                self.fail([f"{tool} found {count(verdict.errors, 'error')} (see {verdict.log})"])
+            elif verdict.errors is None:
                 self.fail([f"{tool} gave no summary, so nothing was checked"])
 
-    def finish(self, log: str) -> Data:
-        record, hide = self.record, self.output.masks.hide_text
-        for failure in (record["tests"] or {}).get("failures", ()):  # a report is not read through the output
-            failure.update(name=hide(failure["name"]), detail=hide(failure["detail"]))
-        seconds, tail = round(time.monotonic() - self.started, 3), "" if self.passing else self.output.tail()
-        return {**record, "reason": hide(record["reason"]), "seconds": seconds, "log": log, "tail": tail}
+    def finish(self) -> StepRecord:
+        seconds = round(time.monotonic() - self._started, 3)
+        self.record = self.record._replace(seconds=seconds, tail="" if self.passing else self.output.tail())
+        return self.record
+
+    def close(self) -> StepRecord:
+        """Once all that the job started has ended."""
+        self.output.close()
+        if self._late and self.passing:
+            self._late.finish(cut_off=True)
+            late = self._late.tests()
+            if late.failed:
+                self.fail([f"after the step had ended, a process that it left reported {late.failures[0].name} failed"])
+                self.record = self.record._replace(tail=self.output.tail())
+        return self.record
 
 
-def _exit_reasons(exit: int | None, only_known: bool) -> list[str]:
-    if exit and exit < 0:
-        return [f"it was killed: {signal.strsignal(-exit)}"]
-    hint = "; if that only means that tests failed, say so with `failure-status` in `results`" * only_known
-    return [f"exit status {exit}{hint}"] if exit else []
+def exit_reasons(status: int | None) -> list[str]:
+    if not status:
+        return []
+    return [f"it was killed: {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"]
 
 
-def log_name(number: int, name: str) -> str:
-    return f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[:40] or 'step'}"
+def _too_many_skips(tests: Tests, results: Results | None) -> list[str]:
+    if not results or not results.max_skipped or tests.part:  # a part of the tests may well be those that skip
+        return []
+    total, limit = tests.passed + tests.failed + tests.known + tests.skipped, results.max_skipped
+    allowed = total * float(limit[:-1]) / 100 if limit.endswith("%") else int(limit)
+    if tests.skipped <= allowed:
+        return []
+    return [f"{tests.skipped:,} of {count(total, 'test')} skipped, and `max-skipped` allows {limit}"]
+
+
+def log_name(position: int, name: str) -> str:
+    return f"{position}-{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[:40] or 'step'}"

@@ -50,11 +50,11 @@ class Job(NamedTuple):
     def _ending(self) -> str:
         return BUILD if self.stage.builds else ""
 
-    def describe(self, reason: str = "", url: str = "") -> Planned:
+    def describe(self) -> Planned:
         suite, stage = self.suite, self.stage
         shard = Shard(self.shard, suite.shards) if self.shard else None
         where = stage.host, stage.labels
-        return Planned(self.id, suite.component, self.suite_name, *where, self.cell, suite.advisory, shard, reason, url)
+        return Planned(self.id, suite.component, self.suite_name, *where, self.cell, suite.advisory, shard)
 
 
 def jobs_of(suite: Suite, numbers: Set[int] | None = None) -> Iterator[Job]:
@@ -77,6 +77,9 @@ class Omitted(NamedTuple):
     @property
     def reason(self) -> str:
         return _REASONS[self.cause].format(self.detail).removesuffix(_NO_LABEL)
+
+    def describe(self) -> Planned:
+        return self.job.describe()._replace(reason=self.reason, cause=self.cause)
 
 
 _NO_LABEL = " or has the label "
@@ -111,8 +114,8 @@ class Plan(NamedTuple):
             jobs=tuple(job.describe() for job in self.jobs),
             everything=self.everything,
             components=tuple(Selected(name, tuple(reasons)) for name, reasons in self.reasons.items()),
-            left_out=tuple(omitted.job.describe(omitted.reason) for omitted in self.left_out),
-            held=tuple(omitted.job.describe(omitted.reason) for omitted in self.held),
+            left_out=tuple(omitted.describe() for omitted in self.left_out),
+            held=tuple(omitted.describe() for omitted in self.held),
             skipped=tuple(self.skipped),
             files=Files(tuple(self.changed), tuple(self.ignored), tuple(self.unclaimed)),
             notes=tuple(self.notes),

@@ -32,7 +32,7 @@ def as_json(plan: Plan) -> str:
 
 def _as_object(job: Planned) -> dict[str, object]:
     """Without the keys that only some jobs have."""
-    data = {key: value for key, value in job._asdict().items() if value or key not in ("shard", "reason", "url")}
+    data = {key: value for key, value in job._asdict().items() if value or key not in ("shard", "reason", "url", "cause")}
     return {**data, "shard": job.shard._asdict()} if job.shard else data
 
 

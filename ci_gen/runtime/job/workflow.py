@@ -1,0 +1,64 @@
+"""A job's dealings with the workflow that runs it: its names, its actions' outcomes, and its record for the gate."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+
+from ..core import actions
+from ..core.cells import job_folder
+from ..core.record import NAME, Record, StepState
+from .definition import Job
+from .record import JOB_STATES, with_step
+
+# Folders under $RUNNER_TEMP.
+RESULTS, BUILDS, PLAN, FOR_GATE = "ci-jobs", "ci-builds", "ci-plan", "ci-gate"
+_STATES: dict[str, StepState] = {"success": "passed", "failure": "failed", "cancelled": "cancelled"}
+
+
+def announce(job: Job) -> None:
+    """Tell the `start` and `finish` actions what to fetch and keep, and later steps which Python we run on."""
+    names = {"CI_GEN_JOB": job_folder(job.id), "CI_GEN_PYTHON": sys.executable}
+    if job.definition.handover:
+        names["CI_GEN_BUILD"] = job_folder(job.builder_id)
+    actions.assign("GITHUB_ENV", names)
+
+
+def expect_actions(record: Record) -> Record:
+    """Here they do run, so the job has not passed before they have."""
+    for position, step in enumerate(record.steps, 1):
+        if step.action:
+            record = with_step(record, position, step._replace(state="not-run", reason=""))
+    return record
+
+
+def note_actions(record: Record) -> Record:
+    """Take in how the workflow's steps ended: `CI_OUTCOMES` holds words such as `2=success`."""
+    for word in os.environ.get("CI_OUTCOMES", "").split():
+        number, _, outcome = word.partition("=")
+        step, state = record.steps[int(number) - 1], _STATES.get(outcome, "skipped")
+        if step.state == "not-run" and outcome and (state != "skipped" or _is_unbroken(record)):
+            record = with_step(record, int(number), step._replace(state=state))
+            if state in JOB_STATES and _is_unbroken(record):
+                record = record.ending(JOB_STATES[state], "action", f"{step.name}: {state}")
+    status = os.environ.get("CI_JOB_STATUS", "success")
+    if status == "cancelled" and _is_unbroken(record):
+        return record.ending("cancelled", "action", "the workflow was cancelled")
+    if status != "success" and _is_unbroken(record):
+        return record.ending("failed", "action", "a step of the workflow did not pass")
+    return record
+
+
+def _is_unbroken(record: Record) -> bool:
+    return record.state == "passed" or record.cause == "paused"
+
+
+def send_to_gate(record: Record, folder: str) -> None:
+    """Only if it has something to tell, or must replace what an earlier attempt told: an upload takes the host's time."""
+    temporary = os.environ.get("RUNNER_TEMP")
+    remarkable = any(step.tests and (step.tests.flaky or step.tests.left_out) for step in record.steps)
+    if temporary and (record.state != "passed" or record.shard or record.attempt > 1 or remarkable):
+        os.makedirs(os.path.join(temporary, FOR_GATE), exist_ok=True)
+        shutil.copyfile(os.path.join(folder, NAME), os.path.join(temporary, FOR_GATE, f"{job_folder(record.id)}.json"))
+        actions.assign("GITHUB_ENV", {"CI_GEN_FOR_GATE": "true"})
