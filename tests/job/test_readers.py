@@ -75,6 +75,8 @@ def counts(verdicts):
         ("a:|PASSED|b:|1 test PASSED", (1, 1, 0, 0), ["b"]),
         ("a:|PASSED|b:|All tests PASSED", (1, 1, 0, 0), ["b"]),
         ("a:|PASSED|b:|Overall: PASSED", (1, 1, 0, 0), ["b"]),
+        ("a:|PASSED|b:|1 PASSED, 0 SKIPPED", (1, 1, 0, 0), ["b"]),
+        ("a:|warm-up SKIPPED|PASSED", (1, 0, 0, 0), []),
         ("a:|PASSED|b:|a PASSED", (1, 1, 0, 0), ["b"]),
         ("a:|[  PASSED  ] 2 tests.|b:|[  PASSED  ] 0 tests.", (1, 1, 0, 0), ["b"]),
         ("known:|FAILED!!!|FAILED!!!", (0, 0, 0, 1), []),
@@ -232,7 +234,7 @@ def test_no_driver_hides_a_test_that_failed_or_crashed():
         said = list(tests.values())
         passed, failures = said.count("PASSED"), said.count("FAILED")
         summaries = [f"{passed} PASSED, {failures} FAILED", f"[  PASSED  ] {passed} tests.", f"FAILED: {failures}"]
-        lines += rng.sample([*summaries, "All tests PASSED"], rng.randint(0, 2))
+        lines += rng.sample([*summaries, "All tests PASSED", f"{said.count('SKIPPED')} SKIPPED"], rng.randint(0, 2))
         if rng.random() < 0.5:
             lines += [f"{name} {outcome}" for name, outcome in tests.items() if outcome in ("PASSED", "FAILED")]
         bad = {name for name, outcome in tests.items() if outcome in ("FAILED", "crash")} - set(known)

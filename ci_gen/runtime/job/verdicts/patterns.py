@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..definition import Results
@@ -17,7 +18,6 @@ _AROUND_A_NAME = " \t.:!-[]*="
 # What GoogleTest and pytest add: "S.a, where GetParam() = 2 (3 ms)", "a.py::b - assert 0", "[ 50%]".
 _AFTER_A_NAME = re.compile(r", where (?:GetParam\(\)|TypeParam) = .*| \(\d+ ms\)$|\[ *\d+%\]$")
 _PYTEST_ID = re.compile(r"\S+\.py::.*?(?= - |$)")
-_SKIPPED = re.compile(r"\bSKIP(?:PED)?\b")
 # What sh and bash print when a signal ends a command.
 _CRASHED = re.compile(
     r"(?m)(?:^|: +\d+ )(Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Killed)"
@@ -74,7 +74,11 @@ class Patterns:
         self._verdicts = {
             state: re.compile(getattr(results, state)) for state in WORST_FIRST if getattr(results, state)
         }
-        self._patterns = list(filter(None, [self._name, *self._verdicts.values()]))
+        if self._name and not results.skipped:
+            # A skipped test did give a verdict. This one is only our guess, so it comes last.
+            self._verdicts["skipped"] = re.compile("SKIPPED")
+        self._ranked: list[State] = ["failed", *self._verdicts]
+        self._searches = [_search(pattern) for pattern in [self._name, *self._verdicts.values()] if pattern]
         self._open: _Named | None = None
         self._output = Excerpt()  # of the open test, or else since the last verdict
         self._summaries = _Summaries()
@@ -83,7 +87,7 @@ class Patterns:
         self._plain_verdicts = False
 
     def read(self, lines: list[str]) -> None:
-        telling = {line for pattern in self._patterns for line in filter(pattern.search, lines)}
+        telling = {line for search in self._searches for line in filter(search, lines)}
         done = 0
         for index, line in enumerate(lines if telling else ()):
             if line in telling:
@@ -178,9 +182,7 @@ class Patterns:
         output = self._output.text()
         if not test.states and len(test.others) == 1 and " " in next(iter(test.others)):
             test.states, test.others = {"failed"}, {}  # its only verdict, with a message and not a name
-        if not test.states and not self._results.skipped and _SKIPPED.search(output):
-            test.states.add("skipped")
-        state = next((state for state in WORST_FIRST if state in test.states), None)
+        state = next((state for state in self._ranked if state in test.states), None)
         if state is None:
             state, output = "failed", f"{output}\n(it gave no verdict)"
         elif _CRASHED.search(output, output.rfind(test.last_verdict) if test.last_verdict else 0):
@@ -196,6 +198,12 @@ class Patterns:
             self._summaries.failures_shown += 1
         if len(name) <= MAX_NAME and len(self._earlier) < MAX_REMEMBERED:
             self._earlier[name] = (state, hash(line))
+
+
+def _search(pattern: re.Pattern[str]) -> Callable[[str], object]:
+    """`search` tries even an anchored pattern at every column, which takes several times as long."""
+    anchored = pattern.pattern.startswith("^") and "|" not in pattern.pattern
+    return pattern.match if anchored else pattern.search
 
 
 def _count_at(hit: re.Match[str], state: State, phrases: list[summary.Count]) -> int | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+MAX_LINE = 1000  # a longer line is no summary
+
 _WORD = r"(?P<word>x?pass(?:e[ds])?|x?fail(?:s|ed|ures?)?|skip(?:s|ped)?|errors?|ok|succe(?:ss|eded))\b"
 _NOUN = r"(?:(?:unit |sub)?tests?(?:\(s\)| ?cases?| suites?)?|cases?|checks?|suites?|assertions?)"
 _OUT_OF = r"(?: ?(?:/|of|out of) ?\d+)?"
@@ -45,6 +47,8 @@ class Count(NamedTuple):
 
 def counts(line: str) -> list[Count]:
     """The counts that a line gives. In doubt FAILED is a verdict, and PASSED beside a zero is a count."""
+    if len(line) > MAX_LINE:
+        return []
     if _OVERALL.match(line):
         return [Count("passed", 1, 0, len(line))]
     if not _COULD_COUNT.search(line):
