@@ -144,6 +144,7 @@ def _is_file(top: Path, name: str) -> bool:
 
 def _copy_files(top: Path, copy: Path, names: list[str]) -> None:
     env = {name: value for name, value in os.environ.items() if name not in ("TAR_OPTIONS", "BASH_ENV")}
+    env["PATH"] = os.pathsep.join([*os.get_exec_path(), os.defpath])
     with as_input(f"./{name}" for name in names) as listing:
         command = ["bash", "-c", _COPY, "bash", str(copy)]
         done = subprocess.run(command, cwd=top, env=env, stdin=listing, capture_output=True, errors="replace")
