@@ -18,6 +18,10 @@ class Inline(dict[str, Any]):
     """A mapping to write on one line."""
 
 
+class Column(list[str]):
+    """A list to write with one item a line, however short."""
+
+
 def as_text(value: Any) -> Any:
     """A spec's value as text, whatever YAML would make of it. Without this, it is written as it was typed."""
     if isinstance(value, dict):
@@ -36,7 +40,8 @@ def dump(value: Any) -> str:
 
 def _events(value: Any, key: bool = False, flow: bool = False) -> Iterator[events.Event]:
     if isinstance(value, dict):
-        flow = flow or isinstance(value, Inline)
+        is_short = isinstance(value, Inline) and not any("\n" in item for item in value.values() if isinstance(item, str))
+        flow = flow or is_short
         yield events.MappingStartEvent(None, None, True, flow_style=flow)
         for name, item in value.items():
             yield from _events(name, key=True)
@@ -44,6 +49,7 @@ def _events(value: Any, key: bool = False, flow: bool = False) -> Iterator[event
         yield events.MappingEndEvent()
     elif isinstance(value, list | tuple):
         short = all(isinstance(item, str) for item in value) and sum(len(item) + 2 for item in value) < 80
+        short = short and not isinstance(value, Column)
         yield events.SequenceStartEvent(None, None, True, flow_style=short)
         for item in value:
             yield from _events(item, flow=flow or short)

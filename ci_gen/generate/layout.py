@@ -6,97 +6,120 @@ whose jobs look alike share matrices.
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ci_gen.generate.steps import job_steps
 from ci_gen.generate.unit import Unit
+from ci_gen.runtime.core.manifest import digest
 from ci_gen.spec.document import typed
 from ci_gen.spec.model import Component, Project, Suite, slug
 
-MAX_LEGS = 256
+MAX_MATRIX = 256
+POOL_SIZE = 208  # entries of a shared matrix, which leaves room for components that other branches add
 MAX_CALLED = 50
 MAX_APART = 200  # components with waits of their own that the entry workflow has room to keep apart
+
+Units = dict[str, tuple[Unit, ...]]  # by suite id
 
 
 @dataclass(frozen=True)
 class Layout:
     calls: bool  # the entry workflow calls the components' workflows
-    own: dict[str, tuple[Unit, ...]]  # by suite id: its jobs in its component's workflow
-    entry: dict[str, tuple[Unit, ...]]  # by suite id: the jobs that the select job starts
+    own: Units  # the jobs in the components' workflows
+    entry: Units  # the jobs that the select job starts
+
+    def units_of(self, component: Component) -> list[Unit]:
+        return [unit for suite in component.suites for unit in self.own[suite.id]]
+
+    def reports(self, component: Component, unit: Unit) -> bool:
+        """Does it tell its caller that it ran? One that calls a workflow cannot, and one that is never skipped need not."""
+        may_be_skipped = unit.conditional or len(self.units_of(component)) > 1
+        can_tell = "uses" not in unit.stage.environment.github and not unit.suite.advisory
+        return self.calls and may_be_skipped and can_tell
 
 
 def called_by(project: Project) -> set[str]:
-    return {str(suite.environment.github["uses"]) for suite in project.suites if "uses" in suite.environment.github}
+    jobs = (stage.environment.github for suite in project.suites for stage in suite.stages)
+    return {str(job["uses"]) for job in jobs if "uses" in job}
 
 
 def lay_out(project: Project) -> Layout:
-    suites = {suite.id: suite for suite in project.suites}
-    varying = {name for suite in suites.values() for name in suite.covers if len(suites[name].matrix.cells) > 1}
-    varying |= {name for name, suite in suites.items() if suite.rotations}
-    varying |= {suite.receives for name, suite in suites.items() if name in varying and suite.receives}
-    own = {name: tuple(_shards(suite, name in varying)) for name, suite in suites.items()}
+    own = {suite.id: tuple(_units(suite)) for suite in project.suites}
+    apart = Layout(True, own, own)
     if project.standalone or len(project.components) + len(called_by(project)) <= MAX_CALLED:
-        return Layout(True, own, own)
+        return apart
     entry = dict(own)
-    for number, members in enumerate(_pools(project), 1):
-        for alike in zip(*(component.suites for component in members), strict=True):
-            first = own[alike[0].id][0]
-            suffix = "" if len(members[0].suites) == 1 else f"-{members[0].suites.index(alike[0]) + 1}"
-            unit = replace(first, name=f"shared__{number}{suffix}", suites=alike, cells=range(MAX_LEGS), legs="ids")
-            entry |= dict.fromkeys((suite.id for suite in alike), (unit,))
+    for name, members in _pools(project, apart):
+        rows = list(zip(*map(apart.units_of, members), strict=True))  # alike units, one from each member
+        shared: dict[str, list[Unit]] = {}
+        for place, row in enumerate(rows, 1):
+            job = f"{name}-{place}" if len(rows) > 1 else name
+            minutes = max(unit.timeout_minutes for unit in row)
+            for unit in row:
+                shared.setdefault(unit.suite.id, []).append(replace(unit, name=job, timeout_minutes=minutes, shared=True))
+        entry |= {suite: tuple(units) for suite, units in shared.items()}
     return Layout(False, own, entry)
 
 
-def _shards(suite: Suite, varies: bool) -> Iterator[Unit]:
-    total = len(suite.matrix.cells)
-    for number, start in enumerate(range(0, total, MAX_LEGS), 1):
-        suffix = f"__{number}" if total > MAX_LEGS else ""
-        yield Unit(
-            name=suite.slug + suffix,
-            own_id=slug(suite.name) + suffix,
-            suites=(suite,),
-            cells=range(start, min(start + MAX_LEGS, total)),
-            legs="cells" if varies and total > 1 else "fixed",
-        )
+def _units(suite: Suite) -> Iterator[Unit]:
+    for stage in suite.stages:
+        size = MAX_MATRIX if stage.builds else MAX_MATRIX // suite.shards
+        for number, start in enumerate(range(0, len(stage.cells), size), 1):
+            suffix = stage.suffix + (f"__{number}" if len(stage.cells) > size else "")
+            yield Unit(
+                name=suite.slug + suffix,
+                own_id=slug(suite.name) + suffix,
+                suite=suite,
+                stage=stage,
+                cells=stage.cells[start : start + size],
+                timeout_minutes=stage.timeout_minutes,
+            )
 
 
-def _pools(project: Project) -> Iterator[Sequence[Component]]:
-    """Groups of components that can share their GitHub jobs, suite for suite."""
-    owner = {suite.id: suite.component for suite in project.suites}
-    links = [(suite.component, owner[need]) for suite in project.suites for need in suite.needs]
+def _pools(project: Project, layout: Layout) -> Iterator[tuple[str, list[Component]]]:
+    """Groups of components that can share their GitHub jobs, each with a name for those."""
+    links = [(suite.component, need.partition("/")[0]) for suite in project.suites for need in suite.needs]
     apart = {other for name, other in links if other != name}
     # In a shared job, one component's failure would hold back the suites that wait in all the others.
     waiting = {name for name, other in links if other == name}
-    apart |= waiting if len(waiting) <= MAX_APART else set()
+    if len(waiting) <= MAX_APART:
+        apart |= waiting
     groups: dict[str, list[Component]] = {}
     for component in project.components.values():
-        if component.name not in apart and (shape := _shape(project, component)):
+        if component.name not in apart and (shape := _shape(project, layout.units_of(component))):
             groups.setdefault(shape, []).append(component)
-    for group in (group for group in groups.values() if len(group) > 1):
-        members: list[Component] = []
-        legs = Counter[int]()
+    for shape, group in groups.items():
+        if len(group) > 1:
+            for number, members in _buckets(group, layout).items():
+                yield f"shared__{digest(shape.encode())[:6]}_{number}", members
+
+
+def _buckets(group: list[Component], layout: Layout) -> dict[int, list[Component]]:
+    """By a hash of the name, so that a new component moves no other."""
+    sizes = {c.name: max(len(unit.cells) * unit.shards for unit in layout.units_of(c)) for c in group}
+    count = 1
+    while True:
+        buckets: dict[int, list[Component]] = {}
         for component in group:
-            own = Counter({place: len(suite.matrix.cells) for place, suite in enumerate(component.suites)})
-            if max((legs + own).values()) > MAX_LEGS:
-                yield members
-                members, legs = [], Counter()
-            members.append(component)
-            legs += own
-        yield members
+            buckets.setdefault(int(digest(component.name.encode()), 16) % count, []).append(component)
+        if all(sum(sizes[component.name] for component in members) <= POOL_SIZE for members in buckets.values()):
+            return dict(sorted(buckets.items()))
+        count *= 2
 
 
-def _shape(project: Project, component: Component) -> str | None:
-    """All that its GitHub jobs say besides their names, cells and time limits; None if it cannot share them."""
-    places = {suite.id: place for place, suite in enumerate(component.suites)}
+def _shape(project: Project, units: list[Unit]) -> str | None:
+    """All that a component's GitHub jobs say besides names, cells and time limits; None if it cannot share them."""
+    places = {unit.suite.id: place for place, unit in enumerate(units)}
     shape = []
-    for suite in component.suites:
-        if not suite.scripted or len(suite.matrix.cells) > MAX_LEGS:
+    for unit in units:
+        suite, stage = unit.suite, unit.stage
+        if not suite.scripted or len(stage.cells) * unit.shards > POOL_SIZE // 4:
             return None
-        shared = Unit(name="", own_id="", suites=(suite,), cells=range(0), legs="ids")
-        job = json.dumps(typed([suite.environment.github, list(job_steps(project, shared))]))
+        steps = job_steps(project, replace(unit, shared=True))
+        job = json.dumps(typed([stage.host.labels, stage.environment.github, steps]))
         if re.search(r"\b(matrix|needs)\s*[.\[)]", job.replace("matrix.job", "")):
             return None
-        shape.append([suite.host.name, suite.advisory, job, [places.get(need, need) for need in suite.needs]])
+        needs = [places.get(need, need) for need in suite.needs]
+        shape.append([stage.host.name, places[suite.id], stage.builds, bool(suite.handover), suite.advisory, job, needs])
     return json.dumps(shape)

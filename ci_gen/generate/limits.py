@@ -1,19 +1,20 @@
 """Refuse what cannot be generated, or what GitHub would not take."""
 
 import re
-from typing import Any
 
-from ci_gen.generate.layout import MAX_CALLED, Layout, called_by
+from ci_gen.generate.layout import MAX_CALLED, called_by
 from ci_gen.generate.scripts import syntax_error
 from ci_gen.generate.steps import scheduler_faults
 from ci_gen.generate.workflows import triggers
 from ci_gen.runtime.core.console import UserError
 from ci_gen.runtime.select.change import Change
-from ci_gen.runtime.select.outputs import MAX_LEFT_OUT, outputs
-from ci_gen.runtime.select.plan import Request, make_plan
+from ci_gen.runtime.select.manifest import Manifest
+from ci_gen.runtime.select.outputs import MAX_NOTES, outputs
+from ci_gen.runtime.select.plan import Request
+from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.diagnostics import Problem, Problems
-from ci_gen.spec.document import listed
-from ci_gen.spec.model import Data, Project, Suite
+from ci_gen.spec.document import listed, place_of
+from ci_gen.spec.model import Project, Suite
 
 MAX_WORKFLOW_BYTES = 500_000
 MAX_OUTPUTS = 500_000  # characters: GitHub's 1 MB, counted as UTF-16
@@ -28,32 +29,27 @@ def _step_problems(suites: list[Suite]) -> Problems:
     remedy = "add a `run` step; a spec with none can be selected and replayed, but not generated or run"
     bare = (suite for suite in suites if not suite.native and not suite.scripted)
     problems = Problems(Problem(suite.at, f"'{suite.id}' has no steps to run", remedy) for suite in bare)
-    commands: Any
     for suite in suites:
-        for commands in filter(None, [*suite.environment.setup, *(step.run for step in suite.steps)]):
+        setup = (commands for stage in suite.stages for commands in stage.environment.setup)
+        listing = (step.tests.arguments for step in suite.steps if step.tests and step.tests.kind == "list")
+        for commands in filter(None, [*setup, *listing, *(step.run for step in suite.steps)]):
             if error := syntax_error(str(commands)):
                 problems.add(
-                    commands.at, f"bash cannot read these commands: {error}", "mend them, or move them to a script"
+                    place_of(commands), f"bash cannot read these commands: {error}", "mend them, or move them to a script"
                 )
     return problems
 
 
-def check_suites(project: Project, layout: Layout) -> None:
+def check_suites(project: Project) -> None:
     problems = _step_problems(project.suites)
     for suite in project.suites:
-        own = {other.id for other in project.components[suite.component].suites}
-        if suite.native and layout.own[suite.id][0].legs != "fixed":
-            message = f"'{suite.id}' is a whole GitHub job, whose cells cannot vary"
-            problems.add(suite.at, message, "remove its tiers and take it out of `covers`, or give it `steps`")
-        if suite.host.scheduler:
-            siblings = project.components[suite.component].suites
-            half = next((s for s in siblings if s.receives == suite.id or s.id == suite.receives), None)
-            for fault, remedy in scheduler_faults(suite, half):
-                problems.add(suite.at, f"'{suite.id}' cannot go through {suite.host.scheduler}: {fault}", remedy)
-        if suite.advisory and "uses" in suite.environment.github:
+        for stage in (stage for stage in suite.stages if stage.host.scheduler):
+            for fault, remedy in scheduler_faults(suite, stage):
+                problems.add(suite.at, f"'{suite.id}' cannot go through {stage.host.scheduler}: {fault}", remedy)
+        if suite.advisory and suite.passes_through("uses"):
             problems.add(suite.at, "GitHub cannot let a job that calls a workflow fail", "remove `advisory`")
-        if project.standalone and (suite.tiers or suite.covers or not own.issuperset(suite.needs)):
-            message = "tiers, `covers` and waits for other components need the select job"
+        if project.standalone and _needs_selector(suite):
+            message = "tiers, `covers`, `shards`, `hold`, `offline` and waits for other components need the select job"
             problems.add(suite.at, message, "remove them, or remove `workflows: standalone`")
     _check_triggers(project, problems)
     problems.check()
@@ -61,9 +57,15 @@ def check_suites(project: Project, layout: Layout) -> None:
         raise UserError(f"the specs call over {MAX_CALLED} workflows, which GitHub refuses; give some `steps` instead")
 
 
+def _needs_selector(suite: Suite) -> bool:
+    waits_for_others = any(need.partition("/")[0] != suite.component for need in suite.needs)
+    is_limited = any(stage.host.hold or stage.host.offline for stage in suite.stages)
+    return bool(suite.tiers or suite.label_tiers or suite.covers or suite.shards > 1 or waits_for_others or is_limited)
+
+
 def _check_triggers(project: Project, problems: Problems) -> None:
     """A suite that waits for an event which never comes would claim its files and test nothing."""
-    on = triggers(project, {"merge_group": None, "workflow_dispatch": None})
+    on = triggers(project, {"merge_group": None, "workflow_dispatch": None}, [])
     for suite in (suite for suite in project.suites if suite.events and not on.keys() & set(suite.events)):
         remedy = "add that trigger to `schedule` or `on` in _project.yml, or mark the suite `manual: true`"
         problems.add(
@@ -79,7 +81,7 @@ def _check_triggers(project: Project, problems: Problems) -> None:
                 and not any(_overlap(a, b) for a in wanted for b in listed(push.get(kind)))
             ):
                 remedy = f"add them to `on: {{push: {{{kind}: ...}}}}` in _project.yml"
-                problems.add(wanted[0].at, f"no push to these {kind} starts the workflow", remedy)
+                problems.add(place_of(wanted[0]), f"no push to these {kind} starts the workflow", remedy)
 
 
 def _overlap(one: str, other: str) -> bool:
@@ -88,7 +90,7 @@ def _overlap(one: str, other: str) -> bool:
     return (first != one and second.startswith(first)) or (second != other and first.startswith(second)) or one == other
 
 
-def check_sizes(project: Project, manifest: Data, workflows: dict[str, str]) -> None:
+def check_sizes(project: Project, manifest: Manifest, workflows: dict[str, str]) -> None:
     for path, content in workflows.items():
         if len(content.encode()) > MAX_WORKFLOW_BYTES:
             raise UserError(
@@ -97,9 +99,9 @@ def check_sizes(project: Project, manifest: Data, workflows: dict[str, str]) -> 
             )
     if project.standalone:
         return
-    everything = Request(Change(), names=[suite.id for suite in project.suites if not suite.hands_over])
-    largest = outputs(make_plan(manifest, everything))
-    gate = len(largest["expected"]) + MAX_LEFT_OUT
+    everything = Request(Change(), names=list(manifest.suites), local=True)
+    largest = outputs(manifest, make_plan(manifest, everything))
+    gate = len(largest["expected"]) + MAX_NOTES
     if len(largest["plan"]) + gate > MAX_OUTPUTS or gate > MAX_VARIABLE:
         raise UserError(
             "a plan of everything would be over GitHub's 1 MB for outputs; use fewer cells or shorter names"

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from ci_gen.runtime.core.manifest import HOME
-from ci_gen.spec.model import Suite
+from ci_gen.runtime.core.manifest import HOME, digest
+from ci_gen.spec.model import Host, Suite, slug
 
 WORKFLOWS = ".github/workflows"
+START, FINISH = f"{HOME}/start", f"{HOME}/finish"  # the actions around every script
 
 
 def workflow_path(component: str) -> str:
@@ -15,6 +16,11 @@ def workflow_path(component: str) -> str:
 
 def script_path(suite: Suite) -> str:
     return f"{HOME}/scripts/{suite.id.replace('/', '-')}.sh"
+
+
+def host_path(host: Host) -> str:
+    plain = host.name == slug(host.name).lower()  # or else two names could come to the same
+    return f"{HOME}/hosts/{host.name if plain else f'{slug(host.name)[:80]}-{digest(host.name.encode())[:6]}'}.sh"
 
 
 def mark(path: str) -> str:

@@ -1,23 +1,19 @@
-"""A suite's runner script: its own commands, as readable bash."""
+"""A suite's runner script, and a host's set-up: their own commands, as readable bash. See the runtime's shell.sh."""
 
 import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
-from ci_gen.generate.names import heading, script_path
-from ci_gen.runtime.core.cells import arguments, variable
+from ci_gen.generate.expressions import run_step_ids, split_value
+from ci_gen.generate.names import heading, host_path, script_path
+from ci_gen.runtime.core.cells import arguments, variable, with_shard
 from ci_gen.runtime.core.console import printable
-from ci_gen.spec.model import Component, Step, Suite
+from ci_gen.spec.model import Component, Environment, Host, Project, Step, Suite
 
-_MATRIX = re.compile(r"\$\{\{\s*matrix\.([\w.-]+)\s*\}\}")
-
-
-def has_expression(value: str) -> bool:
-    """Such a value is the workflow's to work out, and stays out of the script."""
-    return "${{" in _MATRIX.sub("", value)
+PYTHON = '"${CI_PYTHON:-python3}" -IS'
 
 
 @cache
@@ -35,40 +31,91 @@ def syntax_error(commands: str) -> str:
     return done.stderr.decode(errors="replace").partition("\n")[0].removeprefix("bash: ") if done.returncode else ""
 
 
-def render_script(component: Component, suite: Suite) -> str:
+def scripts_of(project: Project, suite: Suite) -> dict[str, str]:
+    """The suite's script, and those of its hosts."""
+    if not suite.scripted:
+        return {}
+    hosts = {host_path(stage.host): host_script(project, stage.host) for stage in suite.stages}
+    return {path: text for path, text in hosts.items() if text} | {
+        script_path(suite): suite_script(project.components[suite.component], suite)
+    }
+
+
+def host_script(project: Project, host: Host) -> str:
+    """Empty if the host sets nothing up."""
+    lines = list(declarations(host.environment))
+    return "\n".join([f"# {heading(host_path(host), project.shared_specs)}", *lines, ""]) if lines else ""
+
+
+def suite_script(component: Component, suite: Suite) -> str:
     path = script_path(suite)
-    example = shlex.join([path, *arguments(suite.matrix.cells[0])])
+    example = shlex.join([path, *arguments(with_shard(suite.matrix.cells[0], 1 if suite.shards > 1 else 0))])
     lines = [
         "#!/usr/bin/env bash",
         f"# {heading(path, component.specs)}",
         f"# Run one job: {printable(example)}",
-        "# shellcheck disable=SC1091,SC2016,SC2034,SC2088,SC2153,SC2317,SC2329",
-        "",
-        "# The runtime checks the host, then calls back here, in a fresh shell, for each step.",
-        'ci_gen=$(dirname -- "${BASH_SOURCE[0]}")/..',
-        f'[[ ${{1-}} == --call ]] || exec python3 -IS "$ci_gen/ci-job" {suite.id} "$@"',
-        'ci_call=("${@:2}")',
-        "set -eo pipefail --",
-        'source "$ci_gen/ci_runtime/job/shell.sh"',
+        f'[[ $0 != "${{BASH_SOURCE[0]}}" ]] || exec {PYTHON} "$(dirname -- "$0")/../ci-job" {suite.id} "$@"',
     ]
-    for number, step in enumerate(suite.steps, 1):
+    if declared := [*declarations(suite.environment), *_flags(suite)]:
+        lines += ["", *declared]
+    steps = {step.number: (step, run_step_ids(stage.steps)) for stage in suite.stages for step in stage.steps}
+    for step, run_steps in steps.values():
         if not step.action:
-            lines += ["", *_step(number, step)]
-    for block in (list(_flags(suite)), list(_environment(suite))):
-        lines += ["", *block] if block else []
-    return "\n".join([*lines, "", "ci_ready", '"${ci_call[@]}"', ""])
+            lines += ["", *_step(step, run_steps)]
+    return "\n".join([*lines, ""])
 
 
-def _step(number: int, step: Step) -> Iterator[str]:
+def declarations(environment: Environment) -> Iterator[str]:
+    for name, value in environment.env.items():
+        word = _word(value)
+        if word is not None and re.search(r"\$\{\{\s*env\.", value):
+            yield f"ci_derive {name} {shlex.quote(word)}"
+        elif word is not None:
+            yield f"ci_env {name}={word}"
+    for commands in environment.setup:
+        yield f"ci_setup {_quoted(commands.rstrip())}"
+    if environment.modules:
+        yield f"ci_modules {' '.join(str(_word(module)) for module in environment.modules)}"
+
+
+def _quoted(commands: str) -> str:
+    """So that commands with quotes of their own stay readable."""
+    if "'" in commands and not re.search(r'["$`\\!]', commands):
+        return f'"{commands}"'
+    return shlex.quote(commands)
+
+
+def _flags(suite: Suite) -> Iterator[str]:
+    for axis, by_value in suite.matrix.flags.items():
+        for value, flags in by_value.items():
+            if flags:
+                yield f'ci_flags "${{{variable(axis)}-}}" {shlex.join([value, *flags])}'
+
+
+def _step(step: Step, run_steps: Collection[str]) -> Iterator[str]:
     cells = " or ".join(" ".join(f"{axis}={'|'.join(values)}" for axis, values in when.items()) for when in step.when)
-    yield printable(f"# Step: {step.name}" + (f" (when {cells})" if cells else ""))
-    yield f"step_{number}() {{"
-    yield from (f"  {line}" for line in _exports(step.env))
+    title = printable(step.name + (f" (when {cells})" if cells else ""))
+    yield f"step_{step.number}() {{ # {title}"
+    for name, value in step.env.items():
+        if (word := _word(value, run_steps)) is not None:
+            yield f"  export {name}={word}"
     if step.working_directory:
-        yield f"  CDPATH='' cd -- {shlex.quote(step.working_directory)}"
-    lines = step.run.strip("\n").split("\n")
-    yield from (f"  {line}" if line else "" for line in lines) if _can_indent(lines) else lines
+        yield f"  CDPATH='' cd -- {_word(step.working_directory)}"
+    if not step.tests:
+        yield from _commands(step)
+    else:
+        yield printable(f"  ci_tests # {step.tests.kind}: {step.tests.arguments.strip()}")
+        if step.run:
+            yield from ("}", "", f"each_test_{step.number}() {{", *_commands(step))
     yield "}"
+
+
+def _commands(step: Step) -> list[str]:
+    lines = step.run.strip("\n").split("\n")
+    is_watched = step.results and step.results.failure_status and not step.tests
+    if is_watched and re.match(r"(exit|exec)\s", lines[-1] + " ") and not "".join(lines[-2:-1]).endswith(("\\", "|", "&")):
+        lines.insert(-1, "ci_last_command && :")
+    return [f"  {line}" if line else "" for line in lines] if _can_indent(lines) else lines
 
 
 def _can_indent(lines: list[str]) -> bool:
@@ -81,41 +128,9 @@ def _can_indent(lines: list[str]) -> bool:
     return not any("<<" in line for line in lines)
 
 
-def _flags(suite: Suite) -> Iterator[str]:
-    yield "BUILD_FLAGS=()"
-    for axis, by_value in suite.matrix.flags.items():
-        yield f"case ${{{variable(axis)}-}} in"
-        for value, flags in by_value.items():
-            label = "'esac'" if value == "esac" else shlex.quote(value)
-            words = " ".join(
-                f"'{word}'" if "," in word and word == shlex.quote(word) else shlex.quote(word) for word in flags
-            )
-            yield f"  {label}) BUILD_FLAGS+=({words}) ;;" if flags else f"  {label}) ;;"
-        yield "esac"
-
-
-def _environment(suite: Suite) -> Iterator[str]:
-    environment = suite.environment
-    exports = list(_exports(environment.env))
-    if environment.setup or environment.modules:
-        yield from exports
-    if environment.modules or any("module" in commands for commands in environment.setup):
-        yield "init_modules"
-    yield from (commands.rstrip("\n") for commands in environment.setup)
-    if environment.setup:
-        yield "set -eo pipefail"
-    yield from (f"load_module {shlex.quote(module)}" for module in environment.modules)
-    if environment.modules and exports:
-        yield "# Again, so that the spec's values win over the modules'."
-    if environment.modules or not environment.setup:
-        yield from exports
-    if environment.ccache:
-        yield "use_ccache"
-
-
-def _exports(env: dict[str, str]) -> Iterator[str]:
-    for name, value in env.items():
-        if not has_expression(value):
-            parts = enumerate(_MATRIX.split(value))  # text and axes in turns
-            words = (f'"${{{variable(part)}-}}"' if n % 2 else shlex.quote(part) for n, part in parts if part)
-            yield f"export {name}={''.join(words)}"
+def _word(value: str, run_steps: Collection[str] = ()) -> str | None:
+    """The value as one shell word; None if only a workflow can work it out."""
+    pieces = split_value(value, run_steps)
+    if pieces is None:
+        return None
+    return "".join((shlex.quote(text) if text else "") + (f'"${{{name}-}}"' if name else "") for text, name in pieces)

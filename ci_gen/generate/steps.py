@@ -1,183 +1,239 @@
-"""The steps of a suite's GitHub job: check out, run the script, keep the logs."""
+"""The steps of a suite's GitHub job: check out, run the script and any actions, keep the logs."""
 
 import re
-from collections.abc import Iterator
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import cast
 
-from ci_gen.generate.emit import as_text
-from ci_gen.generate.names import script_path
-from ci_gen.generate.scripts import has_expression
+from ci_gen.generate.actions import checkout
+from ci_gen.generate.emit import Inline, as_text
+from ci_gen.generate.expressions import (
+    all_of,
+    given_by_workflow,
+    literal,
+    rewritten,
+    run_step_ids,
+    secrets_in,
+    texts_in,
+)
+from ci_gen.generate.names import FINISH, START, script_path
+from ci_gen.generate.scripts import PYTHON
 from ci_gen.generate.unit import Unit
+from ci_gen.runtime.core.cells import BUILD
 from ci_gen.runtime.core.manifest import HOME
-from ci_gen.spec.model import Data, Project, Step, Suite
+from ci_gen.runtime.job.shell import given_as
+from ci_gen.runtime.job.workflow import BUILDS
+from ci_gen.spec.document import typed
+from ci_gen.spec.model import Data, Project, Stage, Step, Suite
 
-PINS = {
-    "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
-    "upload-artifact": "actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1",
-    "download-artifact": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
-}
-BUILDS = "ci-builds"  # under the runner's temporary folder
+MAX_TITLE = 80
+# What an earlier step can change, so that GitHub must work it out once that step has run.
+_CHANGING = re.compile(r"\$\{\{.*(\benv\s*[.\[)]|\bhashFiles\s*\(|\bjob\.status\b)", re.DOTALL)
 
-
-def action(project: Project, name: str) -> str:
-    return str((PINS | project.actions)[name]).split()[0]
+Group = list[Step]  # one step of the workflow: an action, or the `run` steps that one runtime process takes
 
 
-def checkout(project: Project, inputs: Data) -> Data:
-    return {"uses": action(project, "checkout"), "with": {"persist-credentials": False} | inputs}
+def job_steps(project: Project, unit: Unit) -> list[Data]:
+    suite, stage = unit.suite, unit.stage
+    groups, call = group_steps(stage), _Call(unit)
+    own_checkout = next((place for place, group in enumerate(groups, 1) if group[0].is_checkout), 0)
+    steps = [_action_step(stage, group[0]) for group in groups[:own_checkout]] or _checkouts(project, suite, stage)
+    has_actions = any(step.action for step in stage.steps)
+    if has_actions or (suite.handover and not stage.builds):
+        steps.append({"name": "Begin the record", "run": f"{call.command} --begin"} | _env(call.env))
+    kept = typed(steps[own_checkout - 1 if own_checkout else 0].get("with", {}).get("clean")) in (False, "false")
+    steps.append({"uses": f"./{START}"} | ({"with": Inline(clean=False)} if kept else {}))
+    for group in groups[own_checkout:]:
+        steps.append(_action_step(stage, group[0]) if group[0].action else _script_step(unit, call, group, groups))
+    if has_actions:
+        steps.append(_end_step(stage, call))
+    steps.append({"uses": f"./{FINISH}", "if": all_of("always()")})
+    return cast(list[Data], name_outputs(steps, stage))
 
 
-def upload(project: Project, title: str, name: str, path: str, **more: Any) -> Data:
-    inputs = {"name": name, "path": path, "overwrite": True} | {k.replace("_", "-"): v for k, v in more.items()}
-    return {"name": title, "uses": action(project, "upload-artifact"), "with": inputs}
+def group_steps(stage: Stage) -> list[Group]:
+    """Between two actions one process runs all steps, unless GitHub must see how far they have come."""
+    expressions = " ".join(texts_in([stage.environment.github, [[step.action, step.env] for step in stage.steps]]))
+    watched = set(re.findall(r"\bsteps\.([\w-]+)\.(?:outcome|conclusion)", expressions))
+    run_steps = run_step_ids(stage.steps)
+    groups: list[Group] = []
+    for step in stage.steps:
+        last = groups[-1][-1] if groups else None
+        given = " ".join(given_by_workflow(step.env, run_steps).values())
+        is_late = _CHANGING.search(given) or run_steps.intersection(re.findall(r"\bsteps\.([\w-]+)", given))
+        if last is None or last.action or step.action or is_late or {last.id, step.id} & watched:
+            groups.append([])
+        groups[-1].append(step)
+    return groups
 
 
-def all_of(*conditions: str | None) -> str:
-    """Conditions, which may come from a spec with or without ${{ }}, as one."""
-    parts = [
-        re.sub(r"^\$\{\{((?:(?!\$\{\{).)*)\}\}$", r"\1", part.strip(), flags=re.DOTALL) for part in conditions if part
+def name_outputs(value: object, stage: Stage) -> object:
+    """A copy in which `steps.ID` names the step of the workflow that runs that `run` step."""
+    if not run_step_ids(stage.steps):
+        return value
+    runs_in = {step.id: _group_id(group) for group in group_steps(stage) for step in group if not step.action}
+
+    def rename(found: re.Match[str]) -> str:
+        if found[1] not in runs_in:
+            return found[0]
+        return f"steps.{runs_in[found[1]]}.outputs.{found[1]}--" if found[2] else f"steps.{runs_in[found[1]]}."
+
+    return rewritten(value, lambda text: re.sub(r"\bsteps\.([\w-]+)\.(outputs\.)?", rename, text))
+
+
+def job_env(stage: Stage) -> Data:
+    """The suite's variables, for its actions. There an earlier step's GITHUB_ENV wins over them, as it should."""
+    if not any(step.action for step in stage.steps):
+        return {}
+    env = stage.environment.env
+    return {name: str(value) for name, value in env.items() if not _needs_a_step(value)}
+
+
+def _needs_a_step(value: str) -> bool:
+    """A job's `env` cannot read what a step's can, and would show a secret to our own actions."""
+    return "${{" in re.sub(r"\$\{\{\s*matrix\.[\w.-]+\s*\}\}", "", value)
+
+
+def _checkouts(project: Project, suite: Suite, stage: Stage) -> list[Data]:
+    whole = checkout(project, {"submodules": "recursive"} | suite.checkout)
+    if any(step.tests and step.tests.affected for step in stage.steps):
+        whole["with"].setdefault("fetch-depth", 2)  # for the changed files as they were
+    if "container" not in stage.environment.github or "submodules" in suite.checkout:
+        return [whole]
+    # Many images have no git, and without it actions/checkout refuses to look for submodules.
+    plain = whole | {"with": Inline({key: value for key, value in whole["with"].items() if key != "submodules"})}
+    return [plain, {"name": "Check out the submodules", "if": all_of("hashFiles('.gitmodules') != ''")} | whole]
+
+
+class _Call:
+    """How the workflow calls the runtime for this job."""
+
+    def __init__(self, unit: Unit) -> None:
+        suite, stage = unit.suite, unit.stage
+        self.env: Data = {}
+        cell = ""
+        if unit.shared:
+            self.job, self.env["CI_JOB"] = '"$CI_JOB"', "${{ matrix.job }}"
+        else:
+            if unit.has_matrix:
+                cell, self.env["CI_CELL"] = ' "$CI_CELL"', "${{ toJSON(matrix) }}"
+            self.job = suite.id + (BUILD if stage.builds else "") + cell
+        if stage.host.python:
+            self.env["CI_PYTHON"] = str(stage.host.python)
+        self.handover = f' --handover "$RUNNER_TEMP/{BUILDS}"' if suite.handover else ""
+        if unit.shared or stage.builds:
+            self.command = f"{PYTHON} {HOME}/ci-job {self.job}{self.handover}"
+        else:
+            self.command = f"bash {script_path(suite)}{cell}{self.handover}"
+
+
+def _script_step(unit: Unit, call: _Call, group: Group, groups: list[Group]) -> Data:
+    stage = unit.stage
+    first, last = (stage.steps.index(step) + 1 for step in (group[0], group[-1]))
+    step: Data = {"name": "Run the job" if unit.shared else _title(group)}
+    if any(inner.id for inner in group):
+        step["id"] = _group_id(group)
+    env = _variables(unit, group, is_first=all(inner.action for inner in stage.steps[: first - 1]))
+    if first > 1 and any(inner.always for inner in group):
+        step["if"], env["CI_JOB_STATUS"] = all_of("!cancelled()"), "${{ job.status }}"
+    span = f" --steps {first}-{last}" if len(groups) > 1 else ""
+    # With `exec`, a cancellation's signal reaches the runtime.
+    step["run"] = _submission(stage, call, span, list(env)) if stage.host.scheduler else f"exec {call.command}{span}"
+    return step | _env(call.env | env)
+
+
+def _variables(unit: Unit, group: Group, is_first: bool) -> Data:
+    """Those that only the workflow can work out. The first process also learns every secret, to mask it from then on."""
+    stage = unit.stage
+    env: Data = given_by_workflow(stage.environment.env)
+    for step in group:
+        own = given_by_workflow(step.env, run_step_ids(stage.steps))
+        env |= {given_as(step.number, name): value for name, value in own.items()}
+    if any(step.benchmark and step.benchmark.revision for step in group):
+        env["GITHUB_TOKEN"] = "${{ github.token }}"  # to fetch the reference
+    if is_first:
+        used = [stage.environment.github, stage.environment.env, unit.suite.checkout]
+        used += [{"action": step.action, "env": step.env} for step in stage.steps]
+        env |= {f"CI_MASK_{name.replace('-', '_')}": f"${{{{ secrets.{name} }}}}" for name in secrets_in(used)}
+        if any("github.token" in text for text in texts_in(used)):
+            env["CI_MASK_GITHUB_TOKEN"] = "${{ github.token }}"
+    return env
+
+
+def _end_step(stage: Stage, call: _Call) -> Data:
+    outcomes = [
+        f"{position}=${{{{ steps.{_action_id(step)}.conclusion }}}}"
+        for position, step in enumerate(stage.steps, 1)
+        if step.action
     ]
-    parts = [re.sub(r"\$\{\{(.*?)\}\}", r"(\1)", part, flags=re.DOTALL).strip() for part in parts]
-    joined = " && ".join(
-        f"({part})" if "||" in part.replace("|| '{}'", "") and len(parts) > 1 else part for part in parts
-    )
-    return f"${{{{ {joined} }}}}" if joined else ""
+    env = call.env | {"CI_JOB_STATUS": "${{ job.status }}", "CI_OUTCOMES": " ".join(outcomes)}
+    condition = all_of("always()", "env.CI_GEN_JOB")
+    return {"name": "Complete the record", "if": condition, "run": f"{call.command} --end"} | _env(env)
 
 
-def literal(text: str) -> str:
-    """Text inside an expression."""
-    return "'" + text.replace("'", "''") + "'"
+def _env(env: Data) -> Data:
+    if not env:
+        return {}
+    return {"env": Inline(env) if len(env) == 1 else env}
 
 
-def job_steps(project: Project, unit: Unit) -> Iterator[Data]:
-    suite = unit.suite
-    before_script = suite.steps[: next(n for n, step in enumerate(suite.steps) if not step.action)]
-    if not any(step.action and _is_checkout(step.action) for step in before_script):
-        yield checkout(project, {"submodules": "recursive"} | suite.checkout)
-    command, env = _invocation(unit)
-    stretches = list(_stretches(suite))
-    scripted = [numbers for numbers in stretches if not suite.steps[numbers[0] - 1].action]
-    for numbers in stretches:
-        steps = [suite.steps[number - 1] for number in numbers]
-        if steps[0].action:
-            yield _action_step(suite, steps[0])
-            continue
-        first = numbers == scripted[0]
-        if first and suite.receives:
-            yield {"name": "Name the build", "id": "ci-build", "run": f"{command} --locate"} | (
-                {"env": env} if env else {}
-            )
-            inputs = {"name": "${{ steps.ci-build.outputs.build }}", "path": f"${{{{ runner.temp }}}}/{BUILDS}"}
-            # If the build failed, the next step says so and fails.
-            yield {
-                "name": "Receive the build",
-                "uses": action(project, "download-artifact"),
-                "with": inputs,
-                "continue-on-error": True,
-            }
-        step: Data = {"name": _title(steps) if unit.legs != "ids" else "Run the job"} | (
-            {"id": "ci-job"} if first else {}
-        )
-        step_env = env | {k: v for k, v in (suite.environment.env | steps[0].env).items() if has_expression(v)}
-        if numbers[0] > 1 and any(inner.always for inner in steps):
-            step["if"], step_env["CI_JOB_STATUS"] = all_of("!cancelled()"), "${{ job.status }}"
-        if any(inner.benchmark and "revision" in inner.benchmark for inner in steps):
-            step_env["GITHUB_TOKEN"] = "${{ github.token }}"  # to fetch the reference
-        span = f" --steps {numbers[0]}-{numbers[-1]}" if len(scripted) > 1 else ""
-        # With `exec`, a cancellation's signal reaches the runtime.
-        run = _submission(unit, step_env.keys() - env.keys()) if suite.host.scheduler else f"exec {command}{span}"
-        yield step | {"run": run} | ({"env": step_env} if step_env else {})
-    if suite.hands_over:
-        build, archive = (f"${{{{ steps.ci-job.outputs.{key} }}}}" for key in ("build", "archive"))
-        yield upload(project, "Hand over the build", build, archive, if_no_files_found="error", retention_days=3)
-    name, logs = (f"${{{{ steps.ci-job.outputs.{key} }}}}" for key in ("name", "logs"))
-    keep = upload(project, "Keep the record and logs", name, logs, include_hidden_files=True)
-    yield {"name": keep["name"], "if": all_of("always()", "steps.ci-job.outputs.name")} | keep
-
-
-def _is_checkout(step: Data) -> bool:
-    """A checkout of this repository into the workspace, which replaces ours."""
-    inputs = step.get("with", {})
-    return str(step["uses"]).startswith("actions/checkout@") and "path" not in inputs and "repository" not in inputs
-
-
-def _invocation(unit: Unit) -> tuple[str, dict[str, str]]:
-    suite = unit.suite
-    if unit.legs == "ids":
-        command, env = f'python3 -IS {HOME}/ci-job "$CI_JOB"', {"CI_JOB": "${{ matrix.job }}"}
-    elif suite.matrix.cells[0]:
-        command, env = f'bash {script_path(suite)} "$CI_CELL"', {"CI_CELL": "${{ toJSON(matrix) }}"}
-    else:
-        command, env = f"bash {script_path(suite)}", {}
-    return command + _handover(suite), env
-
-
-def _handover(suite: Suite) -> str:
-    return f' --handover "$RUNNER_TEMP/{BUILDS}"' if suite.hands_over or suite.receives else ""
-
-
-def _submission(unit: Unit, variables: set[str]) -> str:
+def _submission(stage: Stage, call: _Call, span: str, variables: Sequence[str]) -> str:
     """For a runner on a login node. `variables` are those that the workflow sets for the job."""
-    suite = unit.suite
-    job = '"$CI_JOB"' if unit.legs == "ids" else suite.id + ' "$CI_CELL"' * bool(suite.matrix.cells[0])
-    names = sorted({*variables, *suite.environment.github.get("env", ())}) if suite.host.scheduler == "htcondor" else []
+    scheduler = stage.host.scheduler
+    names = sorted({*variables, *stage.environment.github.get("env", ())}) if scheduler == "htcondor" else []
     sent = "".join(f" --env {name}" for name in names if name.isascii() and name.isidentifier())
     return (
         "if ! command -v ci-run >/dev/null; then\n"
-        f'  echo "::error::ci-run, which submits this job to {suite.host.scheduler}, is not on this runner\'s PATH."'
+        f'  echo "::error::ci-run, which submits this job to {scheduler}, is not on this runner\'s PATH."'
         ' "Install ci-gen on the login node."\n'
         "  exit 2\n"
         "fi\n"
-        f"exec ci-run --leg {job}{_handover(suite)}{sent}\n"
+        f"exec ci-run --leg {call.job}{call.handover}{span}{sent}\n"
     )
 
 
-def scheduler_faults(suite: Suite, other_half: Suite | None) -> Iterator[tuple[str, str]]:
-    """What keeps a workflow from submitting the suite's jobs, each with its remedy."""
-    scheduler, stretches = suite.host.scheduler, list(_stretches(suite))
-    scripted = [numbers for numbers in stretches if not suite.steps[numbers[0] - 1].action]
-    if suite.native:
+def scheduler_faults(suite: Suite, stage: Stage) -> Iterator[tuple[str, str]]:
+    """What keeps a workflow from submitting the stage's jobs, each with its remedy."""
+    groups = group_steps(stage)
+    scripted = [group for group in groups if not group[0].action]
+    if stage.native:
         yield "it is a whole GitHub job, which would run on the login node", "give it `steps`, or another host"
-    for key in sorted(suite.environment.github.keys() & {"container", "services"}):
-        yield f"`{key}` would start on the login node, away from the job", "remove it"
+    for key in sorted(stage.environment.github.keys() & {"container", "services"}):
+        yield f"`{key}` would start on the login node, away from the job", "remove it, or use `image`"
     if len(scripted) > 1:
-        remedy = "put `uses` steps first, and move ${{ }} values from a step's `env` to the suite's"
+        remedy = "put `uses` steps first, and keep expressions about earlier steps plain, as in ${{ env.NAME }}"
         yield "its `run` steps go as one job, so nothing can come between them", remedy
-    if scheduler == "htcondor":
-        if scripted and stretches[-1] != scripted[-1]:
-            yield "a `uses` step after the job would not see its files", "keep them with `artifacts`"
-        if (suite.resources["nodes"] or 1) > 1:
-            yield "only Slurm runs a job on several `nodes`", "remove `nodes`"
-        split = other_half and (suite.hands_over or other_half.hands_over)
-        if other_half and split and other_half.host.scheduler != scheduler and not split["relocatable"]:
-            yield "its halves would run in different folders", "set `relocatable: true` in `split`, if the build allows"
+    if stage.host.scheduler != "htcondor":
+        return
+    if scripted and groups[-1] != scripted[-1]:
+        yield "a `uses` step after the job would not see its files", "keep them with `artifacts`"
+    if (stage.resources.nodes or 1) > 1:
+        yield "only Slurm runs a job on several `nodes`", "remove `nodes`"
+    elsewhere = any(other.host.scheduler != "htcondor" for other in suite.stages if other.builds != stage.builds)
+    if suite.handover and elsewhere and not suite.handover.relocatable:
+        yield "its halves would run in different folders", "set `relocatable: true` in `split`, if the build allows"
 
 
-def _stretches(suite: Suite) -> Iterator[list[int]]:
-    """Step numbers, by workflow step. An action stands alone, and so does a step with a secret of its own."""
-
-    def apart(number: int) -> int:
-        step = suite.steps[number - 1]
-        return number if step.action or any(map(has_expression, step.env.values())) else 0
-
-    return (list(numbers) for _, numbers in groupby(range(1, len(suite.steps) + 1), apart))
+def _group_id(group: Group) -> str:
+    return f"ci-step-{group[0].number}"
 
 
-def _title(steps: list[Step]) -> str:
+def _action_id(step: Step) -> str:
+    return step.id or _group_id([step])
+
+
+def _title(steps: Group) -> str:
     title = ", ".join(step.name for step in steps).replace("${{", "$ {{")
-    return title if len(title) <= 80 else title[:77] + "..."
+    return title if len(title) <= MAX_TITLE else title[: MAX_TITLE - 3] + "..."
 
 
-def _action_step(suite: Suite, step: Step) -> Data:
-    given = dict(step.action or {})
-    cells = " || ".join(
-        " && ".join(
-            f"({' || '.join(f'matrix.{axis} == {literal(v)}' for v in values)})" for axis, values in when.items()
-        )
-        for when in step.when
-    )
-    if cells or step.always:
-        given["if"] = all_of("!cancelled()" if step.always else None, cells, given.get("if"))
-    env = dict(as_text(suite.environment.env | given.get("env", {})))
-    return given | ({"env": env} if env else {})
+def _action_step(stage: Stage, step: Step) -> Data:
+    written = dict(step.action or {}) | {"id": _action_id(step)}
+    alternatives = []
+    for condition in step.when:
+        axes = (" || ".join(f"matrix.{axis} == {literal(v)}" for v in values) for axis, values in condition.items())
+        alternatives.append(" && ".join(f"({axis})" for axis in axes))
+    if alternatives or step.always:
+        written["if"] = all_of("!cancelled()" if step.always else None, " || ".join(alternatives), written.get("if"))
+    inherited = {name: value for name, value in stage.environment.env.items() if _needs_a_step(value)}
+    env = dict(as_text(inherited | written.get("env", {})))
+    return written | ({"env": env} if env else {})

@@ -1,5 +1,6 @@
 """Bring the generated files on disk up to date, touching no file that is not ours."""
 
+import contextlib
 import difflib
 import os
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 from ci_gen.generate.names import WORKFLOWS, mark
 from ci_gen.runtime.core.console import UserError
 from ci_gen.runtime.core.manifest import HOME
+from ci_gen.runtime.select.redefined import LINT_CONFIG
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,17 @@ def pending(root: Path, files: dict[str, str]) -> list[Edit]:
     """What must change. Line ends do not count."""
     found = (path for folder in (WORKFLOWS, HOME) for path in (root / folder).rglob("*"))
     edits, foreign = [], []
-    for name in sorted({*files, *(path.relative_to(root).as_posix() for path in found)}):
+    if os.path.lexists(root / LINT_CONFIG.replace(".yaml", ".yml")):  # the project's own, which ours would hide
+        files = {name: content for name, content in files.items() if name != LINT_CONFIG}
+    for name in sorted({*files, LINT_CONFIG, *(path.relative_to(root).as_posix() for path in found)}):
         path = root / name
         old = path.read_text("utf-8-sig", "replace") if path.is_file() and not path.is_symlink() else None
         if old is not None and _is_ours(name, old):
             if old != files.get(name):
                 edits.append(Edit(name, old, files.get(name)))
         elif name in files and os.path.lexists(path):
-            foreign.append(name)
+            if name != LINT_CONFIG:
+                foreign.append(name)
         elif name in files:
             edits.append(Edit(name, None, files[name]))
     if foreign:
@@ -64,6 +69,10 @@ def apply(root: Path, edits: list[Edit]) -> None:
         for number, edit in enumerate(edits):
             if edit.new is not None:
                 Path(aside, str(number)).replace(root / edit.path)
+    for edit in edits:
+        if edit.new is None and edit.path.startswith(HOME):
+            with contextlib.suppress(OSError):  # unless it was the last file there
+                os.removedirs((root / edit.path).parent)
 
 
 def _is_ours(name: str, content: str) -> bool:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from ci_gen.runtime.core.manifest import HOME, SPECS
 from ci_gen.runtime.select.match import Paths, under
-from ci_gen.spec.diagnostics import Place, Problem
-from ci_gen.spec.model import Project
-from ci_gen.spec.patterns import MAX_LENGTH, compile_pattern, escape, matching, normalize
+from ci_gen.spec.diagnostics import Place, Problem, Problems
+from ci_gen.spec.document import place_of
+from ci_gen.spec.model import Component, PathLists, Project
+from ci_gen.spec.patterns import MAX_LENGTH, compile_pattern, escape, lies_within, matching, normalize
 from ci_gen.vcs.files import ignores_project, tracked, untracked
 from ci_gen.vcs.repository import GitError, NoRepository, as_text, open_repository, prefix, ref_names
 
@@ -22,14 +23,20 @@ def project_files(root: Path, only_tracked: bool = False) -> Paths:
 
 
 def warnings(root: Path, project: Project) -> list[Problem]:
-    """What is valid, but probably not meant. Outside a git repository there is nothing to hold the specs against."""
+    """What is valid, but probably not meant. Outside a git repository there is nothing to hold the specs against.
+
+    Raises SpecError for a component that can never run.
+    """
     try:
         with open_repository(root) as repo:
             branches = ref_names(repo, "refname:short", "refs/heads", "refs/remotes")
             in_subfolder = bool(prefix(repo, root))
-            problems = [] if ignores_project(repo, root) else dead_patterns(project, project_files(root))
+            files = None if ignores_project(repo, root) else project_files(root)
     except GitError:
         return []
+    problems = dead_patterns(project, files) if files else []
+    if files:
+        _check_not_all_ignored(project, files)
     if in_subfolder and not (root / HOME).exists():
         message = "the project is in a subfolder of its repository, and GitHub reads only the workflows at the top"
         problems.append(Problem(Place(SPECS), message, f"move {SPECS}/ there, unless the jobs are only for ci-run"))
@@ -41,13 +48,42 @@ def warnings(root: Path, project: Project) -> list[Problem]:
     return problems
 
 
+def despite_ignore(project: Project, component: Component) -> PathLists:
+    """Its lists, with only the patterns that could match nothing but ignored files. These win over `ignore`."""
+    implied = f"{escape(component.folder)}/**"  # nobody wrote it
+
+    def wins(pattern: str) -> bool:
+        return not pattern.startswith("!") and pattern != implied and lies_within(str(pattern), project.ignore)
+
+    lists = [*component.paths, *(rules["paths"] for rules in component.on.values() if "paths" in rules)]
+    return tuple(
+        tuple(pattern for pattern in patterns if pattern.startswith("!") or wins(pattern))
+        for patterns in lists
+        if project.ignore and any(map(wins, patterns))
+    )
+
+
+def _check_not_all_ignored(project: Project, files: Paths) -> None:
+    ignored = files.claimed([compile_pattern(str(pattern)) for pattern in project.ignore], wholly=True)
+    problems = Problems()
+    for component in project.components.values() if ignored else ():
+        if component.for_each or component.depends_on or despite_ignore(project, component):
+            continue
+        own = [file for patterns in component.paths for file in matching(patterns, files.all)]
+        if own and all(file in ignored for file in own):
+            message = f"`ignore` takes every file of '{component.name}', so it would never run"
+            remedy = f"name the ignored files in `paths`, as in '{escape(own[0])}', or narrow `ignore`"
+            problems.add(place_of(component.patterns[0]), message, remedy)
+    problems.check()
+
+
 def dead_patterns(project: Project, files: Paths) -> list[Problem]:
     """Patterns in `paths` that match no file, and so can hide a misspelt or moved folder."""
     submodules = Paths(path for path in files.all if path.endswith("/"))
     places: dict[str, set[Place]] = {}
     for component in project.components.values():
-        for pattern in component.paths:
-            places.setdefault(str(pattern), set()).add(getattr(pattern, "at", Place(SPECS)))
+        for pattern in component.patterns:
+            places.setdefault(str(pattern), set()).add(place_of(pattern))
     problems = []
     for pattern, written_at in places.items():
         if pattern.startswith("!") or any(matching([pattern], files.all)):

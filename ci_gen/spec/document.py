@@ -1,5 +1,6 @@
 """Read YAML so that every value keeps its place and its text as typed: `12.10` stays `12.10`."""
 
+import json
 import re
 import shlex
 import warnings
@@ -12,6 +13,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from ci_gen.runtime.core.manifest import SPECS
 from ci_gen.spec.diagnostics import Place, Problem, Problems, SpecError
 
 MAX_BYTES = 512 * 1024
@@ -68,6 +70,16 @@ def typed(value: Any) -> Any:
     return str(value)
 
 
+def whole(value: Text | None) -> int | None:
+    """A count, which may be written as 2.0."""
+    return None if value is None else int(typed(value))
+
+
+def place_of(value: str) -> Place:
+    """Where text from a spec was written."""
+    return value.at if isinstance(value, Text) else Place(SPECS)
+
+
 def is_null(value: Any) -> bool:
     return isinstance(value, Text) and value.plain and _CONSTANTS.get(value, True) is None
 
@@ -100,8 +112,8 @@ def read(path: Path, name: str) -> Any:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise _refuse(Place(name), f"the file is over {MAX_BYTES // 1024} KiB", "split it, or use a template")
-    try:
-        return parse(data.decode("utf-8-sig"), name)
+    try:  # YAML and JSON tell their encodings alike
+        return parse(data.decode(json.detect_encoding(data)), name)
     except UnicodeDecodeError as error:
         at = Place(name, data.count(b"\n", 0, error.start) + 1)
         raise _refuse(at, "the file is not UTF-8 text", "save it as UTF-8") from None

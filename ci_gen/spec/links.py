@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 from ci_gen.runtime.core.console import some, suggest
 from ci_gen.spec.diagnostics import Problems
+from ci_gen.spec.document import place_of, text
 from ci_gen.spec.model import Component, Suite, slug
 
 RESERVED = ("select", "gate", "all", "full")  # jobs of the entry workflow, and labels
@@ -15,10 +15,9 @@ RESERVED = ("select", "gate", "all", "full")  # jobs of the entry workflow, and 
 def link(components: dict[str, Component], damaged: set[str], problems: Problems) -> dict[str, Component]:
     """The components, with suite ids in `needs` and `covers`."""
     _check_names(components, problems)
-    name: Any
     for name in (name for component in components.values() for name in component.depends_on):
         if name not in components:
-            problems.add(name.at, f"unknown component '{name}'", suggest(name, components))
+            problems.add(place_of(name), f"unknown component '{name}'", suggest(name, components))
     suites = {suite.id: suite for component in components.values() for suite in component.suites}
     linked, covers, waits = {}, {}, {}
     for component in components.values():
@@ -43,7 +42,7 @@ def link(components: dict[str, Component], damaged: set[str], problems: Problems
 
 
 def _awaited(
-    names: list[Any], components: dict[str, Component], siblings: Iterable[str], problems: Problems
+    names: list[str], components: dict[str, Component], siblings: Iterable[str], problems: Problems
 ) -> list[str]:
     awaited = []
     for name in dict.fromkeys(names):
@@ -51,40 +50,38 @@ def _awaited(
             awaited += [suite.id for suite in components[name].named]
         elif name.partition("/")[0] in components:
             remedy = "name the whole component, or give that suite a spec of its own"
-            problems.add(name.at, "only a whole component or a suite of this one can be waited for", remedy)
+            problems.add(place_of(name), "only a whole component or a suite of this one can be waited for", remedy)
         else:
-            problems.add(name.at, f"unknown suite or component '{name}'", suggest(name, [*siblings, *components]))
+            problems.add(place_of(name), f"unknown suite or component '{name}'", suggest(name, [*siblings, *components]))
     return awaited
 
 
-def _covered(suite: Suite, components: dict[str, Component], suites: dict[str, Suite], problems: Problems) -> list[Any]:
-    covered = []
-    name: Any
+def _covered(suite: Suite, components: dict[str, Component], suites: dict[str, Suite], problems: Problems) -> list[str]:
+    covered: list[str] = []
     for name in suite.covers:
-        own = [s for s in components[name].suites if not s.hands_over] if name in components else []
+        own = components[name].suites if name in components else ()
         target = own[0] if len(own) == 1 else suites.get(name)
-        if not target or target.hands_over:
-            known = [s.id for s in own] or [s.id for s in suites.values() if not s.hands_over]
-            problems.add(name.at, f"'{name}' is not one suite", suggest(name, known))
-        elif suite.advisory or suite.environment.github.keys() & {"if", "continue-on-error"}:
-            problems.add(name.at, "a suite that may fail or be skipped cannot cover another", "remove `covers`")
+        if not target:
+            known = [s.id for s in own] or list(suites)
+            problems.add(place_of(name), f"'{name}' is not one suite", suggest(name, known))
+        elif suite.advisory or suite.passes_through("if") or suite.passes_through("continue-on-error"):
+            problems.add(place_of(name), "a suite that may fail or be skipped cannot cover another", "remove `covers`")
         elif not any(cell.items() <= mine.items() for cell in target.matrix.cells for mine in suite.matrix.cells):
             remedy = "a cell is covered by one that has all of its values: give both suites the same axes"
-            problems.add(name.at, f"'{suite.id}' covers no cell of '{target.id}'", remedy)
+            problems.add(place_of(name), f"'{suite.id}' covers no cell of '{target.id}'", remedy)
         else:
-            covered.append(type(name)(target.id))
-            covered[-1].at = name.at
+            covered.append(text(target.id, place_of(name)))
     return covered
 
 
-def _check_cycle(graph: Mapping[str, Iterable[Any]], key: str, problems: Problems) -> None:
+def _check_cycle(graph: Mapping[str, Iterable[str]], key: str, problems: Problems) -> None:
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
         edge = next(name for name in graph[cycle[0]] if name == cycle[1])
         path = some(cycle, 20).replace(", ", " -> ")
-        problems.add(edge.at, f"`{key}` forms a cycle: {path}", "remove one of these links")
+        problems.add(place_of(edge), f"`{key}` forms a cycle: {path}", "remove one of these links")
 
 
 def _check_names(components: dict[str, Component], problems: Problems) -> None:
@@ -93,9 +90,10 @@ def _check_names(components: dict[str, Component], problems: Problems) -> None:
     for component in components.values():
         if component.name.lower() in RESERVED:
             problems.add(component.at, f"the name '{component.name}' is reserved", "rename the spec")
-        ids = [suite.id for suite in component.suites]
-        names = [(suite.id, suite.at) for suite in component.suites]
-        for name, at in names if component.name in ids else [(component.name, component.at), *names]:
+        names = [(suite.id + stage.suffix, suite.at) for suite in component.suites for stage in suite.stages]
+        if component.name not in dict(names):
+            names.insert(0, (component.name, component.at))
+        for name, at in names:
             key = slug(name).lower().replace("-", "_")
             if key in seen:
                 problems.add(at, f"the names '{name}' and '{seen[key]}' collide", "rename one")

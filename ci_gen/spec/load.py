@@ -2,18 +2,19 @@
 
 import re
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from ci_gen.runtime.core.manifest import SPECS, digest, find_folders, spec_files
+from ci_gen.runtime.core.manifest import SPECS, digest
+from ci_gen.runtime.select.drift import find_folders, spec_files
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Place, Problems, SpecError
-from ci_gen.spec.document import Text, given, listed, text, typed
+from ci_gen.spec.document import Text, given, listed, place_of, text, typed
+from ci_gen.spec.hosts import build_host
 from ci_gen.spec.links import RESERVED, link
 from ci_gen.spec.model import Component, Project
 from ci_gen.spec.patterns import GitHubPattern, PatternError, escape, normalize
 from ci_gen.spec.settings import check_settings
-from ci_gen.spec.suites import SuiteBuilder, build_host
-from ci_gen.spec.templates import Spec, Templates, fill, merge
+from ci_gen.spec.suites import SuiteBuilder
+from ci_gen.spec.templates import Spec, Templates, fill, merge, path_sources
 from ci_gen.spec.validate import validate
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,79}")
@@ -33,7 +34,7 @@ def load(root: Path, tree: Path | None = None) -> Project:
     check_settings(settings, problems)
     hosts = {name: build_host(name, given(spec), problems) for name, spec in settings.get("hosts", {}).items()}
     templates = Templates(settings.get("templates", {}), problems)
-    layers, folders = _layers(tree or root, specs, templates, problems)
+    layers = _layers(tree or root, specs, templates, problems)
     builder = SuiteBuilder(hosts, problems)
     components = {}
     for name in sorted(layers):
@@ -52,13 +53,12 @@ def load(root: Path, tree: Path | None = None) -> Project:
         standalone=standalone,
         schedule=tuple(listed(settings.get("schedule"))),
         triggers=settings.get("on", {}),
-        label_prefix="ci:" if prefix is True else prefix or None,
+        label_prefix="ci:" if prefix is True else prefix or "",
         select_on=tuple(listed(settings.get("select-on"))) or ("ubuntu-latest",),
         actions=given(settings.get("actions")),
         hosts=hosts,
         unused_templates=unused,
         components=components,
-        folders=tuple(folders),
         shared_specs=tuple({project_file}.intersection(files)),
         specs={file: digest((root / file).read_bytes()) for file in files} if not problems else {},
     )
@@ -95,14 +95,12 @@ def _read(root: Path, files: list[str], problems: Problems) -> tuple[dict[str, t
 
 def _layers(
     tree: Path, specs: dict[str, tuple[str, Spec]], templates: Templates, problems: Problems
-) -> tuple[dict[str, Layers], list[Any]]:
+) -> dict[str, Layers]:
     layers: dict[str, Layers] = {}
-    folders = []
     for file, spec in specs.values():
         if not (globs := listed(spec.get("for-each"))):
             continue
         found = find_folders(str(tree), globs)
-        folders.append((tuple(globs), tuple(found)))
         if not found:
             problems.add(globs[0].at, "`for-each` matches no folder", "write a glob such as src/components/*")
         shared = templates.apply(spec)
@@ -118,7 +116,7 @@ def _layers(
     for name, (file, spec) in specs.items():
         if not listed(spec.get("for-each")):
             layers.setdefault(name, []).append((file, templates.apply(spec)))
-    return layers, folders
+    return layers
 
 
 def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, problems: Problems) -> Component:
@@ -127,22 +125,21 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
         spec = merge(spec, layer)
     at = Place(layers[-1][0])
 
-    def patterns(written: Any) -> tuple[str, ...]:
+    def patterns(written: object) -> tuple[str, ...]:
         named = fill(listed(written), "component", escape(name))
         return _patterns(fill(named, "folder", escape(spec.get("folder", name))), problems)
 
-    paths = tuple(reversed(dict.fromkeys(reversed(patterns(spec.get("paths"))))))  # of repeats, the last decides
-    on = {
-        event: tuple(listed(rules)) if event == "schedule" else {k: patterns(v) for k, v in given(rules).items()}
-        for event, rules in given(spec.get("on")).items()
-    }
+    paths = tuple(_without_repeats(patterns(list(written))) for written in path_sources(spec).lists())
+    filters = given(spec.get("on"))
+    crons = tuple(listed(filters.pop("schedule", None)))
+    on = {event: {key: patterns(value) for key, value in given(rules).items()} for event, rules in filters.items()}
     spec = fill(spec, "component", name)
     defaults = {key: value for key, value in spec.items() if key != "suites"}
     suites = []
     for suite, own in spec.get("suites", {}).items():
         if not _NAME.fullmatch(suite):
             problems.add(suite.at, f"'{suite}' cannot name a suite", _NAME_RULE)
-        suites += builder.build(name, suite, merge(defaults, own), suite.at)
+        suites.append(builder.build(name, suite, merge(defaults, own), suite.at))
     shared = layers[0][1].get("depends-on") if "folder" in spec else None
     return Component(
         name=name,
@@ -150,12 +147,20 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
         specs=tuple(file for file, _ in layers),
         paths=paths,
         on=on,
+        crons=crons,
         # What all folders depend on may be one of them.
         depends_on=tuple(
             n for n in dict.fromkeys(listed(spec.get("depends-on"))) if n != name or n not in listed(shared)
         ),
-        suites=tuple(suites or builder.build(name, None, defaults, at)),
+        suites=tuple(suites or [builder.build(name, None, defaults, at)]),
+        for_each=tuple(listed(layers[0][1].get("for-each"))),
+        folder=spec.get("folder", ""),
     )
+
+
+def _without_repeats(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """The last of each decides."""
+    return tuple(reversed(dict.fromkeys(reversed(patterns))))
 
 
 def _patterns(patterns: list[Text], problems: Problems) -> tuple[str, ...]:
@@ -172,17 +177,15 @@ def _patterns(patterns: list[Text], problems: Problems) -> tuple[str, ...]:
 def _check_reachable(project: Project, project_file: str, problems: Problems) -> None:
     if not project.components:
         problems.add(Place(project_file), "there is no component", f"add {SPECS}/NAME.yml, or run `ci-gen init`")
+    for host in project.hosts.values():
+        if host.hold == "label" and not project.label_prefix:
+            problems.add(place_of(host.hold), "no label could release these jobs", "remove `label-prefix: false`")
     needed = {need for suite in project.suites for need in suite.needs}
     for component in project.components.values():
         by_change = [s for s in component.suites if s.events is None or {"push", "pull_request"} & set(s.events)]
-        for cron in set(component.on.get("schedule", ())).difference(project.schedule):
-            problems.add(cron.at, f"the project has no schedule '{cron}'", "add it to `schedule` in _project.yml")
-        if (
-            not component.paths
-            and not component.on
-            and not component.depends_on
-            and by_change
-            and by_change[0].id not in needed
-        ):
+        for cron in set(component.crons).difference(project.schedule):
+            problems.add(place_of(cron), f"the project has no schedule '{cron}'", "add it to `schedule` in _project.yml")
+        has_trigger = component.paths or component.on or component.crons or component.depends_on
+        if by_change and not has_trigger and by_change[0].id not in needed:
             remedy = "add `paths` or `depends-on`, or mark it `manual: true`"
             problems.add(component.at, f"no change can select '{component.name}'", remedy)

@@ -1,14 +1,19 @@
 """What the specs say, resolved and checked. Text from a spec is `document.Text`, which knows its place."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from ci_gen.runtime.core.cells import Cell
+from ci_gen.runtime.core.cells import Cell, Condition
+from ci_gen.runtime.job.definition import Benchmark, Handover, Probe, Requires, Resources, Results, TestSource
+from ci_gen.runtime.select.manifest import Tier
 from ci_gen.spec.diagnostics import Place
 
-Conditions = list[dict[str, list[str]]]  # as `runtime.cells.meets` takes them
-Data = dict[str, Any]
+Conditions = tuple[Condition, ...]
+Data = dict[str, Any]  # YAML that is GitHub's to read: what a spec passes through, and what becomes a workflow
+Rotations = tuple[tuple[int, ...], ...]  # sets of cell numbers that take turns
+PathLists = tuple[tuple[str, ...], ...]  # a file counts if any of the lists includes it
 
 
 def slug(name: str) -> str:
@@ -23,6 +28,7 @@ class Environment:
     modules: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
+    image: str | None = None
     known_failures: tuple[str, ...] = ()
     ccache: bool | str | None = None
     scheduler_options: tuple[str, ...] = ()
@@ -34,66 +40,61 @@ class Host:
     name: str
     labels: tuple[str, ...] = ()
     environment: Environment = Environment()
-    requires: Data = field(default_factory=dict)  # devices, commands, gpus
+    requires: Requires = field(default_factory=Requires)
     gpu_vendor: str | None = None
-    scheduler: str | None = None
+    scheduler: str = ""
     placement: dict[str, dict[str, str]] = field(default_factory=dict)  # by scheduler
+    python: str = ""
+    hold: Literal["", "draft", "label"] = ""
+    offline: str = ""
 
 
 @dataclass(frozen=True)
 class Matrix:
     cells: tuple[Cell, ...]
-    axes: dict[str, list[Any]]  # empty unless the cells are just their product
+    axes: dict[str, list[object]]  # empty unless the cells are just their product
     flags: dict[str, dict[str, tuple[str, ...]]]  # by axis and value
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
+    number: int  # in its suite, from 1
     name: str
+    id: str = ""
     run: str = ""
-    action: Data | None = None  # a `uses` step, as GitHub takes it
-    when: Conditions = field(default_factory=list)  # empty: in every cell
+    action: Data | None = None  # a step that only a workflow can run, as GitHub takes it
+    when: Conditions = ()  # empty: in every cell
     env: dict[str, str] = field(default_factory=dict)
-    working_directory: str | None = None
+    working_directory: str = ""
     timeout_minutes: float | None = None
     silence_minutes: float | None = None
     always: bool = False
-    results: Data | None = None
-    active: Data | None = None
+    results: Results | None = None
+    active: Probe | None = None
     sanitize: dict[str, tuple[str, ...]] = field(default_factory=dict)  # options by tool
-    benchmark: Data | None = None
+    benchmark: Benchmark | None = None
+    tests: TestSource | None = None
+
+    @property
+    def is_checkout(self) -> bool:
+        """A checkout of this repository into the workspace, which replaces ours."""
+        action = self.action or {}
+        elsewhere = {"path", "repository"}.intersection(action.get("with") or ())
+        return str(action.get("uses")).startswith("actions/checkout@") and not elsewhere
 
 
 @dataclass(frozen=True, kw_only=True)
-class Suite:
-    id: str  # `net`, or `framework/nvidia`
-    name: str
-    component: str
-    at: Place
+class Stage:
+    """Those of a suite's cells and steps that run on one host with the same resources."""
+
+    suffix: str  # sets its GitHub job apart from the suite's others
     host: Host
-    environment: Environment  # the host's included
-    matrix: Matrix
+    environment: Environment  # the host's and the suite's
+    cells: tuple[int, ...]
     steps: tuple[Step, ...]
     timeout_minutes: float
-    resources: Data  # gpus, cpus, memory_mb, nodes
-    artifacts: tuple[str, ...]
-    checkout: Data  # inputs for actions/checkout
-    events: tuple[str, ...] | None  # None: all; empty: only by name
-    advisory: bool
-    tiers: dict[str, dict[str, str]]  # by event, then `changed` or `dependency`; and `labels`
-    rotations: dict[str, tuple[tuple[int, ...], ...]]  # by tier: sets of cell numbers that take turns
-    needs: tuple[str, ...]  # suite ids
-    covers: tuple[str, ...]  # suite ids
-    hands_over: Data | None = None  # the building half of a split suite: files, relocatable
-    receives: str | None = None  # the testing half: the id of the other
-
-    @property
-    def slug(self) -> str:
-        return slug(self.id)
-
-    @property
-    def scripted(self) -> bool:
-        return any(step.run for step in self.steps)
+    resources: Resources
+    builds: bool = False  # it only builds, for the other stages of a split suite
 
     @property
     def native(self) -> bool:
@@ -102,37 +103,81 @@ class Suite:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Suite:
+    id: str  # `net`, or `framework/nvidia`
+    name: str
+    component: str
+    at: Place
+    environment: Environment  # its own, without its hosts'
+    matrix: Matrix
+    steps: tuple[Step, ...]
+    stages: tuple[Stage, ...]  # the one that builds comes first
+    handover: Handover | None
+    shards: int
+    artifacts: tuple[str, ...]
+    checkout: Data  # inputs for actions/checkout
+    events: tuple[str, ...] | None  # None: all; empty: only by name
+    advisory: bool
+    tiers: dict[str, Tier]  # by event
+    label_tiers: dict[str, str]
+    rotations: dict[str, Rotations]  # by tier
+    needs: tuple[str, ...]  # suite ids
+    covers: tuple[str, ...]  # suite ids
+
+    @property
+    def slug(self) -> str:
+        return slug(self.id)
+
+    @property
+    def scripted(self) -> bool:
+        return any(not step.action for step in self.steps)
+
+    @property
+    def native(self) -> bool:
+        return any(stage.native for stage in self.stages)
+
+    def passes_through(self, key: str) -> bool:
+        """Does any of its GitHub jobs get this key from a `github` of the suite or a host?"""
+        return any(key in stage.environment.github for stage in self.stages)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Component:
     name: str
     at: Place
     specs: tuple[str, ...]  # the files that define it, the most specific last
-    paths: tuple[str, ...]
-    on: Data  # by event, the `paths`, `branches` and `tags` that narrow it; and for `schedule`, crons
+    paths: PathLists
+    on: Mapping[str, Mapping[str, tuple[str, ...]]]  # by event, the `paths`, `branches` and `tags` that narrow it
+    crons: tuple[str, ...]  # those that run it, if not all
     depends_on: tuple[str, ...]
     suites: tuple[Suite, ...]
+    for_each: tuple[str, ...]  # the globs that found its folder
+    folder: str
+
+    @property
+    def patterns(self) -> list[str]:
+        return list(dict.fromkeys(pattern for patterns in self.paths for pattern in patterns))
 
     @property
     def named(self) -> list[Suite]:
-        """What its name stands for: not its manual suites, unless it has no other, nor building halves."""
-        suites = [suite for suite in self.suites if not suite.hands_over]
-        return [suite for suite in suites if suite.events != ()] or suites
+        """What its name stands for: not its manual suites, unless it has no other."""
+        return [suite for suite in self.suites if suite.events != ()] or list(self.suites)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
     default_branch: str
     ignore: tuple[str, ...]
-    unclaimed: str
+    unclaimed: Literal["everything", "nothing"]
     standalone: bool
     schedule: tuple[str, ...]
     triggers: Data
-    label_prefix: str | None
+    label_prefix: str  # empty: labels do nothing
     select_on: tuple[str, ...]
     actions: dict[str, str]
     hosts: dict[str, Host]
     unused_templates: tuple[str, ...]
     components: dict[str, Component]
-    folders: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]  # each `for-each`: its globs, what they found
     specs: dict[str, str]  # file -> digest
     shared_specs: tuple[str, ...]  # _project.yml, if there is one
 

@@ -8,7 +8,7 @@ from typing import Any
 from pathspec import PathSpec, RegexPattern
 from pathspec.pattern import RegexMatchResult
 
-from ci_gen.runtime.select.match import Compiled, matcher, under
+from ci_gen.runtime.select.match import Paths, Pattern, matcher, under
 
 MAX_LENGTH = 1024
 _TOKEN = re.compile(r"(?P<stars>\*\*+/?|\*)|(?P<atom>\\.|\[[^]]*\]?|[^?+])(?P<repeat>[?+]?)|.", re.DOTALL)
@@ -31,7 +31,7 @@ class GitHubPattern(RegexPattern):
     @classmethod
     def pattern_to_regex(cls, pattern: Any) -> tuple[Any, bool]:
         compiled = compile_pattern(pattern)
-        return f"(?s)^{re.escape(compiled['prefix'])}{compiled['regex']}\\Z", not pattern.startswith("!")
+        return f"(?s)^{re.escape(compiled.prefix)}{compiled.regex}\\Z", not pattern.startswith("!")
 
     def match_file(self, file: Any) -> Any:
         # The runtime's matcher, because a regular expression alone can take exponential time.
@@ -39,8 +39,8 @@ class GitHubPattern(RegexPattern):
 
     def candidates(self, files: list[str]) -> list[str]:
         """Those of the sorted files that hold the pattern's literal text."""
-        literal = max(self.compiled["needle"], self.compiled["suffix"], key=len)
-        return [file for file in under(files, self.compiled["prefix"]) if literal in file]
+        literal = max(self.compiled.needle, self.compiled.suffix, key=len)
+        return [file for file in under(files, self.compiled.prefix) if literal in file]
 
 
 def matching(patterns: Iterable[str], files: list[str]) -> Iterator[str]:
@@ -64,7 +64,7 @@ def escape(path: str) -> str:
 
 
 @cache
-def compile_pattern(pattern: str) -> Compiled:
+def compile_pattern(pattern: str) -> Pattern:
     """A literal prefix, a regular expression for the rest, and literals that the rest must hold and end with."""
     pattern = normalize(pattern)
     body = pattern.removeprefix("!")
@@ -93,8 +93,30 @@ def compile_pattern(pattern: str) -> Compiled:
             regex += re.escape(atom[-1]) if len(literals) > 1 else ""
             continue
         literals.append("")
-    needle, suffix = max(["", *literals[1:-1]], key=len), literals[-1] * (len(literals) > 1)
-    return {"text": pattern, "prefix": literals[0], "needle": needle, "suffix": suffix, "regex": regex}
+    needle, suffix = max(["", *literals[1:-1]], key=len), literals[-1] if len(literals) > 1 else ""
+    return Pattern(pattern, literals[0], needle, suffix, regex)
+
+
+@cache
+def lies_within(pattern: str, others: tuple[str, ...]) -> bool:
+    """Does the list include all that the pattern can match? Judged on paths with odd names for its wildcards."""
+    samples = [_sample(pattern, folders) for folders in ("", "\1/\2/")]
+    return len(Paths(samples).claimed([compile_pattern(other) for other in others])) == len(set(samples))
+
+
+def _sample(pattern: str, folders: str) -> str:
+    path = ""
+    for token in _TOKEN.finditer(normalize(pattern)):
+        stars, atom = token.group("stars", "atom")
+        if not stars:
+            path += atom[1] if atom.startswith("[") else atom[-1]
+        elif stars == "*":
+            path += "\3"
+        elif stars.endswith("/") and (not path or path.endswith("/")):
+            path += folders
+        else:
+            path += folders + "\3" + stars.lstrip("*")
+    return path
 
 
 def _check(body: str) -> None:

@@ -53,6 +53,12 @@ def _keys(keys: dict[str, tuple[Schema, str]]) -> Schema:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
+def _or_by_cell(schema: Schema) -> tuple[Schema, str]:
+    """A key whose value can also be text with `${{ matrix.NAME }}` that gives it."""
+    either = {"if": {"type": "string", "pattern": r"\$\{\{"}, "else": schema}
+    return either, schema["description"] + " It can be ${{ matrix.NAME }}."
+
+
 TEXTS = _some(TEXT)
 ENV = _named(TEXT)
 CELLS = _some(_named(_either(TEXTS, ANY_MAP)))
@@ -72,6 +78,19 @@ RESULTS = _keys(
         ),
         "junit": (TEXTS, "Globs of the JUnit XML reports that the step writes."),
         "tap": (FLAG, "The step prints TAP."),
+        "max-skipped": (TEXT, "How many tests may skip: a number, or a share such as 20%."),
+    }
+)
+TESTS = _keys(
+    {
+        "pytest": (TEXT, "pytest's own arguments."),
+        "ctest": (TEXT, "CTest's own arguments."),
+        "list": (TEXT, "Commands that print one test a line. The step's `run` gets each as $CI_TEST."),
+        "parallel": (_whole(1), "At most this many at once (what cores and memory allow)."),
+        "alone": (TEXTS, "Globs of tests that share the machine and GPU with none."),
+        "timeout-minutes": (MINUTES, "Limit on one test."),
+        "retries": (_whole(0), "More tries for a failed test; one that then passes is flaky."),
+        "affected": (FLAG, "On pull requests and local changes, only the tests that the change reaches."),
     }
 )
 ACTIVE = _keys(
@@ -94,6 +113,7 @@ STEP = _keys(
     {
         "name": (TEXT, "Shown in logs and reports."),
         "run": (TEXT, "Bash commands. A failing command or pipe fails the step."),
+        "tests": (TESTS, "Run tests one by one, as many at once as the machine allows."),
         "when": (CELLS, "Run only in cells that have these values."),
         "env": (ENV, "Environment variables."),
         "working-directory": (TEXT, "Where to start, from the project root."),
@@ -107,7 +127,7 @@ STEP = _keys(
         "benchmark": (BENCHMARK, "Compare the results that the step writes to $CI_BENCH_DIR with a reference."),
         "uses": (TEXT, "A GitHub action, in place of `run`. Only Actions runs it."),
         "with": (ANY_MAP, "The action's inputs."),
-        "id": (TEXT, "The id of a `uses` step."),
+        "id": (TEXT, "A name for `steps.ID.outputs`."),
         "if": (TEXT, "The condition of a `uses` step."),
         "continue-on-error": (TEXT, "Lets a `uses` step fail."),
     }
@@ -141,22 +161,33 @@ SPLIT = _keys(
 _SHARED = {
     "modules": (TEXTS, "Modules to load in each step (Lmod or Environment Modules)."),
     "setup": (TEXTS, "Commands that start each step's shell, before modules are loaded."),
-    "env": (ENV, "Environment variables, as literal text."),
-    "known-failures": (TEXTS, "Names of tests that may fail."),
+    "env": (ENV, "Environment variables. ${{ env.NAME }} is one that a module or the set-up has set."),
+    "image": (TEXT, "A container image for the steps, through docker, podman or apptainer."),
+    "known-failures": (TEXTS, "Names or globs of tests that may fail."),
     "ccache": (_either(FLAG, {"type": "string"}), "Compile through ccache: true, or the folder for the caches."),
     "github": (ANY_MAP, "Keys for the GitHub job, passed through: container, services, permissions, ..."),
 }
-_SUITE = _SHARED | {
+PLACEMENT = _keys(
+    {
+        "host": (TEXT, "The host that runs the suite."),
+        "timeout-minutes": (MINUTES, "Limit on a job's time (60)."),
+        "gpus": (
+            _either(_whole(0), {"type": "string", "pattern": "^all$", "examples": ["2 or all"]}),
+            "GPUs that each job leases, or all.",
+        ),
+        "cpus": (_whole(1), "CPUs to ask a scheduler for."),
+        "memory": ({"type": "string", "pattern": "^[1-9][0-9]* ?[MGT]B?$", "examples": ["8G"]}, "Memory to ask for."),
+        "nodes": (_whole(1), "Nodes to ask Slurm for."),
+    }
+)
+_BY_CELL = {key: _or_by_cell(rules) for key, rules in PLACEMENT["properties"].items()}
+_SUITE = _SHARED | _BY_CELL | {
     "extends": (TEXTS, "Templates to start from."),
-    "host": (TEXT, "The host that runs the suite."),
     "matrix": (MATRIX, "Axes, each a list of values or a map from value to build flags; include; exclude."),
     "steps": (_some(STEP), "What each job does."),
-    "timeout-minutes": (MINUTES, "Limit on a job's time (60)."),
+    "change-steps": (_named(STEP), "By name of an inherited step, the keys to lay over it."),
+    "shards": (_whole(1) | {"maximum": 256}, "Spread each cell's `tests` over this many jobs."),
     "silence-minutes": (MINUTES, "Limit on any step's time without output."),
-    "gpus": (_whole(0), "GPUs that each job leases."),
-    "cpus": (_whole(1), "CPUs to ask a scheduler for."),
-    "memory": ({"type": "string", "pattern": "^[1-9][0-9]* ?[MGT]B?$", "examples": ["8G"]}, "Memory to ask for."),
-    "nodes": (_whole(1), "Nodes to ask Slurm for."),
     "scheduler-options": (TEXTS, "More sbatch options, or lines of an HTCondor submit file."),
     "artifacts": (TEXTS, "Files to keep, as globs from the project root."),
     "checkout": (ANY_MAP, "Inputs for actions/checkout, such as fetch-depth, lfs or submodules (recursive)."),
@@ -197,6 +228,9 @@ HOST = _keys(
     | {
         "labels": (TEXTS, "Runner labels."),
         "requires": (REQUIRES, "What is checked before any step."),
+        "hold": (_word("draft", "label"), "Its jobs wait while the pull request is a draft, or for the label ci:run."),
+        "offline": (TEXT, "Why it is out of every plan."),
+        "python": (TEXT, "The interpreter for the runtime, if not python3."),
         "gpu-vendor": (_word("nvidia", "amd", "intel"), "Whose GPUs count (NVIDIA's, or else AMD's)."),
         "scheduler": (_word("slurm", "htcondor"), "In Actions, the runner submits each job to this scheduler."),
         "slurm": (
@@ -214,7 +248,7 @@ PROJECT = _keys(
     {
         "version": ({"type": "integer", "enum": [1]}, "The spec format."),
         "default-branch": (TEXT, "The branch that pull requests go into (main)."),
-        "ignore": (TEXTS, "Files that select nothing, whoever claims them."),
+        "ignore": (TEXTS, "Files that select nothing, unless a component names just such files."),
         "unclaimed": (_word("everything", "nothing"), "What a file selects that is neither claimed nor ignored."),
         "hosts": (_named(HOST), "Classes of machine."),
         "templates": (_named(_keys(_COMPONENT)), "Shared keys, for `extends`."),

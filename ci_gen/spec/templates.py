@@ -2,7 +2,7 @@
 
 import re
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 from ci_gen.runtime.core.console import suggest
 from ci_gen.spec.diagnostics import Problems
@@ -11,22 +11,51 @@ from ci_gen.spec.document import Text, given, listed, text
 Spec = dict[Any, Any]
 
 MAX_CHAIN = 40
-_ADDED = ("paths", "depends-on")  # replacing these would lose changes silently
-_BY_KEY = ("matrix", "env", "github", "checkout", "tiers", "subsets", "split", "suites")
+_BY_KEY = ("matrix", "env", "github", "checkout", "tiers", "subsets", "split", "suites", "change-steps")
+_BY_NAME = ("suites", "change-steps")  # each entry of these is merged in its turn
+_REPLACED = "replaced steps"  # the lists of steps that a spec's own have replaced
+
+
+class PathSources(NamedTuple):
+    """A spec's `paths`. Its own list goes on from each inherited one, but no template's cuts into another's."""
+
+    inherited: tuple[tuple[Text, ...], ...] = ()
+    own: tuple[Text, ...] = ()
+
+    def lists(self) -> tuple[tuple[Text, ...], ...]:
+        result: list[tuple[Text, ...]] = []
+        for patterns in self.inherited:
+            if result and all(pattern.startswith("!") for pattern in patterns):  # it can only mean the others
+                result = [earlier + patterns for earlier in result]
+            else:
+                result.append(patterns)
+        lists = [patterns + self.own for patterns in result] or [self.own]
+        return tuple(dict.fromkeys(filter(None, lists)))
+
+
+def path_sources(spec: Spec) -> PathSources:
+    paths = spec.get("paths")
+    return paths if isinstance(paths, PathSources) else PathSources(own=tuple(listed(paths)))
 
 
 def merge(base: Spec, over: Spec) -> Spec:
-    """Values and lists replace, but for _ADDED; the mappings in _BY_KEY merge key by key, unless written as `{}`."""
+    """Values and lists replace, but `paths` and `depends-on` add up, and _BY_KEY merge, unless written as `{}`."""
     merged = base | over
-    for key in _ADDED:
-        if key in base and key in over:
-            merged[key] = [*listed(base[key]), *listed(over[key])]
+    if "paths" in base and "paths" in over:
+        later = path_sources(over)
+        merged["paths"] = PathSources(path_sources(base).lists() + later.inherited, later.own)
+    if "depends-on" in base and "depends-on" in over:
+        merged["depends-on"] = [*listed(base["depends-on"]), *listed(over["depends-on"])]
+    if "steps" in base and "steps" in over:
+        merged[_REPLACED] = (*base.get(_REPLACED, ()), *over.get(_REPLACED, ()), base["steps"])
+        if "change-steps" not in over:
+            merged.pop("change-steps", None)  # they were for the steps that are gone
+            base = {key: value for key, value in base.items() if key != "change-steps"}
     for key in _BY_KEY:
         if base.get(key) and over.get(key):
             merged[key] = base[key] | over[key]
-            if key == "suites":
-                for name in base[key].keys() & over[key].keys():
-                    merged[key][name] = merge(base[key][name], over[key][name])
+            for name in base[key].keys() & over[key].keys() if key in _BY_NAME else ():
+                merged[key][name] = merge(given(base[key][name]), given(over[key][name]))
     return merged
 
 
@@ -51,15 +80,20 @@ class Templates:
         """The spec over its templates, with its suites over theirs. `broken` marks a template that was not found."""
         result: Spec = {}
         for name in listed(spec.get("extends")):
-            result = merge(result, self._template(name, chain))
+            template = self._template(name, chain)
+            if _loses_steps(result, template, spec):
+                message = f"the steps of '{name}' would replace those of an earlier template"
+                self.problems.add(name.at, message, "make each a suite of its own, under `suites`, or write `steps` here")
+            result = merge(result, _inherited(template))
         own = {key: value for key, value in spec.items() if key != "extends"}
         if "suites" in own:
             own["suites"] = {name: self.apply(given(suite), chain) for name, suite in own["suites"].items()}
             for suite in own["suites"].values():
-                result = merge(result, {key: suite.pop(key) for key in _ADDED if key in suite})
+                lifted = {key: suite.pop(key) for key in ("paths", "depends-on") if key in suite}
+                result = merge(result, _inherited(lifted))
         return merge(result, own)
 
-    def _template(self, name: Any, chain: tuple[str, ...]) -> Spec:
+    def _template(self, name: Text, chain: tuple[str, ...]) -> Spec:
         if name not in self.specs:
             self.problems.add(name.at, f"unknown template '{name}'", suggest(name, self.specs))
         elif name in chain:
@@ -70,3 +104,19 @@ class Templates:
         elif name not in self.resolved:
             self.resolved[name] = self.apply(given(self.specs[name]), (*chain, name))
         return self.resolved.get(name, {"broken": True})
+
+
+def _inherited(template: Spec) -> Spec:
+    if "paths" not in template:
+        return template
+    return template | {"paths": PathSources(inherited=path_sources(template).lists())}
+
+
+def _loses_steps(earlier: Spec, later: Spec, extender: Spec) -> bool:
+    """Would one template's steps replace another's, which it does not extend, in the spec or in one of its suites?"""
+    if "steps" in earlier and "steps" in later and "steps" not in extender:
+        meant = (later["steps"], *later.get(_REPLACED, ()))
+        if not any(earlier["steps"] == steps for steps in meant):
+            return True
+    suites = [spec.get("suites", {}) for spec in (earlier, later, extender)]
+    return any(_loses_steps(*(given(own.get(name)) for own in suites)) for name in suites[0].keys() & suites[1].keys())

@@ -5,12 +5,10 @@ from collections.abc import Hashable, Sequence
 from itertools import combinations
 
 from ci_gen.runtime.core.cells import Cell, flatten, meets
-from ci_gen.spec.model import Conditions
+from ci_gen.spec.model import Conditions, Rotations
 
 STRENGTHS = {"reduced": 1, "pairwise": 2}
 MAX_ROTATIONS = 64
-
-Rotations = tuple[tuple[int, ...], ...]
 
 
 def rotations(cells: Sequence[Cell], strength: int, whens: Sequence[Conditions]) -> Rotations:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterable
 from hashlib import sha256
 
 from .codec import encode
@@ -49,6 +50,12 @@ def seal(kind: str, name: str, part: object) -> str:
     """One line of the manifest."""
     text = json.dumps(encode(part, defaults=False), separators=(",", ":"))
     return f'"{kind} {name}": ["{digest(text.encode())}", {text}],'
+
+
+def join(heading: str, *sections: Iterable[str]) -> str:
+    """The manifest of these lines. A blank one keeps the end of each section from the start of the next."""
+    blocks = [f'{{"generated": {json.dumps(heading)},', *("\n".join(lines) for lines in sections), LAST_LINE]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def unseal(manifest: bytes, kind: str, name: str | None = None) -> dict[str, object]:

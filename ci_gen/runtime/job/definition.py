@@ -114,7 +114,8 @@ class Definition(NamedTuple):
     builds: bool = False  # it is the half that builds
     image: str = ""
     container: str = ""  # the image of a `github.container`, which Actions starts by itself
-    has_modules: bool = False
+    modules: tuple[str, ...] = ()
+    has_setup: bool = False
     given: tuple[str, ...] = ()  # as for a step
     secrets: tuple[str, ...] = ()  # the variables that hold one
     known_failures: tuple[str, ...] = ()

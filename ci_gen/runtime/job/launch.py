@@ -115,7 +115,7 @@ def _run(args: argparse.Namespace, site: Site, job: Job, supervisor: Supervisor)
         carried.save(kept, run.left_for_later())
     if record.cause != "paused":
         if actions.in_actions():
-            workflow.send_to_gate(record, folder)
+            workflow.announce_end(job, record, folder)
         if not earlier or (earlier.state, earlier.reason) != (record.state, record.reason):
             progress.job_ended(record, folder)
     return exit_status(record)

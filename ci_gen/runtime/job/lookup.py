@@ -21,13 +21,17 @@ def find_jobs(home: str, name: str, words: list[str]) -> list[Job]:
     return [*(Job(definition, job.cell).filled_in() for definition in builds), job.filled_in()]
 
 
+def read_definitions(manifest: bytes, suite: str) -> tuple[Definition, ...]:
+    """One for each of the suite's stages; none if there is no such suite."""
+    return decode(tuple[Definition, ...], unseal(manifest, "suite", suite).get(suite, ()))
+
+
 def _definitions(home: str, name: str) -> tuple[Definition, ...]:
     manifest = contents(os.path.join(home, os.path.basename(MANIFEST)))
     for suite in (name, name.removesuffix(BUILD)):
-        for part in unseal(manifest, "suite", suite).values():
-            definitions = decode(tuple[Definition, ...], part)
-            if any(definition.id == name for definition in definitions):
-                return definitions
+        definitions = read_definitions(manifest, suite)
+        if any(definition.id == name and definition.scripts for definition in definitions):
+            return definitions
     raise UserError(f"no suite with a script is named '{name}'; {suggest(name, unseal(manifest, 'suite'))}")
 
 

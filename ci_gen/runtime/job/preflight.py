@@ -18,7 +18,7 @@ class Requirements(NamedTuple):
     devices: Sequence[str]
     gpus: int
     commands: Sequence[str]
-    modules: bool
+    modules: Sequence[str]
     image: str
 
 
@@ -31,7 +31,7 @@ def requirements(definition: Definition, steps: Sequence[Step]) -> Requirements:
     if any(step.benchmark for step in steps):
         commands.append("ci-report")
     gpus = max(requires.gpus, definition.resources.gpus)
-    return Requirements(requires.devices, gpus, commands, definition.has_modules, definition.image)
+    return Requirements(requires.devices, gpus, commands, definition.modules, definition.image)
 
 
 def _in_container() -> bool:

@@ -19,10 +19,21 @@ _STATES: dict[str, StepState] = {"success": "passed", "failure": "failed", "canc
 
 def announce(job: Job) -> None:
     """Tell the `start` and `finish` actions what to fetch and keep, and later steps which Python we run on."""
-    names = {"CI_GEN_JOB": job_folder(job.id), "CI_GEN_PYTHON": sys.executable}
-    if job.definition.handover:
-        names["CI_GEN_BUILD"] = job_folder(job.builder_id)
+    names = {"CI_GEN_JOB": job_folder(job.id), "CI_PYTHON": sys.executable}
+    if job.definition.receives:
+        names["CI_GEN_RECEIVE"] = _build_name(job)
     actions.assign("GITHUB_ENV", names)
+
+
+def announce_end(job: Job, record: Record, folder: str) -> None:
+    """Tell the `finish` action what else to upload."""
+    if job.definition.builds and record.state == "passed":
+        actions.assign("GITHUB_ENV", {"CI_GEN_SEND": _build_name(job)})
+    _send_to_gate(record, folder)
+
+
+def _build_name(job: Job) -> str:
+    return f"build-{job_folder(job.builder_id)}"
 
 
 def expect_actions(record: Record) -> Record:
@@ -54,7 +65,7 @@ def _is_unbroken(record: Record) -> bool:
     return record.state == "passed" or record.cause == "paused"
 
 
-def send_to_gate(record: Record, folder: str) -> None:
+def _send_to_gate(record: Record, folder: str) -> None:
     """Only if it has something to tell, or must replace what an earlier attempt told: an upload takes the host's time."""
     temporary = os.environ.get("RUNNER_TEMP")
     remarkable = any(step.tests and (step.tests.flaky or step.tests.left_out) for step in record.steps)

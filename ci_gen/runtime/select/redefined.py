@@ -13,8 +13,9 @@ from .plan import jobs_of
 
 OWN_FOLDERS = (".github/", SPECS + "/")
 JOB_RUNTIME = tuple(f"{HOME}/{name}" for name in ("ci-job", "ci_core.py", "start/action.yml", "finish/action.yml"))
+LINT_CONFIG = ".github/actionlint.yaml"  # ours, unless the project has its own
 # No job's result depends on these.
-_HARMLESS = {f"{HOME}/{name}" for name in ("ci-select", "ci-gate", ".gitattributes", ".shellcheckrc")}
+_HARMLESS = {LINT_CONFIG, *(f"{HOME}/{name}" for name in ("ci-select", "ci-gate", ".gitattributes", ".shellcheckrc"))}
 
 
 class Edit(NamedTuple):
@@ -28,9 +29,11 @@ def own_files(manifest: Manifest, before: Manifest | None, paths: list[str]) -> 
     candidates = under(paths, *OWN_FOLDERS)
     if not candidates:
         return set()
-    known = {ENTRY_WORKFLOW, *manifest.project.files}
+    known = {ENTRY_WORKFLOW}
+    if MANIFEST in candidates:
+        known.add(LINT_CONFIG)
     for version in (manifest, before or manifest):
-        known.update(version.project.files, (component.workflow for component in version.components.values()))
+        known.update(component.workflow for component in version.components.values())
     return {
         path
         for path in candidates
