@@ -94,6 +94,14 @@ class TestHits:
         project.output("gcc -c a.c; gcc -c a.c; ccache --version")
         assert project.counts == (1, 1)
 
+    def test_nvcc_as_cmake_calls_it(self, project):
+        nvcc = program("nvcc", "nvcc")
+        project.write({"a.cu": '#ifndef __CUDA_ARCH__\n#include "host.h"\n#endif\n__global__ void k() {}'})
+        for header, counts in ("int a = 1;", (0, 1)), ("int a = 1;", (1, 0)), ("int a = 2;", (0, 1)):
+            project.write({"host.h": header})  # which nvcc's -E does not read
+            project.output(f'"$CMAKE_CUDA_COMPILER_LAUNCHER" {nvcc} -MD -MT a.o -MF a.d -x cu -c a.cu -o a.o')
+            assert project.counts == counts
+
     def test_no_level_of_trust_reads_anothers(self, project, monkeypatch):
         project.write({"a.c": "int a;"})
         remote = project.folder / "remote"

@@ -4,6 +4,7 @@
 skip a failure.
 
     actions.py      lint_workflows, act
+    containers.py   engine
     hosts.py        python39, lmod, environment_modules, ccache, compute_sanitizer
     schedulers.py   slurm, htcondor
 """
@@ -12,7 +13,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.tools.actions", "tests.tools.hosts", "tests.tools.schedulers"]
+pytest_plugins = ["tests.tools.actions", "tests.tools.containers", "tests.tools.hosts", "tests.tools.schedulers"]
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

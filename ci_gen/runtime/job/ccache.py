@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Mapping
-from typing import Optional
 
 from ..core.cells import job_folder
 from ..core.record import Cache
@@ -32,7 +31,7 @@ def _trust(default_branch: str) -> str:
     return "merge-queue" if event == "merge_group" else "pull-requests"
 
 
-def counts(env: Mapping[str, str]) -> Optional[Cache]:
+def counts(env: Mapping[str, str]) -> Cache | None:
     """Hits and misses of this process alone, however many share the cache."""
     log = env.get("CI_CCACHE_LOG", "")
     if not os.path.exists(log):

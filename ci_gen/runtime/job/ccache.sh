@@ -12,7 +12,7 @@ use_ccache() {
     return 0
   fi
   for name in cc c++ gcc g++ clang clang++ icx icpx "${CC-}" "${CXX-}"; do
-    if [[ $name != */* && $name != *nvcc ]] && path=$(ccache_find "$name") && ccache_knows "$path"; then
+    if [[ $name != */* && $name != nvcc ]] && path=$(ccache_find "$name") && ccache_knows "$path"; then
       compilers+=("$path")
     fi
   done
@@ -54,10 +54,11 @@ ccache_find() {
   return 1
 }
 
-# Is this a compiler itself, and one that can tell what it would do?
+# Is this a compiler that can tell what it would do? nvcc is often a script around the real one, which then answers.
 ccache_knows() {
   local magic
-  [[ $(readlink -f -- "$1") =~ [/-](g?cc|[gc]\+\+|clang(\+\+)?|icp?x|nvcc)(-[0-9.]+)?$ ]] &&
+  [[ $1 == */nvcc ]] && return
+  [[ $(readlink -f -- "$1") =~ [/-](g?cc|[gc]\+\+|clang(\+\+)?|icp?x)(-[0-9.]+)?$ ]] &&
     LC_ALL=C read -rn4 magic <"$1" && [[ $magic == $'\177ELF' ]]
 }
 
@@ -99,8 +100,8 @@ ccache_key() {
   local commands facts
   local unknown='[ ",=](-f(auto-profile|callgraph-info|diagnostics-(add|set)-output|diagnostics-format=[a-z]*-file|dump'
   unknown+='|module|opt-info|pass-plugin|plugin|prebuilt|profile|sanitize-(coverage-)?(allow|black|ignore|white)list'
-  unknown+='|test-coverage|time-)|-(aux-info|include-pch|load|opt-record-file|stats-file)[ "=])'
-  if [[ $1 == *nvcc ]]; then
+  unknown+='|save-optimization|test-coverage|time-)|-(aux-info|include-pch|load|opt-record-file|stats-file)[ "=])'
+  if [[ $1 == */nvcc ]]; then
     commands=$(ccache_nvcc_commands "$@") || return
   else
     commands=$(ccache_commands "$@") || return
@@ -122,11 +123,12 @@ ccache_commands() {
 }
 
 ccache_nvcc_commands() {
-  local commands host first=$'#\\$ ([^ =\n]+) [^\n]*-E '
+  local commands host here=$'#\\$ _HERE_=([^\n]+)' first=$'#\\$ ([^ =\n]+) [^\n]*-E '
   commands=$("$@" --dryrun 2>&1) && [[ ! $commands =~ -m(arch|cpu|tune)=native|-Wa, && $commands =~ $first ]] || return
   host=$(type -P -- "${BASH_REMATCH[1]//\"/}") || return
   [[ -e ${host%/*}/.stand-ins ]] || ccache_knows "$host" || return
-  echo "$commands" && stat -Lc '%n %s %y' -- "$1" && ccache_commands "$host" -c -x c++ /dev/null
+  [[ $commands =~ $here ]] && stat -Lc '%n %s %y' -- "$1" "${BASH_REMATCH[1]}/nvcc" || return
+  echo "$commands" && ccache_commands "$host" -c -x c++ /dev/null
 }
 
 # Digests of the preprocessor's output, and of each file that it read.
@@ -139,6 +141,7 @@ ccache_sources() {
       -Wp,-[DU]* | -Wa,--noexecstack) command+=("$1") ;;
       - | /dev/std* | /dev/fd/* | *tmpxft_*) return 1 ;; # a source that can be read only once, or never comes again
       @* | -E | -M* | -W[ap],* | -Xassembler | -Xclang | -Xpreprocessor) return 1 ;;
+      -keep* | --keep* | -save-temps* | --save-temps*) return 1 ;;
       *)
         [[ -p $1 || ($1 == -f*=* && -f ${1#*=}) ]] && return 1
         command+=("$1")
@@ -146,7 +149,7 @@ ccache_sources() {
     esac
     shift
   done
-  if [[ ${command[0]} == *nvcc ]]; then # its -E shows only the device's side
+  if [[ ${command[0]} == */nvcc ]]; then # its -E shows only the device's side
     "${command[@]}" -M -MT object -MF "$TMPDIR/files" && "${command[@]}" -E -o "$TMPDIR/text" || return
   else
     "${command[@]}" -E -fpch-preprocess -MD -MT object -MF "$TMPDIR/files" -o "$TMPDIR/text" || return

@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 
 ROOT = "/"  # of /dev, /proc and /sys
 PATIENCE_S = 30
@@ -31,7 +31,7 @@ for index in range(1024):
 
 
 class Card(NamedTuple):
-    index: int
+    number: int
     lock: str  # the same in every container and allocation, which the index is not
     uuid: str = ""
     model: str = ""
@@ -47,7 +47,7 @@ class Listing(NamedTuple):
     fault: str = ""
 
 
-def nvidia() -> Optional[Listing]:
+def nvidia() -> Listing | None:
     """Like `amd` and `intel`, None if the machine has no trace of the driver."""
     if not shutil.which("nvidia-smi"):
         return _nvidia_files()
@@ -64,7 +64,7 @@ def nvidia() -> Optional[Listing]:
     return Listing("nvidia-smi -L", tuple(cards))
 
 
-def _nvidia_files() -> Optional[Listing]:
+def _nvidia_files() -> Listing | None:
     if not _find("proc/driver/nvidia"):
         return Listing("/proc/driver/nvidia", fault="is missing") if has_card("nvidia") else None
     cards: list[Card] = []
@@ -85,17 +85,17 @@ def has_card(vendor: str) -> bool:
     )
 
 
-def fastest_first(cards: tuple[Card, ...]) -> Optional[tuple[Card, ...]]:
+def fastest_first(cards: tuple[Card, ...]) -> tuple[Card, ...] | None:
     """The cards in CUDA's default order, which only CUDA knows; None if it does not say."""
     env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
     output, _ = _ask([sys.executable, "-I", "-c", _CUDA_ORDER], env)
     by_uuid = {card.uuid: card for card in cards}
     if sorted(output.split()) != sorted(by_uuid):
         return None
-    return tuple(by_uuid[uuid]._replace(index=index) for index, uuid in enumerate(output.split()))
+    return tuple(by_uuid[uuid]._replace(number=index) for index, uuid in enumerate(output.split()))
 
 
-def amd() -> Optional[Listing]:
+def amd() -> Listing | None:
     if not (_find("sys/class/kfd") or _find("dev/kfd") or has_card("amd") or shutil.which("rocminfo")):
         return None
     if not _opens("kfd"):
@@ -112,7 +112,7 @@ def amd() -> Optional[Listing]:
     return Listing("/dev/kfd", tuple(cards))
 
 
-def intel() -> Optional[Listing]:
+def intel() -> Listing | None:
     """Level Zero's order: by PCI address, with the processor's own GPU last unless the variable says otherwise."""
     by_address_alone = os.environ.get(INTEL_ORDER) == "1"
     found = []

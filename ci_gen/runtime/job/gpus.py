@@ -8,7 +8,7 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 
 from ..core.console import count
 from . import drivers
@@ -33,18 +33,18 @@ class Device(NamedTuple):
     uuid: str = ""
     lock: str = ""
     node: str = ""  # the device file of an AMD or Intel card
-    stack: Optional[int] = None  # if it is only one stack of an Intel card
+    stack: int | None = None  # if it is only one stack of an Intel card
 
 
 class Pool(NamedTuple):
     devices: tuple[Device, ...] = ()
-    vendor: Optional[str] = None
-    listing: Optional[Listing] = None  # None: there is no driver to ask, so the variables are trusted
+    vendor: str | None = None
+    listing: Listing | None = None  # None: there is no driver to ask, so the variables are trusted
     masks: tuple[tuple[str, str], ...] = ()
     numbering: tuple[tuple[str, str], ...] = ()  # the settings under which the ids mean these devices
 
 
-def find_pool(vendor: Optional[str]) -> Pool:
+def find_pool(vendor: str | None) -> Pool:
     masks = {name: os.environ[name] for name in DEVICE_VARIABLES if name in os.environ}
     if vendor:
         listing = _DRIVERS[vendor]()
@@ -76,12 +76,12 @@ def shortage(pool: Pool, wanted: int) -> str:
     return f"{found} by {given}, of {len(listing.cards)} in {listing.source}: widen it, or check for a lost GPU"
 
 
-def environment(pool: Pool, devices: Sequence[Device]) -> dict[str, Optional[str]]:
+def environment(pool: Pool, devices: Sequence[Device]) -> dict[str, str | None]:
     """The variables that show a program these devices and no others. None unsets one."""
     if not devices:
         return {**dict.fromkeys(DEVICE_VARIABLES, ""), LEVEL_ZERO: _NO_INTEL_GPU}
     ids = ",".join(device.id for device in devices)
-    env: dict[str, Optional[str]] = {CUDA: ids, HIP: ids, OPENCL: ids, ROCR: None}
+    env: dict[str, str | None] = {CUDA: ids, HIP: ids, OPENCL: ids, ROCR: None}
     env[LEVEL_ZERO] = ids if re.fullmatch(r"[\d.,]+", ids) else _NO_INTEL_GPU  # it reads only numbers
     if pool.vendor == "amd":  # ROCr hides the other cards, and HIP and OpenCL count within what it shows
         env[ROCR] = ids
@@ -93,6 +93,29 @@ def environment(pool: Pool, devices: Sequence[Device]) -> dict[str, Optional[str
     given = [value for name, value in pool.masks if name in own]
     env.update((name, value) for name, value in pool.masks if name not in own and value not in given)
     return {**env, **dict(pool.numbering)}
+
+
+def environment_inside(
+    pool: Pool, lease: Sequence[Device], devices: Sequence[Device], files: Sequence[str]
+) -> dict[str, str | None]:
+    """Like `environment`, for some devices of a lease, in a container that can open only these device files."""
+    if not pool.listing or not devices:
+        return environment(pool, devices)
+    cards, numbering = pool.listing.cards, dict(pool.numbering)
+    if pool.vendor == "nvidia":
+        numbering["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        order = [card.lock for card in cards if any(device.lock == card.lock for device in lease)]
+        only_ours = len(order) == len(lease) == sum(path.startswith("/dev/nvidia") for path in files)
+        ids = [str(order.index(device.lock)) if only_ours else device.uuid or device.id for device in devices]
+    elif numbering.get(INTEL_HIERARCHY, "COMPOSITE") == "COMPOSITE":  # AMD's too are numbered by card
+        order = [card.lock for card in cards if card.node in files]
+        parts = ["" if device.stack is None else f".{device.stack}" for device in devices]
+        ids = [f"{order.index(device.lock)}{part}" for device, part in zip(devices, parts)]
+    else:
+        stacks = [(card.lock, stack) for card in cards if card.node in files for stack in range(card.stacks)]
+        ids = [str(stacks.index((device.lock, device.stack or 0))) for device in devices]
+    inside = pool._replace(masks=(), numbering=tuple(numbering.items()))
+    return environment(inside, [device._replace(id=name) for device, name in zip(devices, ids)])
 
 
 def try_lease(pool: Pool, wanted: int) -> dict[Device, int]:
@@ -114,7 +137,7 @@ def _usable(pool: Pool, wanted: int) -> list[Device]:
     return [device for device in pool.devices if wanted == 1 or not device.lock.startswith("MIG-")]
 
 
-def _try_lock(device: Device) -> Optional[int]:
+def _try_lock(device: Device) -> int | None:
     folder = os.environ.get("CI_GPU_LOCKS") or LOCKS
     path = os.path.join(folder, re.sub(r"[^\w.-]", "_", device.lock) + ".lock")
     umask = os.umask(0)  # other users' runners share the locks
@@ -138,7 +161,7 @@ def _try_lock(device: Device) -> Optional[int]:
     return lock
 
 
-def _detect(masks: Masks) -> tuple[str, Optional[Listing]]:
+def _detect(masks: Masks) -> tuple[str, Listing | None]:
     """For a host that names no vendor. Intel's GPUs count only if a variable names them: most are on the processor."""
     named = [vendor for vendor, names in _READ_BY.items() if any(name in masks for name in names)]
     empty = []
@@ -157,7 +180,7 @@ def _detect(masks: Masks) -> tuple[str, Optional[Listing]]:
     return "amd" if only_amd_explains else "nvidia", None
 
 
-def _nvidia(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
+def _nvidia(listing: Listing | None, masks: Masks) -> tuple[list[Device], dict[str, str]]:
     if not listing:
         return _trusted(masks.get(CUDA, "")), {}
     cards, order = listing.cards, "PCI_BUS_ID"  # nvidia-smi's order, and CUDA's among cards of one model
@@ -168,13 +191,13 @@ def _nvidia(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dic
         locks = {device.lock for device in allowed}
         named = _until_unknown(_nvidia_device(name, cards) for name in _names(masks[CUDA]))
         allowed = [device for device in named if device.lock in locks]
-    if any(card.index != place or card.instances for place, card in enumerate(cards)):
+    if any(card.number != place or card.instances for place, card in enumerate(cards)):
         # A lost or divided card shifts CUDA's numbers, but not nvidia-smi's.
         allowed = [device._replace(id=device.uuid or device.id) for device in allowed]
     return allowed, {"CUDA_DEVICE_ORDER": order}
 
 
-def _nvidia_device(name: str, cards: Sequence[Card]) -> Optional[Device]:
+def _nvidia_device(name: str, cards: Sequence[Card]) -> Device | None:
     """By index or by the start of a UUID. A card that MIG divides stands for its first instance."""
     instances = [uuid for card in cards for uuid in card.instances if uuid.startswith(name)]
     if len(instances) == 1:
@@ -186,7 +209,7 @@ def _nvidia_device(name: str, cards: Sequence[Card]) -> Optional[Device]:
 
 
 def _nvidia_devices(card: Card) -> list[Device]:
-    return [Device(uuid, uuid, uuid) for uuid in card.instances] or [Device(str(card.index), card.uuid, card.lock)]
+    return [Device(uuid, uuid, uuid) for uuid in card.instances] or [Device(str(card.number), card.uuid, card.lock)]
 
 
 def _container_devices(cards: Sequence[Card]) -> list[Device]:
@@ -204,12 +227,12 @@ def _container_devices(cards: Sequence[Card]) -> list[Device]:
     for card in cards:
         whole = any(_card(name, cards) == card for name in names)
         for number, device in enumerate(_nvidia_devices(card)):
-            if whole or device.uuid in names or f"{card.index}:{number}" in names:
+            if whole or device.uuid in names or f"{card.number}:{number}" in names:
                 allowed.append(device)
     return allowed
 
 
-def _amd(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
+def _amd(listing: Listing | None, masks: Masks) -> tuple[list[Device], dict[str, str]]:
     """ROCr's variable picks among the cards. HIP's, or else CUDA's, and OpenCL's pick among what that leaves."""
     inner = [masks[name] for name in (HIP if HIP in masks else CUDA, OPENCL) if name in masks]
     if "SLURM_JOB_ID" in os.environ:  # it repeats ROCr's value in the other variables, and means the same cards
@@ -217,7 +240,7 @@ def _amd(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[s
     if listing and ROCR in masks:
         shown = _until_unknown(_amd_device(name, listing.cards) for name in _names(masks[ROCR]))
     elif listing:
-        shown = [Device(str(card.index), card.uuid, card.lock, card.node) for card in listing.cards]
+        shown = [Device(str(card.number), card.uuid, card.lock, card.node) for card in listing.cards]
     elif ROCR in masks:
         shown = _trusted(masks[ROCR])
     else:
@@ -228,12 +251,12 @@ def _amd(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[s
     return _common([*picks, shown]), {}
 
 
-def _amd_device(name: str, cards: Sequence[Card]) -> Optional[Device]:
+def _amd_device(name: str, cards: Sequence[Card]) -> Device | None:
     card = _card(name, cards)
     return Device(name, card.uuid, card.lock, card.node) if card else None
 
 
-def _intel(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict[str, str]]:
+def _intel(listing: Listing | None, masks: Masks) -> tuple[list[Device], dict[str, str]]:
     """Level Zero numbers each stack of a card as a device, unless the hierarchy is COMPOSITE.
 
     Where neither the host nor its mask counts stacks, we choose COMPOSITE, so that no two jobs share a card.
@@ -246,8 +269,8 @@ def _intel(listing: Optional[Listing], masks: Masks) -> tuple[list[Device], dict
     numbering = {INTEL_HIERARCHY: hierarchy, drivers.INTEL_ORDER: os.environ.get(drivers.INTEL_ORDER) or "0"}
     stacks = [(card, stack) for card in listing.cards for stack in range(card.stacks)]
     if hierarchy == "COMPOSITE":
-        devices = [Device(str(card.index), "", card.lock, card.node) for card in listing.cards]
-        parts = [Device(f"{card.index}.{stack}", "", card.lock, card.node, stack) for card, stack in stacks]
+        devices = [Device(str(card.number), "", card.lock, card.node) for card in listing.cards]
+        parts = [Device(f"{card.number}.{stack}", "", card.lock, card.node, stack) for card, stack in stacks]
     else:
         devices = [Device(str(index), "", card.lock, card.node, stack) for index, (card, stack) in enumerate(stacks)]
         parts = []
@@ -272,13 +295,13 @@ def _trusted(mask: str) -> list[Device]:
     return _until_unknown(Device(name, lock=name) for name in _names(mask))
 
 
-def _card(name: str, cards: Sequence[Card]) -> Optional[Card]:
+def _card(name: str, cards: Sequence[Card]) -> Card | None:
     """The one card with this index, or whose UUID starts so."""
-    found = [card for card in cards if name == str(card.index) or card.uuid.lower().startswith(name.lower())]
+    found = [card for card in cards if name == str(card.number) or card.uuid.lower().startswith(name.lower())]
     return found[0] if len(found) == 1 else None
 
 
-def _until_unknown(devices: Iterable[Optional[Device]]) -> list[Device]:
+def _until_unknown(devices: Iterable[Device | None]) -> list[Device]:
     """CUDA, ROCr and HIP all stop reading a list at the first name that they do not know, and ROCr at a repeat."""
     known: list[Device] = []
     for device in devices:
