@@ -63,7 +63,9 @@ class Engine:
 
     def image(self, name):
         """The value of `image` for a key of IMAGES."""
-        return str(self.folder / name) if self.kind == "apptainer" else f"localhost/{name}:1"
+        if self.kind == "apptainer":
+            return str(self.folder / ("tools.sif" if name == "tools" else name))
+        return f"localhost/{name}:1"
 
     def running(self):
         command = ["instance", "list"] if self.kind == "apptainer" else ["ps", "--all", "--format={{.Names}}"]
@@ -96,7 +98,9 @@ class Engine:
         os.chown(self.folder, self.account.pw_uid, self.account.pw_gid)
         for name, programs in IMAGES.items():
             fill(self.folder / name, programs)
-        if self.kind == "apptainer":
+        if self.kind == "apptainer":  # one image stays a folder, and the other becomes a file
+            with self.as_runner():
+                merged(["apptainer", "build", self.image("tools"), "tools"], check=True)
             return
         program("runc")
         podman = [program("podman")]

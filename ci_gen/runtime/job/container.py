@@ -178,7 +178,7 @@ class Container:
         os.mkdir(self.folder, 0o700)
         self._cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
         os.mkdir(self.home)
-        with open(os.path.join(self.home, ".gitconfig"), "w", encoding="ascii") as file:
+        with open(os.path.join(self.home, ".gitconfig"), "w", encoding="utf-8") as file:
             file.write("[safe]\n\tdirectory = *\n")  # or root's git refuses the runner's checkout
         alive = os.path.join(self.folder, "alive")
         os.mkfifo(alive, 0o600)
@@ -208,9 +208,11 @@ class Container:
         start += ["--home", self.home, "--workdir", self.folder, *map(_bind, self.mounts)]
         # An instance needs a start script. A plain folder has none, and an image's own may start a server.
         script = os.path.join(self.folder, "startscript")
-        with open(os.open(script, os.O_WRONLY | os.O_CREAT, 0o700), "w", encoding="ascii") as file:
+        with open(os.open(script, os.O_WRONLY | os.O_CREAT, 0o700), "w", encoding="utf-8") as file:
             file.write("#!/bin/sh\n")
         start.append(_bind(script, "/.singularity.d/startscript"))
+        if not os.access("/dev/fuse", os.R_OK | os.W_OK):  # which an ordinary user needs to mount an image
+            start += ["--unsquash", "--tmpdir", self.folder]
         if self._nvidia_ids():
             start.append("--nv")
         start += map(_bind, self._device_files())
@@ -229,7 +231,7 @@ class Container:
 
     def _look(self, run: Callable[[list[str]], int]) -> None:
         answer = os.path.join(self.folder, "look")
-        with open(answer, "w+", encoding="ascii") as file:
+        with open(answer, "w+", encoding="utf-8") as file:
             if run(self._bash(f'exec >"$2" || exit{_LOOK}', self.folder, answer)):
                 raise self._did_not_start()
             self._files_go_to, *self._gpu_files = file.read().split()
