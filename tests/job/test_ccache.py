@@ -146,10 +146,14 @@ class TestSameResult:
         project.write(change)
         assert project.output(build, **sloppy) == "<2>"
 
-    def test_a_comment_that_the_compiler_reads(self, project):
+    @pytest.mark.parametrize(("header", "others"), [("a b.h", 0), ("a:b.h", 0), ("a$b.h", 0), ("a.h", 500)])
+    def test_a_comment_that_the_compiler_reads(self, project, header, others):
+        names = [f"{number:0240}.h" for number in range(others)]
+        project.write(dict.fromkeys(names, ""))
+        project.write({"a.c": "".join(f'#include "{name}"\n' for name in [*names, header])})
         source = "int f(int a) { switch (a) { case 0: a++; %s\ncase 1: a++; } return a; }"
         for comment, status in ("/* fall through */", 0), ("", 1):
-            project.write({"a.c": source % comment})
+            project.write({header: source % comment})
             assert project.step("gcc -Wextra -Werror -c a.c").returncode == status
 
     def test_another_assembler(self, project):

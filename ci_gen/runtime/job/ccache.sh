@@ -1,22 +1,24 @@
 # shellcheck shell=bash
 # The compiler cache. ccache alone can return a wrong object: it does not see through wrappers or -march=native, its
 # direct mode misses a new header that hides another, and its preprocessor mode misses comments and spacing.
-# So a stand-in for each compiler gives ccache a key that covers all of these, or else compiles without it.
+# So a stand-in for each compiler gives ccache more files to hash, which cover all of these, or else does without it.
+# A stand-in runs for every source file, so it starts as few processes as it can.
 
 # Puts the stand-ins on PATH. They last, because build systems remember where they found a compiler.
 # A wrapper such as mpicc needs none, since it calls one. nvcc gets none, since builds find the toolkit by its path.
 use_ccache() {
-  local ccache='' name path folder code compilers=()
-  if ! ccache=$(ccache_find ccache); then
+  local ccache='' found name path folder code compilers=()
+  if ! ccache_find ccache; then
     echo "ccache is not installed, so nothing is cached" >&2
     return 0
   fi
+  ccache=$found
   for name in cc c++ gcc g++ clang clang++ icx icpx "${CC-}" "${CXX-}"; do
-    if [[ $name != */* && $name != nvcc ]] && path=$(ccache_find "$name") && ccache_knows "$path"; then
-      compilers+=("$path")
+    if [[ $name != */* && $name != nvcc ]] && ccache_find "$name" && ccache_knows "$found"; then
+      compilers+=("$found")
     fi
   done
-  code=$(declare -f ccache_{find,knows,stand_in,launcher,compile,key,commands,nvcc_commands,sources})
+  code=$(declare -f ccache_{which,find,knows,stand_in,launcher,compile,commands,driver,nvcc,sources})
   folder=$({ echo "$BASH $code" && stat -Lc '%n %s %Y' "$ccache" ${compilers[@]+"${compilers[@]}"}; } | sha256sum)
   folder=$CI_CCACHE_DIR/stand-ins/${folder:0:16}
   if [[ ! -e $folder/ccache ]] && mkdir -p "$folder" && : >"$folder/.stand-ins"; then
@@ -42,15 +44,20 @@ ccache_write() {
     chmod 755 "$draft" && mv -f "$draft" "$1"
 }
 
-# The first program of this name on PATH that is neither a stand-in nor one of the host's links to ccache.
+# Sets `found` to the program that this command runs.
+ccache_which() {
+  found=$1
+  [[ $1 == */* ]] || { hash -- "$1" 2>/dev/null && found=${BASH_CMDS[$1]}; }
+}
+
+# Sets `found` to the first program of this name on PATH that is neither a stand-in nor a link to ccache.
 ccache_find() {
-  local path
-  while IFS= read -r path; do
-    if [[ $path && ! -e ${path%/*}/.stand-ins && ! $path -ef $ccache ]]; then
-      echo "$path"
-      return 0
-    fi
-  done <<<"$(type -aP -- "$1")"
+  local rest=$PATH: folder
+  while [[ $rest ]]; do
+    folder=${rest%%:*} rest=${rest#*:}
+    found=${folder:-.}/$1
+    [[ -f $found && -x $found && ! -e $folder/.stand-ins && ! $found -ef $ccache ]] && return 0
+  done
   return 1
 }
 
@@ -64,76 +71,91 @@ ccache_knows() {
 
 # Runs what PATH would give without the stand-ins or, for a build that remembered this one, what PATH gave then.
 ccache_stand_in() {
-  local compiler=$1 name=${1##*/}
-  if [[ $(type -P -- "$name") -ef $0 ]]; then
-    compiler=$(ccache_find "$name") || compiler=$1
+  local found name=${1##*/}
+  if ccache_which "$name" && [[ $found -ef $0 ]] && ccache_find "$name" && [[ $found != "$1" ]]; then
+    ccache_launcher "$found" "${@:2}"
   fi
-  ccache_compile "$compiler" "${@:2}"
+  ccache_compile "$@"
 }
 
 # Stands in for ccache itself, for builds that call `ccache COMPILER`.
 ccache_launcher() {
+  local found
   [[ $# == 0 || $1 == -* || $1 == *=* ]] && exec "$ccache" "$@"
-  ccache_compile "$(type -P -- "$1" || echo "$1")" "${@:2}"
+  ccache_which "$1" && ccache_knows "$found" && ccache_compile "$found" "${@:2}"
+  exec "$@"
 }
 
 ccache_compile() {
-  local work key=
-  if [[ " $* " == *" -c "* && -w ${CI_CCACHE_DIR-} && -z ${CI_CCACHE_BUSY-} ]] && ccache_knows "$1"; then
-    export CI_CCACHE_BUSY=1 # nvcc calls the host's compiler in turn
-    if work=$(mktemp -d 2>/dev/null); then
-      key=$(TMPDIR=$work ccache_key "$@" 2>/dev/null </dev/null) || key=
-      rm -rf "$work"
-    fi
+  [[ " $* " == *" -c "* && -w ${CI_CCACHE_DIR-} && -z ${CI_CCACHE_BUSY-} ]] || exec "$@"
+  [[ $CI_CCACHE_DIR$CI_CCACHE_LOG == *[:$]* ]] && exec "$@" # ccache would split or expand these paths
+  export CI_CCACHE_BUSY=1 # nvcc calls the host's compiler in turn
+  local work=$CI_CCACHE_LOG.$$.$RANDOM files=() list status
+  if ! { ccache_commands "$@" && ccache_sources "$@"; } 2>/dev/null </dev/null >"$work.key"; then
+    rm -f "$work".*
+    exec "$@"
   fi
-  [[ $key ]] || exec "$@"
+  printf -v list '%s:' "${files[@]}"
+  if [[ ${#list} -gt 100000 || ${files[*]} == *[:$]* ]]; then # more than ccache's variable can hold
+    sha256sum -- "${files[@]}" >>"$work.key" 2>/dev/null || exec "$@"
+    list=
+  fi
   # No setting of the host, a module or the step may make a hit less exact, or reach another level of trust.
   unset CCACHE_{NOHASHDIR,HARDLINK,NOCPP2}
-  export CCACHE_{HASHDIR,NOHARDLINK,CPP2}=1 CCACHE_{BASEDIR,SLOPPINESS,COMPILER}=
-  export CCACHE_DIR=$CI_CCACHE_DIR CCACHE_STATSLOG=$CI_CCACHE_LOG CCACHE_COMPILERCHECK=string:${key%% *}
+  export CCACHE_{HASHDIR,NOHARDLINK,CPP2}=1 CCACHE_{BASEDIR,SLOPPINESS,COMPILER}= CCACHE_COMPILERCHECK=none
+  export CCACHE_DIR=$CI_CCACHE_DIR CCACHE_STATSLOG=$CI_CCACHE_LOG CCACHE_EXTRAFILES=$list$work.key:$work.text
   [[ ${CI_CCACHE_LOCAL-} ]] && export CCACHE_{REMOTE,SECONDARY}_STORAGE=
-  exec "$ccache" "$@"
+  "$ccache" "$@"
+  status=$?
+  rm -f "$work".*
+  exit "$status"
 }
 
-# A digest of all that decides this compilation. Fails if it may read or write a file that we cannot name.
-ccache_key() {
-  local commands facts
+# Prints what the compiler would do. Fails if that may read or write a file that ccache does not know of.
+ccache_commands() {
+  local commands='' programs=() temporary=${work%/*}
   local unknown='[ ",=](-f(auto-profile|callgraph-info|diagnostics-(add|set)-output|diagnostics-format=[a-z]*-file|dump'
   unknown+='|module|opt-info|pass-plugin|plugin|prebuilt|profile|sanitize-(coverage-)?(allow|black|ignore|white)list'
   unknown+='|save-optimization|test-coverage|time-)|-(aux-info|include-pch|load|opt-record-file|stats-file)[ "=])'
   if [[ $1 == */nvcc ]]; then
-    commands=$(ccache_nvcc_commands "$@") || return
+    ccache_nvcc "$@" || return
   else
-    commands=$(ccache_commands "$@") || return
+    ccache_driver "$@" || return
   fi
-  [[ ! $commands =~ $unknown ]] && facts=$(ccache_sources "$@") || return
-  # Neither search paths nor the names of temporary files change the object.
-  printf '%s\n' "$PWD" "${@:2}" "$commands" "$facts" |
-    sed -E "/^(#\\$ )?[A-Z_]*PATH=/d; s|[^ \"=,]*/${TMPDIR##*/}/[^ \",]*||g; s/tmpxft_[0-9a-f_]*//g" | sha256sum
+  [[ ! $commands =~ $unknown ]] && stat -Lc '%n %s %y' -- "${programs[@]}" || return
+  if [[ $commands == *"$temporary"/* ]]; then # the names of temporary files differ each time
+    commands=$(sed -E 's|@TEMPORARY@[^ ",]*||g; s/tmpxft_[0-9a-f_]*//g' <<<"${commands//"$temporary"/@TEMPORARY@}")
+  fi
+  printf '%s\n' "$PWD" "${@:2}" "$commands"
 }
 
-# The commands that the driver would run, with -march=native spelt out, and the size and age of their programs.
-ccache_commands() {
-  local commands line programs=("$1") program='^ ("([^"]+)"|([^ (]+)) '
-  commands=$("$@" -### 2>&1) || return
+# Adds to `commands` those that gcc or clang would run, with -march=native spelt out, and to `programs` theirs.
+ccache_driver() {
+  local line found='' program='^ ("([^"]+)"|([^ (]+)) '
+  TMPDIR=$temporary "$@" -pipe -### 2>"$work.commands" || return
   while IFS= read -r line; do
-    [[ $line =~ $program ]] && programs+=("$(type -P -- "${BASH_REMATCH[2]}${BASH_REMATCH[3]}")")
-  done <<<"$commands"
-  ((${#programs[@]} > 1)) && echo "$commands" && stat -Lc '%n %s %y' -- "${programs[@]}"
+    if [[ $line =~ $program ]]; then
+      ccache_which "${BASH_REMATCH[2]}${BASH_REMATCH[3]}" || return
+      programs+=("$1" "$found") commands+=$line$'\n'
+    fi
+  done <"$work.commands"
+  [[ $found ]]
 }
 
-ccache_nvcc_commands() {
-  local commands host here=$'#\\$ _HERE_=([^\n]+)' first=$'#\\$ ([^ =\n]+) [^\n]*-E '
-  commands=$("$@" --dryrun 2>&1) && [[ ! $commands =~ -m(arch|cpu|tune)=native|-Wa, && $commands =~ $first ]] || return
-  host=$(type -P -- "${BASH_REMATCH[1]//\"/}") || return
-  [[ -e ${host%/*}/.stand-ins ]] || ccache_knows "$host" || return
-  [[ $commands =~ $here ]] && stat -Lc '%n %s %y' -- "$1" "${BASH_REMATCH[1]}/nvcc" || return
-  echo "$commands" && ccache_commands "$host" -c -x c++ /dev/null
+ccache_nvcc() {
+  local found here=$'#\\$ _HERE_=([^\n]+)' preprocess=$'#\\$ ([^ =\n]+) [^\n]*-E '
+  TMPDIR=$temporary "$@" --dryrun 2>"$work.commands" || return
+  commands=$(grep -v '^#\$ [A-Z_]*PATH=' "$work.commands")
+  [[ ! $commands =~ -m(arch|cpu|tune)=native|-Wa, && $commands =~ $here ]] || return
+  programs+=("$1" "${BASH_REMATCH[1]}/nvcc")
+  [[ $commands =~ $preprocess ]] && ccache_which "${BASH_REMATCH[1]//\"/}" || return
+  [[ -e ${found%/*}/.stand-ins ]] || ccache_knows "$found" || return
+  ccache_driver "$found" -c -x c++ /dev/null
 }
 
-# Digests of the preprocessor's output, and of each file that it read.
+# Leaves the preprocessor's output in $work.text, and sets `files` to those that it read.
 ccache_sources() {
-  local command=() files
+  local command=()
   while (($#)); do
     case $1 in
       -o | -MF | -MT | -MQ) shift ;;
@@ -150,14 +172,15 @@ ccache_sources() {
     shift
   done
   if [[ ${command[0]} == */nvcc ]]; then # its -E shows only the device's side
-    "${command[@]}" -M -MT object -MF "$TMPDIR/files" && "${command[@]}" -E -o "$TMPDIR/text" || return
+    "${command[@]}" -M -MT object -MF "$work.files" && "${command[@]}" -E -o "$work.text" || return
   else
-    "${command[@]}" -E -fpch-preprocess -MD -MT object -MF "$TMPDIR/files" -o "$TMPDIR/text" || return
+    "${command[@]}" -E -fpch-preprocess -MD -MT object -MF "$work.files" -o "$work.text" || return
   fi
   # The assembler and precompiled headers bring in files that the preprocessor does not read.
-  LC_ALL=C grep -qE '\.inc(bin|lude)[[:space:]\"]|^#pragma GCC pch_preprocess' "$TMPDIR/text" && return 1
+  LC_ALL=C grep -qE '\.inc(bin|lude)[[:space:]\"]|^#pragma GCC pch_preprocess' "$work.text" && return 1
   # shellcheck disable=SC2162 # without -r, read undoes make's backslashes
-  read -a files <"$TMPDIR/files"
-  [[ ${files[1]} == : ]] && files=("${files[@]:1}")
-  ((${#files[@]} > 1)) && sha256sum -- - "${files[@]:1}" <"$TMPDIR/text"
+  read -a files <"$work.files"
+  [[ ${files[1]} == : ]] && unset 'files[1]'
+  unset 'files[0]' # the rule's target
+  ((${#files[@]}))
 }
