@@ -94,6 +94,14 @@ class TestHits:
         project.output("gcc -c a.c; gcc -c a.c; ccache --version")
         assert project.counts == (1, 1)
 
+    def test_nvcc_as_cmake_calls_it(self, project):
+        nvcc = program("nvcc", "nvcc")
+        project.write({"a.cu": '#ifndef __CUDA_ARCH__\n#include "host.h"\n#endif\n__global__ void k() {}'})
+        for header, counts in ("int a = 1;", (0, 1)), ("int a = 1;", (1, 0)), ("int a = 2;", (0, 1)):
+            project.write({"host.h": header})  # which nvcc's -E does not read
+            project.output(f'"$CMAKE_CUDA_COMPILER_LAUNCHER" {nvcc} -MD -MT a.o -MF a.d -x cu -c a.cu -o a.o')
+            assert project.counts == counts
+
     def test_no_level_of_trust_reads_anothers(self, project, monkeypatch):
         project.write({"a.c": "int a;"})
         remote = project.folder / "remote"
@@ -138,10 +146,14 @@ class TestSameResult:
         project.write(change)
         assert project.output(build, **sloppy) == "<2>"
 
-    def test_a_comment_that_the_compiler_reads(self, project):
+    @pytest.mark.parametrize(("header", "others"), [("a b.h", 0), ("a:b.h", 0), ("a$b.h", 0), ("a.h", 500)])
+    def test_a_comment_that_the_compiler_reads(self, project, header, others):
+        names = [f"{number:0240}.h" for number in range(others)]
+        project.write(dict.fromkeys(names, ""))
+        project.write({"a.c": "".join(f'#include "{name}"\n' for name in [*names, header])})
         source = "int f(int a) { switch (a) { case 0: a++; %s\ncase 1: a++; } return a; }"
         for comment, status in ("/* fall through */", 0), ("", 1):
-            project.write({"a.c": source % comment})
+            project.write({header: source % comment})
             assert project.step("gcc -Wextra -Werror -c a.c").returncode == status
 
     def test_another_assembler(self, project):
