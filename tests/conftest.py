@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.helpers import Repo
+from tests.helpers import Repo, example
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,6 +44,12 @@ def private_folders(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
     monkeypatch.setenv("CI_GPU_LOCKS", str(folder / "locks"))
+
+
+@pytest.fixture(scope="session")
+def generated_example(tmp_path_factory, plain_environment):
+    """A copy of the example with its generated files, for tests that only read it."""
+    return example(tmp_path_factory.mktemp("example") / "counters")
 
 
 @pytest.fixture

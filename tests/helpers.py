@@ -81,8 +81,8 @@ class Repo:
 
 def example(root):
     """A committed copy of the example."""
-    shutil.copytree(EXAMPLE, root, ignore=shutil.ignore_patterns("build"))
-    repo = Repo(root)
+    shutil.copytree(EXAMPLE, root, ignore=shutil.ignore_patterns("build", ".github"))
+    repo = Repo(root).generate()
     repo.commit()
     return repo
 

@@ -5,7 +5,7 @@ run-name: ${{ (github.event.action == 'edited' && !github.event.changes.base || 
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, edited, labeled]
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled]
   push:
     branches: [main]
   merge_group:
@@ -20,8 +20,7 @@ concurrency:
   group: ci-gen-${{ github.event_name == 'pull_request' && format('pr-{0}', github.event.pull_request.number) || github.run_id }}
   cancel-in-progress: ${{ !(github.event.action == 'edited' && !github.event.changes.base || github.event.action == 'labeled' && !startsWith(github.event.label.name, 'ci:')) }}
 
-permissions:
-  contents: read
+permissions: {contents: read}
 
 jobs:
   select:
@@ -35,21 +34,22 @@ jobs:
       expected: ${{ steps.select.outputs.expected }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          fetch-depth: 2
+        with: {persist-credentials: false, fetch-depth: 2}
       - name: Select the jobs
         id: select
         run: python3 -IS .github/ci-gen/ci-select
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          CI_PLAN_FILE: ${{ runner.temp }}/plan.json
+          CI_PLAN_DIR: ${{ runner.temp }}/ci-plan
       - name: Keep the plan
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: plan
-          path: ${{ runner.temp }}/plan.json
+          path: ${{ runner.temp }}/ci-plan
           overwrite: true
+          include-hidden-files: true
+          retention-days: 14
+        continue-on-error: true
 
   lint:
     needs: [select]
@@ -60,21 +60,31 @@ jobs:
     needs: [select, lint]
     if: ${{ !cancelled() && !failure() && fromJSON(needs.select.outputs.plan || '{}').tests }}
     uses: ./.github/workflows/tests_component.yml
+    with: {plan: '${{ toJSON(fromJSON(needs.select.outputs.plan).tests) }}'}
 
   gate:
-    needs: [select, lint, tests]
+    needs:
+      - select
+      - lint
+      - tests
     if: ${{ always() }}
     runs-on: [ubuntu-latest]
     timeout-minutes: 10
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false, sparse-checkout: .github/ci-gen}
+      - name: Receive what the jobs have to tell
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          persist-credentials: false
-          sparse-checkout: .github/ci-gen
+          pattern: for-gate+*
+          merge-multiple: true
+          path: ${{ runner.temp }}/ci-gate
+        continue-on-error: true
       - name: Check that every planned job passed
         run: python3 -IS .github/ci-gen/ci-gate
         env:
           CI_EXPECTED: ${{ needs.select.outputs.expected }}
+          CI_RECORDS: ${{ runner.temp }}/ci-gate
           CI_GATE_SELECT: select ${{ needs.select.result }}
-          CI_GATE_LINT: lint ${{ needs.lint.result }} ${{ needs.lint.outputs.ran }}
-          CI_GATE_TESTS: tests ${{ needs.tests.result }} ${{ needs.tests.outputs.ran }}
+          CI_GATE_LINT: lint ${{ needs.lint.result }}
+          CI_GATE_TESTS: tests ${{ needs.tests.result }}

@@ -3,34 +3,19 @@ name: lint
 
 on:
   workflow_call:
-    outputs:
-      ran:
-        description: The jobs that were not skipped, for the gate
-        value: ${{ jobs.lint.outputs.ci-ran }}
   workflow_dispatch:
 
-permissions:
-  contents: read
+permissions: {contents: read}
 
 jobs:
   lint:
     runs-on: [ubuntu-latest]
     timeout-minutes: 35
-    outputs:
-      ci-ran: lint
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          submodules: recursive
+        with: {persist-credentials: false, submodules: recursive}
+      - uses: ./.github/ci-gen/start
       - name: ruff and mypy
-        id: ci-job
         run: exec bash .github/ci-gen/scripts/lint.sh
-      - name: Keep the record and logs
-        if: ${{ always() && steps.ci-job.outputs.name }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ steps.ci-job.outputs.name }}
-          path: ${{ steps.ci-job.outputs.logs }}
-          overwrite: true
-          include-hidden-files: true
+      - uses: ./.github/ci-gen/finish
+        if: ${{ always() }}

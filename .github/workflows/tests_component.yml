@@ -3,14 +3,11 @@ name: tests
 
 on:
   workflow_call:
-    outputs:
-      ran:
-        description: The jobs that were not skipped, for the gate
-        value: ${{ jobs.tests.outputs.ci-ran }}
+    inputs:
+      plan: {description: The jobs and cells to run, type: string, required: true}
   workflow_dispatch:
 
-permissions:
-  contents: read
+permissions: {contents: read}
 
 jobs:
   tests:
@@ -18,28 +15,27 @@ jobs:
     timeout-minutes: 35
     strategy:
       fail-fast: false
-      matrix:
-        python: ["3.11", "3.13"]
-    outputs:
-      ci-ran: tests
+      matrix: ${{ inputs.plan && fromJSON(inputs.plan).tests || fromJSON('{"python":["3.11","3.13"]}') }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          submodules: recursive
+        with: {persist-credentials: false, submodules: recursive}
+      - name: Begin the record
+        run: bash .github/ci-gen/scripts/tests.sh "$CI_CELL" --begin
+        env: {CI_CELL: '${{ toJSON(matrix) }}'}
+      - uses: ./.github/ci-gen/start
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97
         with:
           python-version: ${{ matrix.python }}
+        id: ci-step-1
       - name: test
-        id: ci-job
-        run: exec bash .github/ci-gen/scripts/tests.sh "$CI_CELL"
+        run: exec bash .github/ci-gen/scripts/tests.sh "$CI_CELL" --steps 2-2
+        env: {CI_CELL: '${{ toJSON(matrix) }}'}
+      - name: Complete the record
+        if: ${{ always() && env.CI_GEN_JOB }}
+        run: bash .github/ci-gen/scripts/tests.sh "$CI_CELL" --end
         env:
           CI_CELL: ${{ toJSON(matrix) }}
-      - name: Keep the record and logs
-        if: ${{ always() && steps.ci-job.outputs.name }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ steps.ci-job.outputs.name }}
-          path: ${{ steps.ci-job.outputs.logs }}
-          overwrite: true
-          include-hidden-files: true
+          CI_JOB_STATUS: ${{ job.status }}
+          CI_OUTCOMES: "1=${{ steps.ci-step-1.conclusion }}"
+      - uses: ./.github/ci-gen/finish
+        if: ${{ always() }}

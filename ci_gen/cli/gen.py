@@ -62,7 +62,7 @@ def write_files(args: argparse.Namespace) -> int:
             )
             if paths:
                 print(f"{verb.capitalize()} {some(paths)}")
-        jobs = count(sum(len(suite.matrix.cells) for suite in project.suites), "job")
+        jobs = count(sum(suite.job_count for suite in project.suites), "job")
         print(
             f"Up to date: {count(len(project.components), 'component')}, {count(len(project.suites), 'suite')}, {jobs}"
         )

@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 
 from ci_gen.runtime.core.console import FAILED, OK, UserError, add_format, some
-from ci_gen.runtime.core.manifest import SPECS, spec_files
+from ci_gen.runtime.core.manifest import SPECS
+from ci_gen.runtime.select.drift import spec_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

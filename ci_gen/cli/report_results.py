@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ci_gen.cli.output import add_output, emit
 from ci_gen.runtime.core.console import FAILED, OK, UserError
+from ci_gen.runtime.job.cache import results_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
 
     if len({path.resolve().parent for path in args.output if path.suffix.lower() == ".html"}) > 1:
         raise UserError("a page's links are relative to its folder; write each page with a command of its own")
-    results, skip = records.load(args.results or Path(records.results_folder())), args.skip_no_host
+    results, skip = records.load(args.results or Path(results_folder())), args.skip_no_host
     files = {path.suffix.lower(): path for path in args.output}
     emit(
         args,

@@ -56,9 +56,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _load(args: argparse.Namespace) -> "Run":
-    from ci_gen.report.records import results_folder
     from ci_gen.report.timeline import needs, sources
     from ci_gen.report.timeline.model import Run
+    from ci_gen.runtime.job.cache import results_folder
 
     source = Path("/dev/stdin" if args.source == "-" else args.source or results_folder())
     if any(path.exists() and path.samefile(source) for path in args.output):

@@ -20,7 +20,8 @@ from ci_gen.runtime.core.console import (
     printable,
 )
 from ci_gen.runtime.core.manifest import find_root
-from ci_gen.runtime.job import cache
+from ci_gen.runtime.core.record import Planned
+from ci_gen.runtime.job.cache import results_folder
 from ci_gen.runtime.job.record import ONLY_IN_ACTIONS
 from ci_gen.runtime.select import command as select
 from ci_gen.runtime.select import show
@@ -65,6 +66,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--leg", action="store_true", help="run one job through its host's scheduler; for workflows")
     add("--handover", metavar="DIR", type=Path, help="with --leg, where a split job's build is left or found")
+    add("--steps", metavar="A-B", default="", help="with --leg, the steps that lie between the job's actions")
     select.add_change_options(top)
     add_format(top)
     return top
@@ -73,12 +75,12 @@ def parser() -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> int:
     root = Path(find_root())
     if args.leg:
-        from ci_gen.run import leg
+        from ci_gen.run import submit
 
-        return leg.run(root, args.names, args.handover, args.env)
-    if args.handover:
-        raise UserError("--handover goes with --leg")
-    folder = args.results or Path(cache.results_folder())
+        return submit.run(root, args.names, args.handover, args.steps, args.env)
+    if args.handover or args.steps:
+        raise UserError("--handover and --steps go with --leg")
+    folder = args.results or Path(results_folder())
     return (_dry_run if args.dry_run else _run)(args, root, folder)
 
 
@@ -96,15 +98,18 @@ def _run(args: argparse.Namespace, root: Path, folder: Path) -> int:
             session.execute(args, prepared, space, signals)
         finally:
             if not args.keep and not space.journal.exists():
-                tree.remove(space.work)
-        earlier = len((space.last_plan() or {})["jobs"]) - len(prepared.jobs)
+                tree.discard(space.work)
+        plan = space.last_plan()
+        earlier = len(plan.jobs if plan else ()) - len(prepared.work.jobs)
     # The folder may hold other files, and passes on older code, which are no part of the verdict.
-    results, planned = records.load(space.results), {job.id for job in prepared.jobs}
+    results, planned = records.load(space.results), {job.id for job in prepared.work.jobs}
     results = replace(results, jobs=tuple(job for job in results.jobs if job.id in planned))
     print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
     if earlier:
         print(f"Not run again: {count(earlier, 'job')} that passed on the files as they were then", file=sys.stderr)
-    print(f"Records and logs: {space.results}" + f"\nWork trees: {space.work}" * args.keep, file=sys.stderr)
+    print(f"Records and logs: {space.results}", file=sys.stderr)
+    if args.keep:
+        print(f"Work trees: {space.work}", file=sys.stderr)
     return INTERRUPTED if signals() else OK if results.passed(args.skip_no_host) else FAILED
 
 
@@ -116,22 +121,23 @@ def _dry_run(args: argparse.Namespace, root: Path, folder: Path) -> int:
     with tempfile.TemporaryDirectory() as scratch, open_workspace(Path(scratch)) as space:
         prepared = session.prepare(args, root, space, replace(space, results=folder), Signals())
         tree.remove(space.work)
-    refused = prepared.refused
+    work = prepared.work
     if args.format == "json":
-        jobs = [
-            job.describe() | {"state": "no-host" if why else "not-run", "reason": why or "this is a dry run"}
-            for job in prepared.jobs
-            for why in [refused.get(job.suite["id"])]
-        ]
-        print(json.dumps({"jobs": jobs}))
+        print(json.dumps({"jobs": [_foreseen(job, work.refused.get(job.id)) for job in prepared.planned]}))
         return OK
-    print(show.as_text(prepared.plan) if prepared.plan else "\n".join(printable(job.id) for job in prepared.jobs))
-    for suite, why in sorted(refused.items()):
+    print(show.as_text(prepared.plan) if prepared.plan else "\n".join(printable(job.id) for job in work.jobs))
+    refusals = {(job.definition.id, work.refused[job.id]) for job in work.jobs if job.id in work.refused}
+    for suite, why in sorted(refusals):
         print(printable(f"no-host: {suite}: {why}"))
-    suites = {job.suite["id"]: job.suite for job in prepared.jobs}
-    for name, step in ((name, step) for name, suite in suites.items() for step in suite["steps"] if "uses" in step):
-        print(printable(f"skipped: {name}: {step['name']}: {ONLY_IN_ACTIONS}"))
+    skipped = ((job.definition.id, step.name) for job in work.jobs for step in job.definition.steps if step.action)
+    for suite, step in dict.fromkeys(skipped):
+        print(printable(f"skipped: {suite}: {step}: {ONLY_IN_ACTIONS}"))
     return OK
+
+
+def _foreseen(job: Planned, refusal: str | None) -> dict[str, object]:
+    outcome = {"state": "no-host" if refusal else "not-run", "reason": refusal or "this is a dry run"}
+    return show.as_object(job) | outcome
 
 
 def main() -> int:

@@ -6,10 +6,11 @@ import os
 from ci_gen.cli import select_replay
 from ci_gen.runtime import __version__
 from ci_gen.runtime.core import actions
-from ci_gen.runtime.core import manifest as manifests
 from ci_gen.runtime.core.console import UserError, add_commands, execute
-from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.core.manifest import MANIFEST, find_root
 from ci_gen.runtime.select import command as select
+from ci_gen.runtime.select.drift import spec_drift
+from ci_gen.runtime.select.manifest import Manifest, read
 
 
 def parser() -> argparse.ArgumentParser:
@@ -19,11 +20,11 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def current_manifest(root: str) -> Data:
+def current_manifest(root: str) -> Manifest:
     """The generated manifest if it is up to date, which saves loading the libraries; otherwise a fresh one."""
     try:
-        manifest = manifests.read(root)
-        if manifest["project"]["tool"] == __version__ and not any(manifests.drift(root, manifest, generated=False)):
+        manifest = read(root)
+        if manifest.project.tool == __version__ and not any(spec_drift(root, manifest)):
             return manifest
     except UserError:
         pass
@@ -36,9 +37,9 @@ def current_manifest(root: str) -> Data:
 
 
 def run(args: argparse.Namespace) -> int:
-    root = manifests.find_root()
+    root = find_root()
     feeds_workflows = actions.in_actions() and not select.names_change(args)
-    if feeds_workflows and os.path.exists(os.path.join(root, manifests.MANIFEST)):
+    if feeds_workflows and os.path.exists(os.path.join(root, MANIFEST)):
         return select.select(args, root)  # the plan must fit the workflows that are running
     return select.select(args, root, current_manifest(root))
 

@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     if args.changes is not None:
         past = listed.from_file(args.changes, args.limit)
     else:
-        branch = first.manifest["project"]["default_branch"]
+        branch = first.manifest.project.default_branch
         past = history.from_git(root, args.revisions, branch, args.by, args.since, args.limit)
     timed = args.times or args.records
     prices = times.read([*map(Path, args.times)], [*map(Path, args.records)]) if timed else None

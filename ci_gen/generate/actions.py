@@ -64,11 +64,15 @@ def start_action(project: Project) -> Data:
 
 def finish_action(project: Project) -> Data:
     job, is_sending = "${{ env.CI_GEN_JOB }}", all_of("env.CI_GEN_SEND")
-    build = upload(project, "Hand over the build", "${{ env.CI_GEN_SEND }}", temporary(workflow.BUILDS), BUILD_DAYS, is_sending)
+    build = upload(
+        project, "Hand over the build", "${{ env.CI_GEN_SEND }}", temporary(workflow.BUILDS), BUILD_DAYS, is_sending
+    )
     build["with"]["if-no-files-found"] = "error"
     del build["continue-on-error"]
     has_record = all_of("always()", "env.CI_GEN_JOB")
-    logs = upload(project, "Keep the record and logs", job, temporary(f"{workflow.RESULTS}/{job}"), LOG_DAYS, has_record)
+    logs = upload(
+        project, "Keep the record and logs", job, temporary(f"{workflow.RESULTS}/{job}"), LOG_DAYS, has_record
+    )
     has_news = all_of("always()", "env.CI_GEN_FOR_GATE")
     gate = upload(project, "Tell the gate", FOR_GATE + job, temporary(workflow.FOR_GATE), GATE_DAYS, has_news)
     give_back = {

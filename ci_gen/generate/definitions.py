@@ -40,10 +40,11 @@ def _define(project: Project, suite: Suite, stage: Stage) -> Definition:
         handover=suite.handover,
         builds=stage.builds,
         image=environment.image or "",
+        container_options=environment.container_options,
         container=str(container.get("image", "") if isinstance(container, dict) else container),
         modules=environment.modules,
         has_setup=bool(environment.setup),
-        given=tuple(given_by_workflow(environment.env)),
+        given=(*(name for name in envs[0] if name not in environment.env), *given_by_workflow(environment.env)),
         secrets=tuple(sorted({name for env in envs for name, value in env.items() if _SECRET.search(str(value))})),
         known_failures=environment.known_failures,
         ccache="" if environment.ccache is True else environment.ccache or None,
@@ -104,4 +105,6 @@ def cell_digests(project: Project, suite: Suite) -> tuple[str, ...]:
 
 def _stage_digest(stage: Stage) -> str:
     environment = vars(replace(stage.environment, known_failures=()))
-    return digest_of([_host(stage.host), environment, typed(environment["github"]), stage.timeout_minutes, stage.resources])
+    return digest_of(
+        [_host(stage.host), environment, typed(environment["github"]), stage.timeout_minutes, stage.resources]
+    )

@@ -40,7 +40,9 @@ def dump(value: Any) -> str:
 
 def _events(value: Any, key: bool = False, flow: bool = False) -> Iterator[events.Event]:
     if isinstance(value, dict):
-        is_short = isinstance(value, Inline) and not any("\n" in item for item in value.values() if isinstance(item, str))
+        is_short = isinstance(value, Inline) and not any(
+            "\n" in item for item in value.values() if isinstance(item, str)
+        )
         flow = flow or is_short
         yield events.MappingStartEvent(None, None, True, flow_style=flow)
         for name, item in value.items():

@@ -33,7 +33,7 @@ class Layout:
         return [unit for suite in component.suites for unit in self.own[suite.id]]
 
     def reports(self, component: Component, unit: Unit) -> bool:
-        """Does it tell its caller that it ran? One that calls a workflow cannot, and one that is never skipped need not."""
+        """Does it tell its caller that it ran? One that calls a workflow cannot; one never skipped need not."""
         may_be_skipped = unit.conditional or len(self.units_of(component)) > 1
         can_tell = "uses" not in unit.stage.environment.github and not unit.suite.advisory
         return self.calls and may_be_skipped and can_tell
@@ -57,7 +57,9 @@ def lay_out(project: Project) -> Layout:
             job = f"{name}-{place}" if len(rows) > 1 else name
             minutes = max(unit.timeout_minutes for unit in row)
             for unit in row:
-                shared.setdefault(unit.suite.id, []).append(replace(unit, name=job, timeout_minutes=minutes, shared=True))
+                shared.setdefault(unit.suite.id, []).append(
+                    replace(unit, name=job, timeout_minutes=minutes, shared=True)
+                )
         entry |= {suite: tuple(units) for suite, units in shared.items()}
     return Layout(False, own, entry)
 
@@ -121,5 +123,7 @@ def _shape(project: Project, units: list[Unit]) -> str | None:
         if re.search(r"\b(matrix|needs)\s*[.\[)]", job.replace("matrix.job", "")):
             return None
         needs = [places.get(need, need) for need in suite.needs]
-        shape.append([stage.host.name, places[suite.id], stage.builds, bool(suite.handover), suite.advisory, job, needs])
+        shape.append(
+            [stage.host.name, places[suite.id], stage.builds, bool(suite.handover), suite.advisory, job, needs]
+        )
     return json.dumps(shape)

@@ -35,7 +35,9 @@ def _step_problems(suites: list[Suite]) -> Problems:
         for commands in filter(None, [*setup, *listing, *(step.run for step in suite.steps)]):
             if error := syntax_error(str(commands)):
                 problems.add(
-                    place_of(commands), f"bash cannot read these commands: {error}", "mend them, or move them to a script"
+                    place_of(commands),
+                    f"bash cannot read these commands: {error}",
+                    "mend them, or move them to a script",
                 )
     return problems
 

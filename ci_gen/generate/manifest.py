@@ -60,7 +60,9 @@ def _release_branches(project: Project) -> Patterns:
         return ()
 
 
-def _component(project: Project, component: Component, layout: Layout, generated: Mapping[str, str]) -> compiled.Component:
+def _component(
+    project: Project, component: Component, layout: Layout, generated: Mapping[str, str]
+) -> compiled.Component:
     own = [workflow_path(component.name), *(script_path(suite) for suite in component.suites)]
     # A merge can bring a changed template together with a component that was compiled from the old one.
     files = {path: project.specs[path] for path in [*project.shared_specs, *component.specs]}

@@ -113,7 +113,11 @@ def _step(step: Step, run_steps: Collection[str]) -> Iterator[str]:
 def _commands(step: Step) -> list[str]:
     lines = step.run.strip("\n").split("\n")
     is_watched = step.results and step.results.failure_status and not step.tests
-    if is_watched and re.match(r"(exit|exec)\s", lines[-1] + " ") and not "".join(lines[-2:-1]).endswith(("\\", "|", "&")):
+    if (
+        is_watched
+        and re.match(r"(exit|exec)\s", lines[-1] + " ")
+        and not "".join(lines[-2:-1]).endswith(("\\", "|", "&"))
+    ):
         lines.insert(-1, "ci_last_command && :")
     return [f"  {line}" if line else "" for line in lines] if _can_indent(lines) else lines
 

@@ -142,7 +142,7 @@ def _script_step(unit: Unit, call: _Call, group: Group, groups: list[Group]) -> 
 
 
 def _variables(unit: Unit, group: Group, is_first: bool) -> Data:
-    """Those that only the workflow can work out. The first process also learns every secret, to mask it from then on."""
+    """Those that only the workflow can work out. The first process also learns every secret, to mask it."""
     stage = unit.stage
     env: Data = given_by_workflow(stage.environment.env)
     for step in group:
@@ -227,7 +227,7 @@ def _title(steps: Group) -> str:
 
 
 def _action_step(stage: Stage, step: Step) -> Data:
-    written = dict(step.action or {}) | {"id": _action_id(step)}
+    written: Data = dict(step.action or {}) | {"id": _action_id(step)}
     alternatives = []
     for condition in step.when:
         axes = (" || ".join(f"matrix.{axis} == {literal(v)}" for v in values) for axis, values in condition.items())

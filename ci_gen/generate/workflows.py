@@ -48,7 +48,9 @@ def triggers(project: Project, more: Data, activities: list[str]) -> Data:
             on[event] = given(filters) or None
     if "pull_request" in on and activities:
         filters = on["pull_request"] or {}
-        on["pull_request"] = filters | {"types": list(dict.fromkeys([*(listed(filters.get("types")) or PUSHES), *activities]))}
+        on["pull_request"] = filters | {
+            "types": list(dict.fromkeys([*(listed(filters.get("types")) or PUSHES), *activities]))
+        }
     return on
 
 
@@ -180,7 +182,13 @@ def _native_paths(project: Project, component: Component, event: str) -> list[st
     patterns += [f"!{pattern}" for pattern in project.ignore[taken_back:]]
     patterns += [p for other in reached for kept in despite_ignore(project, other) for p in _inclusions(kept)]
     scripts = [path for suite in component.suites for path in scripts_of(project, suite)]
-    own = [*component.specs, workflow_path(component.name), *dict.fromkeys(scripts), *project.shared_specs, *JOB_RUNTIME]
+    own = [
+        *component.specs,
+        workflow_path(component.name),
+        *dict.fromkeys(scripts),
+        *project.shared_specs,
+        *JOB_RUNTIME,
+    ]
     return [*patterns, *map(escape, own)]
 
 

@@ -12,11 +12,17 @@ from typing import Literal, get_args
 from ci_gen.report.reading import parse, read_json
 from ci_gen.runtime.core.cells import flatten
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.manifest import find_root
-from ci_gen.runtime.core.record import NAME, PLAN_NAME, VERSION, Planned, Record, SavedPlan, StepRecord, shard_faults
-from ci_gen.runtime.job.cache import project_folder
-
-WORK = ".ci-run"  # scratch space in a results folder
+from ci_gen.runtime.core.record import (
+    NAME,
+    PLAN_NAME,
+    VERSION,
+    WORK,
+    Planned,
+    Record,
+    SavedPlan,
+    StepRecord,
+    shard_faults,
+)
 
 # Worst first. No job writes `unreadable`, `missing`, `held` or `reused`; they are given here.
 State = Literal[
@@ -90,11 +96,6 @@ class Results:
 
     def passed(self, skip_no_host: bool = False) -> bool:
         return not self.shard_faults and not any(job.blocks(skip_no_host) for job in self.jobs)
-
-
-def results_folder() -> str:
-    """Where `ci-run` leaves this project's records by default."""
-    return os.path.join(project_folder(find_root()), "results")
 
 
 def load(directory: Path) -> Results:

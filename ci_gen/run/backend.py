@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ci_gen.runtime.select.plan import Job
+from ci_gen.runtime.core.record import Cause, JobState
+from ci_gen.runtime.job.definition import Job
 
 Phase = Literal["queued", "running", "ended"]
 
@@ -13,8 +14,9 @@ Phase = Literal["queued", "running", "ended"]
 class Status:
     phase: Phase
     runner: str = ""  # the slot or node
-    state: str = ""  # set if the back end knows better than the job's record, or there is none
+    state: JobState | None = None  # set if the back end knows better than the job's record, or there is none
     reason: str = ""
+    cause: Cause = "scheduler"  # for that state
     step: str = ""  # the one under way, if the record is not in place yet
     queued: float | None = None  # when it was submitted, if that may have been by an earlier ci-run
     held: tuple[float, float] | None = None  # from when to when it had the slot, copying included
@@ -22,7 +24,7 @@ class Status:
 
 class Backend(Protocol):
     def refusals(self, jobs: Sequence[Job]) -> Mapping[str, str]:
-        """By job id, why it can never run here. It is asked about one job of each suite."""
+        """By job id, why it can never run here. It is asked about one of the jobs that need the same."""
 
     def submit(self, jobs: Sequence[Job]) -> None: ...
 

@@ -9,7 +9,7 @@ from ci_gen.run import tree
 from ci_gen.run.journal import write_json
 from ci_gen.run.scheduler import Demand, Scheduler, ToolFailed, TooMany
 from ci_gen.run.task import Task
-from ci_gen.runtime.select.plan import Job
+from ci_gen.runtime.job.definition import Job
 
 MAX_SIZE = 1000  # Slurm's default limit on an array
 ATTEMPTS = 3

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,7 @@ from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 
-from ci_gen.run import parcel, tree
+from ci_gen.run import archive, tree
 from ci_gen.run.backend import Status
 from ci_gen.run.batches import Batches
 from ci_gen.run.htcondor import HTCondor
@@ -21,10 +22,10 @@ from ci_gen.run.slurm import Slurm
 from ci_gen.run.task import Task, assignments
 from ci_gen.run.workspace import Workspace
 from ci_gen.runtime.core.cells import job_folder
-from ci_gen.runtime.core.console import UserError, printable
-from ci_gen.runtime.core.manifest import HOME
-from ci_gen.runtime.job.run import KILLED, archive_path
-from ci_gen.runtime.select.plan import Job
+from ci_gen.runtime.core.console import OK, UserError, printable
+from ci_gen.runtime.job.definition import Job
+from ci_gen.runtime.job.launch import exit_status
+from ci_gen.runtime.job.run import archive_path
 
 SCHEDULERS: dict[str, Callable[[Tools, str, Path], Scheduler]] = {"slurm": Slurm, "htcondor": HTCondor}
 TICK_S = 0.1
@@ -32,7 +33,7 @@ QUERY_S = 0.5, 30.0  # the least and the most between queries; within that, a fo
 START_S = 60  # for a scheduler that does not answer before anything is submitted
 CANCEL_S = 4.5  # GitHub allows a cancelled step 7.5 s
 RECORD_S = 60  # for a record to show on a network file system
-_CONTEXT = re.compile(r"CI|CI_BASE|LANG|GITHUB_(?!(EVENT_PATH|WORKSPACE|ENV|PATH|OUTPUT|STATE|STEP_SUMMARY|TOKEN)$)\w+")
+_CONTEXT = re.compile(r"CI|LANG|GITHUB_(?!(EVENT_PATH|WORKSPACE|ENV|PATH|OUTPUT|STATE|STEP_SUMMARY|TOKEN)$)\w+")
 _DEVICES = re.compile(r"\w+_VISIBLE_DEVICES|ZE_AFFINITY_MASK|GPU_DEVICE_ORDINAL")
 
 
@@ -43,6 +44,7 @@ class Options:
     relay: Callable[[bytes], None] | None = None  # takes the jobs' output, line by line
     in_place: Path | None = None  # where nodes share files, a tree to run in rather than a copy
     meeting: str = ""  # a name that both halves of a split job know, if they are in different runs
+    steps: str = ""  # only these, as in 2-3, since the workflow runs the others
     runner_files: tuple[str, ...] = ()  # variables that name files in out/
 
 
@@ -72,8 +74,9 @@ class Cluster:
         folder, shared = self.space.cluster, self.scheduler.shares_files
         folder.mkdir(0o700, parents=True)
         (folder / "node.sh").write_bytes(resources.files("ci_gen.run").joinpath("node.sh").read_bytes())
+        shutil.copytree(self.space.home, folder / "home")
         if not (shared and self.options.in_place):
-            parcel.pack(top, folder / "project.tar", whole_history=not shared)
+            archive.pack(top, folder / "project.tar", whole_history=not shared)
         if not shared:  # in a file, as anyone can read a job's ad
             env = {k: v for k, v in self.tools.env.items() if _CONTEXT.fullmatch(k) or k in self.journal.forward}
             (folder / "env").touch(0o600)
@@ -101,7 +104,7 @@ class Cluster:
                 try:
                     self._answers[demand] = self.scheduler.refusal(demand)
                 except UserError as error:
-                    raise UserError(f"{job.suite['id']}: {error}") from None
+                    raise UserError(f"{job.definition.id}: {error}") from None
                 except ToolFailed as error:
                     if time.monotonic() > end or self.interrupted():
                         raise UserError(f"{self.scheduler.title} does not answer: {error}") from None
@@ -136,14 +139,15 @@ class Cluster:
         self.due, self.tools.deadline = 0, time.monotonic() + CANCEL_S
 
     def _demand(self, job: Job) -> Demand:
-        return Demand.of(job.suite, self.journal.manifest["project"]["hosts"][job.suite["host"]], self.journal.backend)
+        return Demand.of(job.definition, self.journal.backend)
 
     def _obstacle(self, job: Job) -> Status | None:
         """Why a job that is not in the queue will not get there."""
         if self.cancelled:
             return Status("ended", state="cancelled", reason="the run was cancelled")
-        if job.suite["receives"] and not os.path.exists(archive_path(str(self.options.handover), job)):
-            return Status("ended", state="not-run", reason=f"{job.builder_id} handed over no build; see that job")
+        if job.definition.receives and not os.path.exists(archive_path(str(self.options.handover), job)):
+            reason = f"{job.builder_id} handed over no build; see that job"
+            return Status("ended", state="not-run", cause="prerequisite", reason=reason)
         if error := self.batches.hopeless(job):
             return Status("ended", state="failed", reason=f"it could not be submitted: {error}")
         return None
@@ -167,13 +171,17 @@ class Cluster:
         options, shared = self.options, self.scheduler.shares_files
         if shared:
             place = str(options.in_place or self.space.tree(job))
-        elif job.suite["receives"] or job.suite["hands_over"]:  # a build may mention its path, and sandboxes differ
+        elif job.definition.handover:  # a build may mention its path, and sandboxes differ
             place = f"/tmp/{options.meeting or self.journal.name}-{job_folder(job.builder_id)}"
+            if job.shard and not job.definition.builds:
+                place += f"-{job.shard}"
         else:
             place = ""
         settings = {
             "tree": place,
-            "launcher": Path(self.journal.prefix, HOME, "ci-job"),
+            "prefix": self.journal.prefix,
+            "python": job.definition.host.python,
+            "steps": options.steps,
             "gpus": int(self._demand(job).wants_gpus),
             "keep": ("stay" if shared else "send") if options.keep else "",
             "runner_files": list(options.runner_files),
@@ -213,19 +221,25 @@ class Cluster:
             return Status(seen.phase, seen.node, step=task.step)
         if not self.stranded:
             task.collect(job, self.space, self.options.handover)
-        entry = task.entry
-        unfinished = not entry or (entry["state"], entry["reason"]) == KILLED
+        record = task.record
+        unfinished = not record or record.cause == "running"
         if unfinished and not (seen.state or seen.failed or self.cancelled) and self._may_be_late(job, seen):
             return Status("running", seen.node, step=task.step)
-        state = seen.state or ("failed" if seen.failed and entry and entry["state"] == "passed" else "")
-        reason = seen.reason
-        if not entry and not state:
-            said = " ".join(tail(task.folder / "log").split())[-300:]
-            unseen = f"; can its node write to {self.space.results}?" * self.scheduler.shares_files
-            reason += f"; its last output was: {said}" if said else f", and it printed nothing{unseen}"
+        state, reason = seen.state, seen.reason
+        if not state and seen.failed and record and exit_status(record) == OK:
+            state = "failed"
+        if not record and not state:
+            reason += self._last_words(task)
         if state or unfinished:
             task.keep_log(self.space.folder(job))
         return Status("ended", self._lane(task), state, reason, queued=(task.batch / "jobs.json").stat().st_mtime)
+
+    def _last_words(self, task: Task) -> str:
+        if said := " ".join(tail(task.folder / "log").split())[-300:]:
+            return f"; its last output was: {said}"
+        if self.scheduler.shares_files:
+            return f", and it printed nothing; can its node write to {self.space.results}?"
+        return ", and it printed nothing"
 
     def _may_be_late(self, job: Job, seen: Seen) -> bool:
         """A job that the scheduler saw exit with 0 has written its record, which this machine may not see yet."""
@@ -233,10 +247,10 @@ class Cluster:
 
     def _lane(self, task: Task) -> str:
         """`node/2`: a record's runner runs one job at a time, and a node runs several."""
-        if not task.entry or not task.entry["started"]:
+        if not task.record or not task.record.started:
             return task.seen.node
-        node = task.seen.node if self.scheduler.shares_files and task.seen.node else task.entry["machine"]["name"]
-        start, end, number = task.entry["started"], task.entry["ended"] or math.inf, 1
+        node = task.seen.node if self.scheduler.shares_files and task.seen.node else task.record.machine.name
+        start, end, number = task.record.started, task.record.ended or math.inf, 1
         while any(start < until and since < end for since, until in self._lanes.get(f"{node}/{number}", ())):
             number += 1
         self._lanes.setdefault(f"{node}/{number}", []).append((start, end))

@@ -5,16 +5,21 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ci_gen.run.scheduler import MARGIN_MINUTES, Demand, Seen, ToolFailed, Tools, TooMany, tail
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.core.record import JobState
 
 _IDLE, _COMPLETED, _HELD = 1, 4, 5  # JobStatus
-_OVER_TIME = "timed-out", "it ran past HTCondor's time limit"
-_HOLDS = {34: ("failed", "it ran out of memory or disk"), 46: _OVER_TIME, 47: _OVER_TIME}  # by HoldReasonCode
+_OVER_TIME: tuple[JobState, str] = "timed-out", "it ran past HTCondor's time limit"
+# By HoldReasonCode.
+_HOLDS: dict[int, tuple[JobState, str]] = {
+    34: ("failed", "it ran out of memory or disk"),
+    46: _OVER_TIME,
+    47: _OVER_TIME,
+}
 _ATTRIBUTES = "ClusterId,ProcId,CiBatch,JobStatus,HoldReasonCode,HoldReason,NumJobStarts,RemoteHost,ExitCode"
-_EVICTED = "cancelled", "it was evicted from its machine"
 _TOO_MANY = re.compile(r"MAX_JOBS_(PER_OWNER|PER_SUBMISSION|SUBMITTED)")
 TRANSFER_MINUTES = 15  # allowed_execute_duration would leave these out, but does not stop every job
 DEFAULT_MEMORY_MB = 1024  # HTCondor's own default is the size of our script
@@ -29,6 +34,7 @@ class HTCondor:
             raise UserError("HTCondor takes no path with a line break or `$$(`; choose another folder with --results")
         self.tools, self.name, self.script = tools, name, script
         self.ours = ("-constraint", f'CiRun == "{name}"')
+        self._streams = True  # unless the site forbids it, since a job that is held or removed sends no files back
 
     def refusal(self, demand: Demand) -> str:
         if (demand.nodes or 1) > 1:
@@ -53,7 +59,7 @@ class HTCondor:
             *self._lines(demand),
             f"executable = ../{self.script.name}",
             "initialdir = $(Process)",
-            "transfer_input_files = in, ../../project.tar, ../../env",
+            "transfer_input_files = in, ../../home, ../../project.tar, ../../env",
             "transfer_output_files = out",
             "output = log",
             "error = log",
@@ -67,7 +73,10 @@ class HTCondor:
         except ToolFailed as error:
             if _TOO_MANY.search(str(error)):
                 raise TooMany(error) from None
-            raise
+            if not (self._streams and re.search(r"(?i)stream_?(out|err)", str(error))):
+                raise
+            self._streams = False
+            self.submit(demand, batch, size)
 
     def query(self) -> dict[tuple[str, int], Seen]:
         listing = self.tools.run("condor_q", *self.ours, "-json", "-attributes", _ATTRIBUTES)
@@ -107,8 +116,8 @@ class HTCondor:
             "request_memory": demand.memory_mb or self._default_memory,
             "request_disk": "1048576 + 4 * DiskUsage",  # KiB
             "allowed_job_duration": (demand.minutes + MARGIN_MINUTES + TRANSFER_MINUTES) * 60,
-            "stream_output": True,  # a job that is held or removed sends no files back
-            "stream_error": True,
+            "stream_output": self._streams,
+            "stream_error": self._streams,
         }
         return [
             *(f"{key} = {value}" for key, value in asked.items() if value),
@@ -141,14 +150,16 @@ def _fits_when_idle(ad: dict[str, str]) -> str:
     return f"[{totals}; Job = [{job}]].Job.Requirements"
 
 
-def _seen(ad: Data) -> Seen:
+def _seen(ad: dict[str, Any]) -> Seen:
     job, status, node = f"{ad['ClusterId']}.{ad['ProcId']}", ad["JobStatus"], ad.get("RemoteHost", "")
     node = node.rpartition("@")[2]
     if status == _HELD:
         state, cause = _HOLDS.get(ad.get("HoldReasonCode", 0), ("failed", "it was held"))
         return Seen("queued", job, node, state, f"{cause}: {ad.get('HoldReason', 'no reason given')}")
     if status == _IDLE:
-        return Seen("queued", job, node, *(_EVICTED if ad.get("NumJobStarts") else ()))
+        if ad.get("NumJobStarts"):
+            return Seen("queued", job, node, "cancelled", "it was evicted from its machine")
+        return Seen("queued", job, node)
     if status == _COMPLETED:  # some sites keep these in the queue
         code = ad.get("ExitCode", "a signal")
         return Seen("ended", job, node, reason=f"HTCondor says it ended with {code}", failed=code != 0)

@@ -8,21 +8,19 @@ from pathlib import Path
 
 from ci_gen.run.workspace import Workspace
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.manifest import Data
 
 
 @dataclass(frozen=True, kw_only=True)
 class Journal:
     backend: str
-    manifest: Data
     prefix: str  # the project's folder within the repository
-    base: str | None = None  # the commit that the change starts from
     forward: list[str] = field(default_factory=list)  # variables for jobs that do not inherit the environment
     name: str = field(default_factory=lambda: f"ci-{secrets.token_hex(6)}")  # of all its jobs, and of no others
     login: str = os.uname().nodename
     fingerprint: str = ""  # of the files and the request
-    jobs: list[str] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
+    waits: dict[str, list[str]] = field(default_factory=dict)  # by job, those that it waits for
+    covers: dict[str, list[str]] = field(default_factory=dict)  # by job, the suites that it stands in for
+    refused: dict[str, str] = field(default_factory=dict)  # by job, why it cannot run
 
     def save(self, space: Workspace) -> None:
         write_json(space.journal, asdict(self))

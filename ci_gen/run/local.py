@@ -1,6 +1,7 @@
 """Run jobs on this machine, a few at a time."""
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -13,10 +14,10 @@ from pathlib import Path
 from ci_gen import runtime
 from ci_gen.run import tree
 from ci_gen.run.backend import Status
+from ci_gen.run.snapshot import Snapshot
 from ci_gen.run.workspace import Workspace
-from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.job.definition import Job
 from ci_gen.runtime.job.preflight import requirements
-from ci_gen.runtime.select.plan import Job
 
 POLL_S = 0.01
 # The installed runtime: the same code as the project's copy, but with its bytecode cached.
@@ -24,7 +25,6 @@ _LAUNCH = """import sys
 sys.path.append(sys.argv.pop(1))
 from ci_gen.runtime.job.launch import main
 sys.exit(main(sys.argv.pop(1)))"""
-_IN_A_COPY = 'cp -a -- "$1" "$2" && shift 2 && exec "$@"'
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,7 @@ class _Running:
 @dataclass(frozen=True)
 class Local:
     space: Workspace
-    prefix: Path  # the project's folder within the snapshot
-    hosts: Data
+    snapshot: Snapshot
     env: dict[str, str]
     slots: int
     keep: bool
@@ -48,20 +47,21 @@ class Local:
     running: dict[int, _Running] = field(default_factory=dict)
 
     def refusals(self, jobs: Sequence[Job]) -> Mapping[str, str]:
+        jobs = [job for job in jobs if any(requirements(job.definition, job.definition.steps))]
+        # A set-up may write, so it gets the copy. Looking for devices, modules and commands needs none.
+        root = self.snapshot.project() if any(job.definition.has_setup for job in jobs) else self.snapshot.root
+
         def check(job: Job) -> str:
-            if not any(requirements(self.hosts, job.suite, job.suite["steps"])):
-                return ""
-            argv = [*self._launcher(self.space.snapshot), job.id, "--check"]
-            done = subprocess.run(argv, env=self.env, capture_output=True, errors="replace")
-            return done.stdout.strip() if done.returncode == 1 else ""
+            done = subprocess.run([*self._command(root, job), "--check"], env=self.env, capture_output=True)
+            return done.stdout.decode(errors="replace").strip() if done.returncode == 1 else ""
 
         with ThreadPoolExecutor(self.slots) as pool:
             return {job.id: why for job, why in zip(jobs, pool.map(check, jobs), strict=True) if why}
 
     def submit(self, jobs: Sequence[Job]) -> None:
         # A build that is ready to be tested goes first, which brings verdicts sooner and frees its disk space.
-        self.queue.extendleft(job for job in jobs if job.suite["receives"])
-        self.queue.extend(job for job in jobs if not job.suite["receives"])
+        self.queue.extendleft(job for job in jobs if job.definition.receives)
+        self.queue.extend(job for job in jobs if not job.definition.receives)
 
     def poll(self) -> Mapping[str, Status]:
         while self.queue and self._has_room(self.queue[0]):
@@ -77,7 +77,7 @@ class Local:
             del self.running[slot]
             said = " ".join(run.errors.read_text(errors="replace").split())[-500:]
             if not self.keep:
-                tree.remove(self.space.tree(run.job))
+                tree.discard(self.space.tree(run.job))
             reason = said or f"its process ended with {run.process.returncode}"
             statuses[run.job.id] = Status("ended", runner, reason=reason, held=(run.since, time.time()))
         return statuses
@@ -88,21 +88,25 @@ class Local:
             run.process.terminate()
 
     def _has_room(self, job: Job) -> bool:
-        """A benchmark has the machine to itself."""
-        jobs = [job, *(run.job for run in self.running.values())]
-        alone = any("benchmark" in step for other in jobs for step in other.suite["steps"])
+        """A benchmark has the machine to itself, and shards that need their build's path take turns in it."""
+        others = [run.job for run in self.running.values()]
+        if any(self.space.tree(other) == self.space.tree(job) for other in others):
+            return False
+        alone = any(step.benchmark for other in (job, *others) for step in other.definition.steps)
         return len(self.running) < (1 if alone else self.slots)
 
-    def _launcher(self, top: Path) -> list[str]:
-        return [sys.executable, "-ISc", _LAUNCH, str(Path(runtime.__file__).parents[2]), str(top / self.prefix)]
+    def _command(self, root: Path, job: Job) -> list[str]:
+        python = [sys.executable, "-ISc", _LAUNCH, str(Path(runtime.__file__).parents[2])]
+        return [*python, str(root), job.id, "--home", str(self.space.home), "--brief", str(self.space.brief)]
 
     def _start(self, job: Job, slot: int) -> _Running:
         space, own, errors = self.space, self.space.tree(job), self.space.work / f"slot-{slot}.log"
         tree.remove(own)
-        command = [*self._launcher(own), job.id, "--results", str(space.results), "--handover", str(space.handover)]
+        command = self._command(own / self.snapshot.prefix(), job)
+        command += ["--results", str(space.results), "--handover", str(space.handover)]
         with errors.open("wb") as stderr:
             process = subprocess.Popen(
-                ["sh", "-c", _IN_A_COPY, "sh", space.snapshot, own, *command],
+                ["sh", "-c", f'{shlex.join(self.snapshot.hand_out(own))} && exec "$@"', "sh", *command],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=sys.stderr if self.verbose else subprocess.DEVNULL,

@@ -5,9 +5,9 @@
 if (($#)); then # Slurm, which names the batch's folder
   cd -- "$1/${SLURM_ARRAY_TASK_ID:-0}" || exit
   exec >>log 2>&1
-  parcel=../../project.tar
+  archive=../../project.tar home=../../home
 else # HTCondor, in a sandbox and with next to no environment
-  parcel=project.tar
+  archive=project.tar home=home
   source ./env && rm env || exit
   [[ ${HOME-} ]] || HOME=~
   [[ -w $HOME ]] || HOME=$PWD
@@ -31,16 +31,17 @@ remove_tree() {
 }
 
 tree=${tree:-$here/tree}
-if [[ -e $parcel ]]; then # or else it runs in the runner's own workspace
+if [[ -e $archive ]]; then # or else it runs in the runner's own workspace
   remove_tree
   mkdir -m 700 -- "$tree" || exit
   [[ $keep == stay ]] || trap remove_tree EXIT
-  (cd -- "$tree" && tar -xpf -) <"$parcel" || exit
+  (cd -- "$tree" && tar -xpf -) <"$archive" || exit
   [[ ${GITHUB_ACTIONS-} ]] && export GITHUB_WORKSPACE=$tree
 fi
 
 # HTCondor signals this shell alone.
-python3 -IS "$tree/$launcher" "$job" --results out --handover "$handover" &
+"${python:-python3}" -IS "$home/ci-job" "$job" --root "$tree/$prefix" --home "$home" --brief "$home/brief.json" \
+  --results out --handover "$handover" ${steps:+--steps "$steps"} &
 child=$!
 trap 'kill "$child" 2>/dev/null' TERM INT HUP
 until wait "$child"; status=$?; ! kill -0 "$child" 2>/dev/null; do :; done

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 from ci_gen.run.backend import Status
 from ci_gen.run.workspace import Workspace
+from ci_gen.runtime.core import record as records
 from ci_gen.runtime.core.console import printable
-from ci_gen.runtime.core.manifest import Data
-from ci_gen.runtime.job import record
-from ci_gen.runtime.select.plan import Job
+from ci_gen.runtime.core.record import Record
+from ci_gen.runtime.job.definition import Job
 
 COLOURS = {"passed": "green", "failed": "red", "timed-out": "red"}
 REFRESH_S = 0.2
@@ -31,11 +31,11 @@ class Progress:
     def announce(self, name: str) -> None:
         self.line("started", name)
 
-    def ended(self, entry: Data) -> None:
+    def ended(self, record: Record) -> None:
         self.done += 1
-        self.started.pop(entry["id"], None)
-        seconds = f" ({entry['ended'] - entry['started']:.1f} s)" if entry["started"] else ""
-        self.line(entry["state"], f"{entry['id']}{seconds} [{self.done}/{len(self.folders)}]")
+        self.started.pop(record.id, None)
+        seconds = f" ({record.ended - record.started:.1f} s)" if record.started and record.ended else ""
+        self.line(record.state, f"{record.id}{seconds} [{self.done}/{len(self.folders)}]")
 
     def line(self, state: str, text: str) -> None:
         print(f"{state:<9} {printable(text)}", file=sys.stderr, flush=True)
@@ -67,8 +67,8 @@ class _Live(Progress):
             return
         self.drawn, lines = now, []
         for name, since in list(self.started.items())[: self.live.console.height - 3]:
-            steps = (record.load(str(self.folders[name])) or {}).get("steps", ())
-            under_way = (step["name"] for step in steps if step["state"] == "cancelled")
+            record = records.load(str(self.folders[name]))
+            under_way = (step.name for step in (record.steps if record else ()) if step.state == "cancelled")
             step = next(under_way, statuses[name].step if name in statuses else "") or "starting"
             lines.append(printable(f"running   {name} ({now - since:.0f} s): {step}"))
         waiting = len(self.folders) - self.done - len(self.started)

@@ -12,7 +12,8 @@ from typing import Protocol
 
 from ci_gen.run.backend import Phase
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.manifest import Data
+from ci_gen.runtime.core.record import JobState
+from ci_gen.runtime.job.definition import Definition
 
 MARGIN_MINUTES = 2  # on top of a job's own limit, so that the runtime stops it first and leaves a record
 TOOL_S = 120
@@ -36,19 +37,18 @@ class Demand:
         return bool(self.gpus) or any(map(_GPU_OPTION.search, self.options))
 
     @classmethod
-    def of(cls, suite: Data, host: Data, scheduler: str) -> "Demand":
-        resources = suite["resources"]
+    def of(cls, definition: Definition, scheduler: str) -> "Demand":
+        resources, host = definition.resources, definition.host
+        # One list serves both schedulers: only sbatch's options start with a dash.
+        for_slurm = scheduler == "slurm"
         return cls(
-            gpus=max(resources["gpus"], host.get("requires", {}).get("gpus", 0)),
-            cpus=resources["cpus"],
-            memory_mb=resources["memory_mb"],
-            nodes=resources["nodes"],
-            minutes=math.ceil(suite["timeout_minutes"]),
-            placement=tuple(host.get(scheduler, {}).items()),
-            # One list serves both schedulers: only sbatch's options start with a dash.
-            options=tuple(
-                o for o in suite["scheduler_options"] if o.lstrip().startswith("-") == (scheduler == "slurm")
-            ),
+            gpus=max(resources.gpus, host.requires.gpus),
+            cpus=resources.cpus,
+            memory_mb=resources.memory_mb,
+            nodes=resources.nodes,
+            minutes=math.ceil(definition.timeout_minutes),
+            placement=tuple(host.placement.get(scheduler, {}).items()),
+            options=tuple(line for line in definition.scheduler_options if line.lstrip().startswith("-") == for_slurm),
         )
 
 
@@ -59,7 +59,7 @@ class Seen:
     phase: Phase
     id: str = ""
     node: str = ""
-    state: str = ""  # a verdict that overrides the record's; a job that has not ended is then removed
+    state: JobState | None = None  # a verdict that overrides the record's; a job that has not ended is then removed
     reason: str = ""  # for that verdict, for the wait, or for how it exited
     failed: bool = False  # its script did not exit with 0
 
@@ -116,7 +116,7 @@ class Tools:
                     out, errors = (text.decode(errors="replace") for text in tool.communicate(data, 0.1))
                     if tool.returncode:
                         raise ToolFailed(" ".join((errors or out).split())[-500:] or f"{argv[0]} failed")
-                    return out + errors * both
+                    return out + errors if both else out
                 data = None
                 if self.interrupted() and self.deadline == math.inf:
                     end = min(end, time.monotonic() + 1)

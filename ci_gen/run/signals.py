@@ -13,9 +13,10 @@ class Signals:
         return self.received
 
     def catch(self, hang_up: bool) -> None:
-        hang_up = hang_up and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN  # respect nohup
-        for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * hang_up):
-            signal.signal(number, self._note)
+        signal.signal(signal.SIGINT, self._note)
+        signal.signal(signal.SIGTERM, self._note)
+        if hang_up and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # respect nohup
+            signal.signal(signal.SIGHUP, self._note)
 
     def _note(self, number: int, frame: object) -> None:
         self.received = True

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ci_gen.run.scheduler import MARGIN_MINUTES, Demand, Seen, ToolFailed, Tools, TooMany, tail
 from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.record import JobState
 
-_ENDINGS = {
+_ENDINGS: dict[str, tuple[JobState, str]] = {
     "CANCELLED": ("cancelled", "it was cancelled from outside"),
     "REVOKED": ("cancelled", "Slurm moved it to another cluster"),
     "PREEMPTED": ("cancelled", "it was evicted for another job"),
@@ -73,7 +74,9 @@ class Slurm:
         log = f"{str(batch).replace('%', '%%')}/{'%a' if size > 1 else 0}/log"
         output = "/dev/null" if "\\" in log else log
         fixed = [f"--job-name={self.name}", f"--chdir={batch}", "--no-requeue", "--open-mode=append"]
-        fixed += [f"--output={output}", f"--error={output}", *[f"--array=0-{size - 1}"] * (size > 1)]
+        fixed += [f"--output={output}", f"--error={output}"]
+        if size > 1:
+            fixed.append(f"--array=0-{size - 1}")
         try:
             self.tools.run("sbatch", *_options(demand, self._minutes(demand)), *fixed, self.script, batch)
         except ToolFailed as error:

@@ -5,7 +5,7 @@ BATCH/sent        the scheduler has taken it
 BATCH/N/in/       the job's settings for node.sh, and the build that it receives
 BATCH/N/out/      its record's folder, and the build that it hands over
 BATCH/N/log       its output
-BATCH/N/fate.json the scheduler's verdict, which the scheduler itself soon forgets
+BATCH/N/verdict   the scheduler's verdict, which the scheduler itself soon forgets
 """
 
 import json
@@ -20,11 +20,11 @@ from ci_gen.run import tree
 from ci_gen.run.journal import write_json
 from ci_gen.run.scheduler import Seen, tail
 from ci_gen.run.workspace import Workspace
+from ci_gen.runtime.core import record as records
 from ci_gen.runtime.core.cells import job_folder
-from ci_gen.runtime.core.manifest import Data
-from ci_gen.runtime.job import record
+from ci_gen.runtime.core.record import Record
+from ci_gen.runtime.job.definition import Job
 from ci_gen.runtime.job.run import archive_path
-from ci_gen.runtime.select.plan import Job
 
 MAX_LINE = 1 << 16
 
@@ -33,18 +33,18 @@ class Task:
     def __init__(self, batch: Path, index: int) -> None:
         self.batch, self.key, self.folder = batch, (batch.name, index), batch / str(index)
         self.out = self.folder / "out"
-        fate = self.folder / "fate.json"
-        self.seen = Seen(**json.loads(fate.read_bytes())) if fate.exists() else Seen("queued")
+        verdict = self.folder / "verdict"
+        self.seen = Seen(**json.loads(verdict.read_bytes())) if verdict.exists() else Seen("queued")
         self.step = ""
-        self.entry: Data | None = None  # the record as the node left it
+        self.record: Record | None = None  # the record as the node left it
         self._read = 0
 
     def stage(self, job: Job, handover: Path, settings: Mapping[str, object]) -> None:
         inbox = self.folder / "in"
         inbox.mkdir(parents=True)
-        if job.suite["receives"]:
+        if job.definition.receives:
             Path(archive_path(str(inbox), job)).symlink_to(archive_path(str(handover), job))
-        settings = {**settings, "job": job.id, "handover": "in" if job.suite["receives"] else "out"}
+        settings = {**settings, "job": job.id, "handover": "in" if job.definition.receives else "out"}
         (inbox / "job").write_text(assignments(settings), errors="surrogateescape")
 
     def has_trace(self) -> bool:
@@ -58,12 +58,12 @@ class Task:
         if earlier.state:
             self.seen = replace(self.seen, state=earlier.state, reason=earlier.reason)
         if self.seen != earlier and (self.seen.state or self.seen.phase == "ended"):
-            write_json(self.folder / "fate.json", asdict(self.seen))
+            write_json(self.folder / "verdict", asdict(self.seen))
 
     def new_lines(self, job: Job) -> Iterator[bytes]:
         if not (self.folder / "log").exists():
             return
-        headings = {f"==> {step['name']}\n".encode(): step["name"] for step in job.suite["steps"]}
+        headings = {f"==> {step.name}\n".encode(): step.name for step in job.definition.steps}
         with (self.folder / "log").open("rb") as file:
             file.seek(self._read)
             while line := file.readline(MAX_LINE):
@@ -79,7 +79,7 @@ class Task:
         if folder.exists():
             tree.remove(target)
             folder.rename(target)
-        self.entry = record.load(str(target))
+        self.record = records.load(str(target))
         build = Path(archive_path(str(self.out), job))
         if build.exists():
             handover.mkdir(parents=True, exist_ok=True)
@@ -93,7 +93,8 @@ class Task:
     def keep_log(self, target: Path) -> None:
         """For a job whose own logs do not tell how it ended."""
         if tail(self.folder / "log"):
-            shutil.copyfile(self.folder / "log", target / "scheduler.log")
+            with (self.folder / "log").open("rb") as log, (target / "scheduler.log").open("wb") as kept:
+                kept.writelines(line for line in log if not line.startswith(b"::add-mask::"))  # those hold secrets
 
 
 def assignments(values: Mapping[str, object]) -> str:

@@ -3,18 +3,18 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ci_gen.run import tree
+from ci_gen.runtime.core import record as records
 from ci_gen.runtime.core.cells import job_folder
+from ci_gen.runtime.core.codec import decode, encode
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.manifest import Data
-from ci_gen.runtime.job import record
-from ci_gen.runtime.job.record import WORK
-from ci_gen.runtime.select.plan import Job
+from ci_gen.runtime.core.record import BRIEF_NAME, PLAN_NAME, WORK, Planned, Record, SavedPlan
+from ci_gen.runtime.job.definition import Job
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,15 @@ class Workspace:
         return self.work / "snapshot"
 
     @property
+    def home(self) -> Path:
+        """The manifest and scripts of this run's jobs."""
+        return self.work / "home"
+
+    @property
+    def brief(self) -> Path:
+        return self.home / BRIEF_NAME
+
+    @property
     def handover(self) -> Path:
         return self.work / "builds"
 
@@ -44,51 +53,52 @@ class Workspace:
         return self.work / "journal.json"
 
     def tree(self, job: Job) -> Path:
-        """Both halves of a split job get the same path, one after the other."""
-        return self.work / job_folder(job.builder_id)
+        """Both halves of a split job get the same path, one after the other, unless the build works anywhere."""
+        handover = job.definition.handover
+        return self.work / job_folder(job.id if job.shard and handover and handover.relocatable else job.builder_id)
 
     def folder(self, job: Job) -> Path:
         return self.results / job_folder(job.id)
 
-    def last_plan(self) -> Data | None:
-        path = self.results / "plan.json"
+    def last_plan(self) -> SavedPlan | None:
+        path = self.results / PLAN_NAME
         if not path.exists():
             return None
         try:
-            plan: Data = json.loads(path.read_bytes())
-            if all("id" in job for job in [*plan["jobs"], *plan["left_out"]]):
-                return plan
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise UserError(f"ci-run did not write {path}; choose another folder with --results")
+            return decode(SavedPlan, json.loads(path.read_bytes()))
+        except (ValueError, TypeError, AttributeError):
+            raise UserError(f"ci-run did not write {path}; choose another folder with --results") from None
+
+    def record(self, job: str) -> Record | None:
+        return records.load(str(self.results / job_folder(job)))
 
     def unpassed(self) -> list[str]:
         """The ids of the last run's jobs that did not pass, and of earlier failures that have not run since."""
-        last = self.last_plan() or {"jobs": []}
-        own = [job["id"] for job in last["jobs"] if self._state(job["id"]) != "passed"]
-        return list(dict.fromkeys([*own, *last.get("owed", ())]))
+        last = self.last_plan() or SavedPlan(())
+        return list(dict.fromkeys([*(job.id for job in last.jobs if self._state(job.id) != "passed"), *last.owed]))
 
-    def start(self, plan: Data) -> None:
+    def start(self, plan: SavedPlan) -> None:
         """Clear the last run's records, and note what is to run, so that a job with no record shows as missing."""
-        due = {job["id"] for job in plan["jobs"]}
+        due = {job.id for job in plan.jobs}
         owed = [name for name in self.unpassed() if name not in due and self._state(name) != "no-host"]
         for folder in self.results.iterdir():
-            entry = record.load(str(folder))
-            if isinstance(entry, dict) and job_folder(str(entry.get("id"))) == folder.name:
+            record = records.load(str(folder))
+            if record and job_folder(str(record.id)) == folder.name:
                 tree.remove(folder)
-        self._save(plan | {"owed": owed})
+        self._save(plan._replace(owed=tuple(owed)))
 
-    def restart(self, jobs: list[Job]) -> None:
+    def restart(self, jobs: Sequence[Planned]) -> None:
         """Note that these jobs run again, beside the last run's others."""
-        last = self.last_plan() or {}
-        listed = {job["id"]: job for job in [*last["jobs"], *(job.describe() for job in jobs)]}
-        self._save(last | {"jobs": list(listed.values()), "owed": []})
+        last = self.last_plan() or SavedPlan(())
+        listed = {job.id: job for job in [*last.jobs, *jobs]}
+        self._save(last._replace(jobs=tuple(listed.values()), owed=()))
 
     def _state(self, job: str) -> str | None:
-        return (record.load(str(self.results / job_folder(job))) or {}).get("state")
+        record = self.record(job)
+        return record.state if record else None
 
-    def _save(self, plan: Data) -> None:
-        (self.results / "plan.json").write_text(json.dumps(plan))
+    def _save(self, plan: SavedPlan) -> None:
+        (self.results / PLAN_NAME).write_text(json.dumps(encode(plan)))
 
 
 @contextmanager

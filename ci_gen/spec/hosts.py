@@ -4,7 +4,7 @@ from ci_gen.runtime.core.cells import MATRIX_VALUE
 from ci_gen.runtime.core.console import suggest
 from ci_gen.runtime.job.definition import Requires
 from ci_gen.spec.diagnostics import Problems
-from ci_gen.spec.document import Text, given, listed, text, typed, whole
+from ci_gen.spec.document import Text, given, listed, text, typed, whole, words
 from ci_gen.spec.model import Environment, Host
 from ci_gen.spec.steps import build_env, check_no_expression
 from ci_gen.spec.templates import Spec
@@ -56,6 +56,7 @@ def build_environment(spec: Spec, problems: Problems) -> Environment:
         setup=tuple(listed(spec.get("setup"))),
         env=build_env(spec.get("env"), problems),
         image=spec.get("image"),
+        container_options=words(spec.get("container-options"), problems),
         known_failures=tuple(listed(spec.get("known-failures"))),
         ccache=typed(spec.get("ccache")),
         scheduler_options=tuple(listed(spec.get("scheduler-options"))),
@@ -77,6 +78,7 @@ def combine(host: Environment, suite: Environment) -> Environment:
         setup=host.setup + suite.setup,
         env=host.env | suite.env,
         image=host.image if suite.image is None else suite.image,
+        container_options=host.container_options + suite.container_options,
         known_failures=host.known_failures + suite.known_failures,
         ccache=ccache,
         scheduler_options=host.scheduler_options + suite.scheduler_options,

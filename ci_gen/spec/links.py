@@ -52,7 +52,9 @@ def _awaited(
             remedy = "name the whole component, or give that suite a spec of its own"
             problems.add(place_of(name), "only a whole component or a suite of this one can be waited for", remedy)
         else:
-            problems.add(place_of(name), f"unknown suite or component '{name}'", suggest(name, [*siblings, *components]))
+            problems.add(
+                place_of(name), f"unknown suite or component '{name}'", suggest(name, [*siblings, *components])
+            )
     return awaited
 
 

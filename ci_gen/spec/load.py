@@ -184,7 +184,9 @@ def _check_reachable(project: Project, project_file: str, problems: Problems) ->
     for component in project.components.values():
         by_change = [s for s in component.suites if s.events is None or {"push", "pull_request"} & set(s.events)]
         for cron in set(component.crons).difference(project.schedule):
-            problems.add(place_of(cron), f"the project has no schedule '{cron}'", "add it to `schedule` in _project.yml")
+            problems.add(
+                place_of(cron), f"the project has no schedule '{cron}'", "add it to `schedule` in _project.yml"
+            )
         has_trigger = component.paths or component.on or component.crons or component.depends_on
         if by_change and not has_trigger and by_change[0].id not in needed:
             remedy = "add `paths` or `depends-on`, or mark it `manual: true`"

@@ -29,6 +29,7 @@ class Environment:
     setup: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     image: str | None = None
+    container_options: tuple[str, ...] = ()
     known_failures: tuple[str, ...] = ()
     ccache: bool | str | None = None
     scheduler_options: tuple[str, ...] = ()
@@ -136,6 +137,10 @@ class Suite:
     def native(self) -> bool:
         return any(stage.native for stage in self.stages)
 
+    @property
+    def job_count(self) -> int:
+        return sum(len(stage.cells) * (1 if stage.builds else self.shards) for stage in self.stages)
+
     def passes_through(self, key: str) -> bool:
         """Does any of its GitHub jobs get this key from a `github` of the suite or a host?"""
         return any(key in stage.environment.github for stage in self.stages)
@@ -184,3 +189,8 @@ class Project:
     @property
     def suites(self) -> list[Suite]:
         return [suite for component in self.components.values() for suite in component.suites]
+
+    @property
+    def hosts_in_use(self) -> list[Host]:
+        """Each once for every stage that runs on it."""
+        return [stage.host for suite in self.suites for stage in suite.stages]

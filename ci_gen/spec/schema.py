@@ -163,6 +163,7 @@ _SHARED = {
     "setup": (TEXTS, "Commands that start each step's shell, before modules are loaded."),
     "env": (ENV, "Environment variables. ${{ env.NAME }} is one that a module or the set-up has set."),
     "image": (TEXT, "A container image for the steps, through docker, podman or apptainer."),
+    "container-options": (TEXTS, "More options for the engine that starts `image`, such as a mount."),
     "known-failures": (TEXTS, "Names or globs of tests that may fail."),
     "ccache": (_either(FLAG, {"type": "string"}), "Compile through ccache: true, or the folder for the caches."),
     "github": (ANY_MAP, "Keys for the GitHub job, passed through: container, services, permissions, ..."),
@@ -181,25 +182,29 @@ PLACEMENT = _keys(
     }
 )
 _BY_CELL = {key: _or_by_cell(rules) for key, rules in PLACEMENT["properties"].items()}
-_SUITE = _SHARED | _BY_CELL | {
-    "extends": (TEXTS, "Templates to start from."),
-    "matrix": (MATRIX, "Axes, each a list of values or a map from value to build flags; include; exclude."),
-    "steps": (_some(STEP), "What each job does."),
-    "change-steps": (_named(STEP), "By name of an inherited step, the keys to lay over it."),
-    "shards": (_whole(1) | {"maximum": 256}, "Spread each cell's `tests` over this many jobs."),
-    "silence-minutes": (MINUTES, "Limit on any step's time without output."),
-    "scheduler-options": (TEXTS, "More sbatch options, or lines of an HTCondor submit file."),
-    "artifacts": (TEXTS, "Files to keep, as globs from the project root."),
-    "checkout": (ANY_MAP, "Inputs for actions/checkout, such as fetch-depth, lfs or submodules (recursive)."),
-    "needs": (TEXTS, "Suites of this component, or other components, that must pass first."),
-    "covers": (TEXTS, "Components, or component/suite, whose cells this suite also tests."),
-    "split": (SPLIT, "Build on another host, and only test on this one."),
-    "tiers": (TIERS, "Which cells run, by event and label. The default is all."),
-    "subsets": (_named(CELLS), "Named sets of cells, for `tiers`."),
-    "events": (_some(_word(*EVENTS)), "The events that may select the suite (all)."),
-    "manual": (FLAG, "Run only when asked for by name."),
-    "advisory": (FLAG, "Report a failure without failing the run."),
-}
+_SUITE = (
+    _SHARED
+    | _BY_CELL
+    | {
+        "extends": (TEXTS, "Templates to start from."),
+        "matrix": (MATRIX, "Axes, each a list of values or a map from value to build flags; include; exclude."),
+        "steps": (_some(STEP), "What each job does."),
+        "change-steps": (_named(STEP), "By name of an inherited step, the keys to lay over it."),
+        "shards": (_whole(1) | {"maximum": 256}, "Spread each cell's `tests` over this many jobs."),
+        "silence-minutes": (MINUTES, "Limit on any step's time without output."),
+        "scheduler-options": (TEXTS, "More sbatch options, or lines of an HTCondor submit file."),
+        "artifacts": (TEXTS, "Files to keep, as globs from the project root."),
+        "checkout": (ANY_MAP, "Inputs for actions/checkout, such as fetch-depth, lfs or submodules (recursive)."),
+        "needs": (TEXTS, "Suites of this component, or other components, that must pass first."),
+        "covers": (TEXTS, "Components, or component/suite, whose cells this suite also tests."),
+        "split": (SPLIT, "Build on another host, and only test on this one."),
+        "tiers": (TIERS, "Which cells run, by event and label. The default is all."),
+        "subsets": (_named(CELLS), "Named sets of cells, for `tiers`."),
+        "events": (_some(_word(*EVENTS)), "The events that may select the suite (all)."),
+        "manual": (FLAG, "Run only when asked for by name."),
+        "advisory": (FLAG, "Report a failure without failing the run."),
+    }
+)
 _FILTERS = {
     "paths": (TEXTS, "Used for this event in place of the component's `paths`."),
     "branches": (TEXTS, "Patterns for the branch that is pushed to or merged into."),

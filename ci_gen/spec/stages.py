@@ -55,13 +55,13 @@ class StageBuilder:
         """A stage that builds every cell, then these with the remaining steps."""
         steps, at = stages[0].steps, next(iter(spec)).at
         names = [step.name for step in steps]
-        last = spec.get("after", next((step.name for step in steps if not step.action), None))
+        last = spec.get("after", next((step.name for step in steps if not step.action), ""))
         if "host" not in spec or (names and "files" not in spec) or stages[0].native:
             self.problems.add(at, "`split` needs a `host`, `files` and `run` steps", "write {host: cpu, files: build}")
         if any(step.benchmark and not step.benchmark.folder for step in steps):
             self.problems.add(at, "a benchmark builds its reference beside itself", "remove `split`")
         if names and last not in names:
-            self.problems.add(getattr(last, "at", at), f"no step is named '{last}'", suggest(str(last), names))
+            self.problems.add(getattr(last, "at", at), f"no step is named '{last}'", suggest(last, names))
         elif names and all(step.action for step in steps[names.index(last) + 1 :]):
             self.problems.add(at, "no step is left for after the build", "name an earlier step in `after`")
         cut = names.index(last) + 1 if last in names else 0
@@ -85,7 +85,9 @@ class StageBuilder:
 
     def _checked(self, varying: Spec, values: tuple[str, ...]) -> Spec:
         """The values for one cell, held to the rules for values that are written out."""
-        filled = Map({key: text(value, varying[key].at, plain=True) for key, value in zip(varying, values, strict=True)})
+        filled = Map(
+            {key: text(value, varying[key].at, plain=True) for key, value in zip(varying, values, strict=True)}
+        )
         if "host" in filled:
             filled["host"].plain = False  # so that a cell with no value for it is an error
         return validate(filled, schema.PLACEMENT, self.problems) if filled else {}

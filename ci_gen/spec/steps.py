@@ -104,7 +104,7 @@ class _Builder:
         entry, problems = step["tests"], self.problems
         spec = given(entry)
         kinds = [kind for kind in ("pytest", "ctest", "list") if kind in entry]  # one with no arguments counts
-        if len(kinds) != 1 or kinds == ["list"] and "list" not in spec:
+        if len(kinds) != 1 or (kinds == ["list"] and "list" not in spec):
             problems.add(entry.at, "`tests` needs one source", "give one of `pytest`, `ctest` and `list`")
             return None
         _refuse(step, ("active", "sanitize", "benchmark"), "a step with `tests`", "make it a step of its own", problems)
@@ -150,7 +150,9 @@ class _Builder:
     def _limit(self, written: Text) -> str:
         found = re.fullmatch(r"(\d{1,9})(?:\.0*)?|(\d{1,3}(?:\.\d+)?) ?%", written)
         if not found:
-            self.problems.add(written.at, f"'max-skipped' cannot be '{written}'", "write a number, or a share as in 20%")
+            self.problems.add(
+                written.at, f"'max-skipped' cannot be '{written}'", "write a number, or a share as in 20%"
+            )
             return ""
         return found[1] or f"{found[2]}%"
 
@@ -169,12 +171,16 @@ class _Builder:
         try:
             compiled = re.compile(pattern)
         except (re.error, RecursionError, OverflowError) as error:
-            self.problems.add(pattern.at, f"invalid regular expression: {error}", "escape signs such as ( and [ with \\")
+            self.problems.add(
+                pattern.at, f"invalid regular expression: {error}", "escape signs such as ( and [ with \\"
+            )
             return pattern
         if compiled.groups < groups:
             self.problems.add(pattern.at, "the pattern has no group for the name", r"add one, as in '^(\S+): active'")
         elif compiled.search("") and compiled.search("\0"):
-            self.problems.add(pattern.at, "the pattern matches every line", "make it match only the lines that are meant")
+            self.problems.add(
+                pattern.at, "the pattern matches every line", "make it match only the lines that are meant"
+            )
         return pattern
 
     def _sanitizers(self, tools: list[str], options: Spec) -> dict[str, tuple[str, ...]]:
@@ -189,7 +195,9 @@ class _Builder:
     def _benchmark(self, entry: Map) -> Benchmark:
         spec = given(entry)
         if len(spec.keys() & {"revision", "folder", "cell"}) != 1:
-            self.problems.add(entry.at, "a benchmark needs one reference", "give one of `revision`, `folder` and `cell`")
+            self.problems.add(
+                entry.at, "a benchmark needs one reference", "give one of `revision`, `folder` and `cell`"
+            )
         if "cell" in spec and self.cells:
             conditions(spec["cell"], self.cells, "this reference", self.problems)
         return Benchmark(

@@ -125,7 +125,9 @@ def _check_github(suite: Suite, stage: Stage, problems: Problems) -> None:
     environment = stage.environment
     for_scripts = suite.steps or environment.modules or environment.setup or environment.image or stage.resources.gpus
     if stage.native and for_scripts:
-        message = f"'{suite.id}' is a whole GitHub job, so it cannot have `steps`, `modules`, `setup`, `image` or `gpus`"
+        message = (
+            f"'{suite.id}' is a whole GitHub job, so it cannot have `steps`, `modules`, `setup`, `image` or `gpus`"
+        )
         problems.add(suite.at, message, "remove them, or remove `steps` and `uses` from `github`")
     strategy = environment.github.get("strategy")
     if isinstance(strategy, dict) and "matrix" in strategy and (not stage.native or suite.matrix.cells != ({},)):

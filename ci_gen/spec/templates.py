@@ -83,7 +83,9 @@ class Templates:
             template = self._template(name, chain)
             if _loses_steps(result, template, spec):
                 message = f"the steps of '{name}' would replace those of an earlier template"
-                self.problems.add(name.at, message, "make each a suite of its own, under `suites`, or write `steps` here")
+                self.problems.add(
+                    name.at, message, "make each a suite of its own, under `suites`, or write `steps` here"
+                )
             result = merge(result, _inherited(template))
         own = {key: value for key, value in spec.items() if key != "extends"}
         if "suites" in own:

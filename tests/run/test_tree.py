@@ -10,7 +10,8 @@ import tarfile
 
 import pytest
 
-from ci_gen.run import parcel, tree
+from ci_gen.run import archive as packing
+from ci_gen.run import tree
 from ci_gen.runtime.core.console import UserError
 from tests.helpers import Repo
 from tests.job.jobs import wait_for
@@ -218,10 +219,10 @@ def test_no_git(project, tmp_path):
 
 
 def test_a_parcel_stands_alone_and_is_clean(project, tmp_path):
-    parcel.pack(job_copy(project).root, tmp_path / "parcel.tar", whole_history=True)
+    packing.pack(job_copy(project).root, tmp_path / "parcel.tar", whole_history=True)
     expected = git_says(project)
     tree.remove(project.root)
-    with tarfile.open(tmp_path / "parcel.tar") as archive:
+    with tarfile.open(tmp_path / "packing.tar") as archive:
         archive.extractall(tmp_path / "node", filter="tar")
     assert git_says(Repo(tmp_path / "node")) == expected
 

@@ -5,16 +5,17 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from posixpath import dirname
-from typing import Any
 
 from ci_gen.adopt.audit import includes, labels
 from ci_gen.generate.manifest import compile_manifest
 from ci_gen.runtime.core.console import count, some
 from ci_gen.runtime.select.change import Change
 from ci_gen.runtime.select.match import Paths
-from ci_gen.runtime.select.plan import Request, make_plan
+from ci_gen.runtime.select.plan import Request
+from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.coverage import dead_patterns
 from ci_gen.spec.diagnostics import Place, Problem
+from ci_gen.spec.document import place_of
 from ci_gen.spec.model import Project
 from ci_gen.spec.patterns import compile_pattern, escape
 
@@ -70,27 +71,31 @@ def _unclaimed(project: Project, unclaimed: list[str], claimed: set[str]) -> Ite
 def _idle_patterns(project: Project, files: Paths, ignored: set[str]) -> Iterator[Finding]:
     """Patterns whose files are all ignored, and exclusions that match no file."""
     problems = set()
-    pattern: Any
-    for pattern in (pattern for component in project.components.values() for pattern in component.paths):
+    for pattern in (pattern for component in project.components.values() for pattern in component.patterns):
         claims = not pattern.startswith("!")
         hits = files.claimed([compile_pattern(str(pattern).removeprefix("!"))])
         if not hits and not claims:
-            problem = Problem(pattern.at, f"'{pattern}' matches no file", "correct it, or remove it")
+            problem = Problem(place_of(pattern), f"'{pattern}' matches no file", "correct it, or remove it")
             problems.add(("dead-pattern", problem))
         elif hits and claims and ignored.issuperset(hits):
             message = f"all that '{pattern}' matches is ignored, so it selects nothing"
-            problems.add(("ignored-pattern", Problem(pattern.at, message, "narrow `ignore`, or remove this pattern")))
+            problems.add(
+                ("ignored-pattern", Problem(place_of(pattern), message, "narrow `ignore`, or remove this pattern"))
+            )
     yield from (Finding(*found) for found in sorted(problems))
 
 
 def _unused(project: Project) -> Iterator[Finding]:
-    used = {suite.host.name for suite in project.suites}
-    name: Any
+    used = {host.name for host in project.hosts_in_use}
     for name in (name for name in project.hosts if name not in used):
-        problem = Problem(name.at, f"no suite runs on the host '{name}'", "give a suite this `host`, or remove it")
+        problem = Problem(
+            place_of(name), f"no suite runs on the host '{name}'", "give a suite this `host`, or remove it"
+        )
         yield Finding("unused-host", problem)
     for name in project.unused_templates:
-        problem = Problem(name.at, f"no component extends the template '{name}'", "name it in `extends`, or remove it")
+        problem = Problem(
+            place_of(name), f"no component extends the template '{name}'", "name it in `extends`, or remove it"
+        )
         yield Finding("unused-template", problem)
 
 

@@ -77,10 +77,10 @@ def _ownership(
     for name, component in project.components.items():
         if all(suite.events == () for suite in component.suites):
             continue  # no change selects it
-        claimed = set(matching(component.paths, files))
+        claimed = {file for patterns in component.paths for file in matching(patterns, files)}
         claims[name], around[name] = claimed - ignored, set()
-        inclusions = [pattern for pattern in component.paths if not pattern.startswith("!")]
-        if len(inclusions) < len(component.paths):
+        inclusions = [pattern for pattern in component.patterns if not pattern.startswith("!")]
+        if len(inclusions) < len(component.patterns):
             around[name] = set(matching(inclusions, files)) - claimed
     # A file belongs to its narrowest owner: that a lint suite claims `**` does not get the others tested.
     owners: dict[str, tuple[str, ...]] = {}

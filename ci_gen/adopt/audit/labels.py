@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from ci_gen.spec.diagnostics import Problem
+from ci_gen.spec.document import place_of
 from ci_gen.spec.model import Project
 
 GITHUB_LABELS = ("self-hosted", "linux", "windows", "macos", "ubuntu-latest", "windows-latest", "macos-latest")
@@ -14,8 +14,8 @@ MIN_LETTERS = 5  # shorter words that differ by a letter, such as cpu and gpu, a
 
 def slips(project: Project) -> Iterator[Problem]:
     """Of two labels that are alike, the one that fewer suites use, or else the later. Case does not count on GitHub."""
-    written: list[Any] = [*(label for host in project.hosts.values() for label in host.labels), *project.select_on]
-    uses = Counter(label.lower() for suite in project.suites for label in suite.host.labels)
+    written = [*(label for host in project.hosts.values() for label in host.labels), *project.select_on]
+    uses = Counter(label.lower() for host in project.hosts_in_use for label in host.labels)
     trusted = list(GITHUB_LABELS)
     for name in sorted(dict.fromkeys(label.lower() for label in written), key=lambda name: -uses[name]):
         if name in trusted or "${{" in name:
@@ -23,9 +23,11 @@ def slips(project: Project) -> Iterator[Problem]:
         like = next((other for other in trusted if _alike(name, other)), None)
         for label in (label for label in written if label.lower() == name):
             if "," in name:
-                yield Problem(label.at, f"'{label}' is read as one label", f"write a list: [{label}]")
+                yield Problem(place_of(label), f"'{label}' is read as one label", f"write a list: [{label}]")
             elif like:
-                yield Problem(label.at, f"the label '{label}' looks like a slip for '{like}'", "use one spelling")
+                yield Problem(
+                    place_of(label), f"the label '{label}' looks like a slip for '{like}'", "use one spelling"
+                )
         if not like:
             trusted.append(name)
 

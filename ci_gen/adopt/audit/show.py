@@ -44,7 +44,7 @@ def as_mermaid(findings: list[Finding], project: Project) -> str:
     ids = {name: f"c{number}" for number, name in enumerate(project.components)}
     lines, edges = ["flowchart LR"], []
     for name, component in project.components.items():
-        hosts = ", ".join(dict.fromkeys(suite.host.name for suite in component.suites))
+        hosts = ", ".join(dict.fromkeys(stage.host.name for suite in component.suites for stage in suite.stages))
         lines.append(f'{ids[name]}["{_label(name)}<br/>{_label(hosts)}"]')
         edges += [(name, "-->|depends on|", other) for other in component.depends_on]
         for suite in component.suites:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ci_gen.adopt.importer.originals import is_action
-from ci_gen.generate.steps import literal
+from ci_gen.generate.expressions import literal
 from ci_gen.spec.model import Data
 
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")

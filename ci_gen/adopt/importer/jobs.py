@@ -10,7 +10,7 @@ from ci_gen.adopt.importer.originals import Workflow
 from ci_gen.adopt.importer.scripts import NotAScript, Scripter
 from ci_gen.adopt.importer.sharing import lock
 from ci_gen.generate.emit import Inline
-from ci_gen.generate.layout import MAX_LEGS
+from ci_gen.generate.layout import MAX_MATRIX
 from ci_gen.generate.workflows import READ_ONLY
 from ci_gen.runtime.core.cells import Cell
 from ci_gen.spec import matrix as matrices
@@ -18,7 +18,7 @@ from ci_gen.spec.diagnostics import Problems
 from ci_gen.spec.document import given, listed, typed
 from ci_gen.spec.model import Data
 from ci_gen.spec.schema import MAX_MINUTES
-from ci_gen.spec.suites import DEFAULT_MINUTES
+from ci_gen.spec.stages import DEFAULT_MINUTES
 
 GITHUB_MINUTES = 360
 
@@ -110,7 +110,7 @@ def _cells(matrix: Any) -> tuple[Cell, ...]:
     if "${{" in json.dumps(matrix) or not matrix or not all(isinstance(rule, dict) and rule for rule in rules):
         return ()
     expanded = matrices.expand(matrix, Problems())
-    if not expanded or len(expanded.cells) > MAX_LEGS:
+    if not expanded or len(expanded.cells) > MAX_MATRIX:
         return ()
     # A suite runs equal cells once and compares values as text; GitHub does neither.
     return expanded.cells if [typed(cell) for cell in expanded.cells] == combinations(typed(matrix)) else ()

@@ -1,6 +1,5 @@
 """Hold the specs, as the real loader, planner and generator take them, against the originals read afresh."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +12,10 @@ from ci_gen.adopt.importer.proof_jobs import compare_jobs
 from ci_gen.generate.names import WORKFLOWS, workflow_path
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, MANIFEST
 from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.manifest import Manifest, parse
 from ci_gen.runtime.select.match import Paths
-from ci_gen.runtime.select.plan import EVENTS, Request, make_plan
+from ci_gen.runtime.select.plan import EVENTS, Request
+from ci_gen.runtime.select.planner import make_plan
 from ci_gen.runtime.select.redefined import own_files
 from ci_gen.spec.model import Data, Project
 
@@ -54,7 +55,7 @@ def prove(
     root: Path, imported: Sequence[Imported], project: Project, generated: dict[str, str], files: Sequence[str]
 ) -> Proof:
     """`files` are the repository's, with submodules by their own paths as GitHub sees them."""
-    manifest = json.loads(generated[MANIFEST])
+    manifest = parse(generated[MANIFEST].encode())
     files = sorted(set(files) - own_files(manifest, None, sorted(files)))
     caller = None if project.standalone else github.load(generated[ENTRY_WORKFLOW].partition("\njobs:\n")[0])
     pairs, differences = {}, []
@@ -77,7 +78,7 @@ def prove(
 
 
 def _compare_selection(
-    pairs: dict[str, _Pair], events: list[Event], manifest: Data, files: Sequence[str], standalone: bool
+    pairs: dict[str, _Pair], events: list[Event], manifest: Manifest, files: Sequence[str], standalone: bool
 ) -> list[Difference]:
     names, planner = Filter(files), _Planner(manifest, files)
     found: dict[tuple[str, str, frozenset[str]], dict[str, None]] = {}
@@ -140,13 +141,17 @@ def _by_filters(on: Data, event: Event, files: Filter) -> frozenset[str]:
 class _Planner:
     """Plans a change to each file. Files that every pattern list treats alike need only one plan between them."""
 
-    def __init__(self, manifest: Data, files: Sequence[str]) -> None:
+    def __init__(self, manifest: Manifest, files: Sequence[str]) -> None:
         self.manifest, paths = manifest, Paths(files)
-        lists = [manifest["project"]["ignore"]]
-        for component in manifest["components"].values():
-            lists += [component["paths"], *(on["paths"] for on in component["on"].values() if "paths" in on)]
+        lists = [manifest.project.ignore]
+        for component in manifest.components.values():
+            lists += [
+                *component.paths,
+                *component.despite_ignore,
+                *(on.paths for on in component.on.values() if on.paths),
+            ]
         marks: dict[str, list[int]] = {file: [] for file in files}
-        for number, patterns in enumerate({json.dumps(patterns): patterns for patterns in lists}.values()):
+        for number, patterns in enumerate(dict.fromkeys(lists)):
             for file in paths.claimed(patterns):
                 marks[file].append(number)
         alike: dict[tuple[int, ...], list[str]] = {}
@@ -171,9 +176,7 @@ class _Planner:
     def _running(self, change: Change, event: Event) -> list[str]:
         """The components that run in full; one that would run in part counts as not run."""
         plan = make_plan(self.manifest, Request(change, event.name, ref=event.ref, cron=event.cron))
-        planned = {job.suite["id"] for job in plan.jobs} - {job.suite["id"] for job, _ in plan.left_out}
+        planned = {job.suite.id for job in plan.jobs} - {omitted.job.suite.id for omitted in plan.left_out}
         return [
-            name
-            for name in plan.reasons
-            if all(s["id"] in planned for s in self.manifest["components"][name]["suites"])
+            name for name in plan.reasons if all(suite.id in planned for suite in self.manifest.components[name].suites)
         ]

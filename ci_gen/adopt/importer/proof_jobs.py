@@ -10,11 +10,16 @@ from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.github import as_list, combinations
 from ci_gen.adopt.importer.scripts import NO_PIPEFAIL, UNLESS_CANCELLED, NotAScript, first_line, holds, may_pipe
 from ci_gen.generate.jobs import NONE_FAILED
-from ci_gen.runtime.core.cells import meets, variable
+from ci_gen.generate.names import FINISH, START
+from ci_gen.runtime.core.cells import Cell, flatten, meets, variable
 from ci_gen.spec.document import typed
 from ci_gen.spec.model import Component, Data, Step, Suite, slug
 
-_PLANNED = re.compile(r"^fromJSON\(inputs\.plan\)\.[\w-]+( && |$)")
+_PLANNED = re.compile(
+    r"^\(?fromJSON\(inputs\.plan \|\| '\{\}'\)\.[\w-]+ \|\| !inputs\.plan"
+    r"( && contains\(.*?, inputs\.suite\))?\)?( && |$)"
+)
+_EVERY_CELL = re.compile(r"(?s)\$\{\{ inputs\.plan && \S+ \|\| fromJSON\('(.*)'\) \}\}")
 _ON_EVENTS = re.compile(r"^\(?github\.event_name == '\w+'( \|\| github\.event_name == '\w+')*\)?( && |$)")
 SHOWN = 100
 
@@ -65,10 +70,11 @@ def _drop_additions(before: Data, after: Data, suite: Suite, old: Data) -> None:
         before["permissions"] = {"contents": "read"} | before["permissions"]
     if "concurrency" in after and "concurrency" in old and "concurrency" not in before:
         before["concurrency"] = moved({"group": old["concurrency"]}, str(old.get("name")), "", "")["group"]
-    if (
-        not suite.native and after["timeout-minutes"] >= suite.timeout_minutes
-    ):  # the runtime holds a script to its limit
-        after["timeout-minutes"] = suite.timeout_minutes
+    minutes = suite.stages[0].timeout_minutes
+    if not suite.native and after["timeout-minutes"] >= minutes:  # the runtime holds a script to its limit
+        after["timeout-minutes"] = minutes
+    if every_cell := _EVERY_CELL.fullmatch(str(after.get("strategy", {}).get("matrix"))):
+        after["strategy"] = after["strategy"] | {"matrix": json.loads(every_cell[1].replace("''", "'"))}
 
 
 def _conditions(written: Data, generated: Data, old: Data, standalone: bool) -> tuple[str, str]:
@@ -126,13 +132,14 @@ def _compare_script(before: Data, after: Data, suite: Suite) -> Iterator[str]:
     """Cell by cell, what runs with which variables, once the matrix values are filled in on both sides."""
     found: dict[str, None] = {}
     originals = [_present(step) for step in before.get("steps", ())]
-    actions = [step for step in after["steps"] if "uses" in step][:-1]  # the last keeps the logs
+    actions = [step for step in after["steps"] if step.get("uses") not in (None, f"./{START}", f"./{FINISH}")]
+    actions = [{k: v for k, v in step.items() if k != "id" or not v.startswith("ci-step-")} for step in actions]
     if len(actions) != sum(bool(step.action) for step in suite.steps):
         yield "ci-gen adds an action of its own"
         return
     for cell in suite.matrix.cells:
         old = list(filter(None, (_original_step(step, before, cell) for step in originals)))
-        remaining = (action | {"env": _spelled(action.get("env", {}))} for action in actions)
+        remaining = (action | {"env": _spelled(after["env"] | action.get("env", {}))} for action in actions)
         running = (step for step in suite.steps if step.action or not step.when or meets(cell, step.when))
         new = [next(remaining) if step.action else _scripted_step(step, suite, cell) for step in running]
         found |= dict.fromkeys(_differences(old, new, "steps"))
@@ -141,7 +148,7 @@ def _compare_script(before: Data, after: Data, suite: Suite) -> Iterator[str]:
         yield "its steps newly start with `modules` or `setup`"
 
 
-def _scripted_step(step: Step, suite: Suite, cell: Data) -> Data:
+def _scripted_step(step: Step, suite: Suite, cell: Cell) -> Data:
     run = _filled(step.run.removeprefix(NO_PIPEFAIL), cell)
     return {
         "name": _filled(step.name, cell)
@@ -152,12 +159,12 @@ def _scripted_step(step: Step, suite: Suite, cell: Data) -> Data:
         "shell": "bash",
         "always": step.always,
         "env": suite.environment.env | step.env,
-        "working-directory": step.working_directory,
+        "working-directory": step.working_directory or None,
         "timeout-minutes": step.timeout_minutes,
     }
 
 
-def _original_step(step: Data, job: Data, cell: Data) -> Data | None:
+def _original_step(step: Data, job: Data, cell: Cell) -> Data | None:
     env = _spelled(job["env"] | step.get("env", {}))
     if "uses" in step:
         return step | {"env": env}
@@ -187,8 +194,8 @@ def _original_step(step: Data, job: Data, cell: Data) -> Data | None:
     return defaults | step | shown | {"env": env}
 
 
-def _filled(text: str, cell: Data) -> str:
-    values = {variable(axis): value for axis, value in cell.items()}
+def _filled(text: str, cell: Cell) -> str:
+    values = {variable(axis): value for axis, value in flatten(cell).items()}
     return re.sub(r"\$\{(MATRIX_\w+)-?\}|\$(MATRIX_\w+)", lambda found: values.get(found[1] or found[2], ""), text)
 
 

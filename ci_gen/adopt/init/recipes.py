@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ci_gen.adopt.init.survey import CODE, Tree
-from ci_gen.runtime.core.manifest import Data
+from ci_gen.spec.model import Data
 
 OUT = ".ci-build"
 _MAKE_OUT = f"mkdir -p {OUT} && echo '*' > {OUT}/.gitignore"

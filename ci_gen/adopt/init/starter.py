@@ -11,7 +11,8 @@ from ci_gen.adopt.init.recipes import Recipe
 from ci_gen.adopt.init.survey import Tree
 from ci_gen.generate.emit import dump
 from ci_gen.runtime.core.console import UserError, some
-from ci_gen.runtime.core.manifest import SPECS, spec_files
+from ci_gen.runtime.core.manifest import SPECS
+from ci_gen.runtime.select.drift import spec_files
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
 from ci_gen.spec.patterns import escape, matching

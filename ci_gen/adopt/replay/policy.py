@@ -3,16 +3,21 @@
 import shutil
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ci_gen.adopt.init.survey import default_branch
 from ci_gen.generate.manifest import compile_manifest
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.core import manifest as manifests
+from ci_gen.runtime.core.cells import meets
 from ci_gen.runtime.core.console import UserError, some
-from ci_gen.runtime.core.manifest import SPECS, Data
+from ci_gen.runtime.core.manifest import SPECS
+from ci_gen.runtime.select.manifest import Manifest
+from ci_gen.runtime.select.plan import Job
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
+from ci_gen.spec.model import Project
 from ci_gen.vcs.files import files_at
 from ci_gen.vcs.repository import GitError
 
@@ -20,9 +25,19 @@ from ci_gen.vcs.repository import GitError
 @dataclass(frozen=True)
 class Policy:
     name: str
-    manifest: Data
+    project: Project
     notes: tuple[str, ...] = ()
     hand_written: bool = False
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return compile_manifest(self.project)
+
+    def steps(self, job: Job) -> list[str]:
+        """The names of those that the job's script runs."""
+        suite = next(suite for suite in self.project.components[job.suite.component].suites if suite.id == job.suite.id)
+        steps = suite.stages[0 if job.stage.builds else -1].steps
+        return [step.name for step in steps if not step.action and (not step.when or meets(job.cell, step.when))]
 
 
 def find_root(needs_specs: bool) -> Path:
@@ -36,7 +51,7 @@ def find_root(needs_specs: bool) -> Path:
 
 
 def own(root: Path) -> Policy:
-    return Policy(SPECS, compile_manifest(load(root)))
+    return Policy(SPECS, load(root))
 
 
 def read(source: str, root: Path) -> Policy:
@@ -59,7 +74,7 @@ def _from_folder(name: str, folder: Path, root: Path) -> Policy:
             return _from_workflows(name, files, root)
         raise UserError(f"{name} holds no {SPECS}/; name a project, or a folder of workflows such as {WORKFLOWS}")
     alone = all(entry.name == SPECS for entry in project.iterdir())  # then `for-each` means the replayed project
-    return Policy(name, compile_manifest(load(project, root if alone else None)))
+    return Policy(name, load(project, root if alone else None))
 
 
 def _from_workflows(name: str, files: list[Path], root: Path) -> Policy:
@@ -78,12 +93,12 @@ def _from_workflows(name: str, files: list[Path], root: Path) -> Policy:
         hint = f"for an earlier state, write REVISION:{WORKFLOWS}"
         raise UserError(" ".join([f"{name} holds no hand-written workflow that a change starts; {hint}.", *notes]))
     project = conversion.compiled[0]
-    passed = {suite.id: suite.environment.github for suite in project.suites}
+    passed = {suite.id: suite.stages[0].environment.github for suite in project.suites}
     if vague := [suite for suite, job in passed.items() if "uses" in job or "matrix" in job.get("strategy", ())]:
         notes.append(f"Counted as one job each, for a computed matrix or a called workflow: {some(vague)}.")
     if guarded := [suite for suite, job in passed.items() if "if" in job]:
         notes.append(f"Counted as running, whatever their `if` says: {some(guarded)}.")
-    return Policy(name, compile_manifest(project), tuple(notes), hand_written=True)
+    return Policy(name, project, tuple(notes), hand_written=True)
 
 
 def _extract(root: Path, revision: str, folder: str, scratch: Path) -> Path:

@@ -8,8 +8,9 @@ from ci_gen.adopt.replay.compare import CAUSES, dropped
 from ci_gen.adopt.replay.history import History
 from ci_gen.adopt.replay.tally import Cost, Replay
 from ci_gen.report.results.words import clip, duration
+from ci_gen.runtime.core.cells import BUILD
 from ci_gen.runtime.core.console import count, markdown, printable, some
-from ci_gen.runtime.core.manifest import Data
+from ci_gen.spec.model import Data
 
 ROWS_SHOWN = 12
 
@@ -44,7 +45,7 @@ def _side(history: History, side: Replay) -> Data:
             **{key: getattr(change, key) for key in ("name", "pr", "commit", "title")},
             **asdict(cost),
             "components": list(plan.reasons),
-            "suites": Counter(job.suite["id"] for job in plan.jobs),
+            "suites": Counter(job.suite.id + (BUILD if job.stage.builds else "") for job in plan.jobs),
             "everything": plan.everything,
             "unclaimed": plan.unclaimed,
         }

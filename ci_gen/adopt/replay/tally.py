@@ -8,9 +8,10 @@ from ci_gen.adopt.replay.history import Past
 from ci_gen.adopt.replay.policy import Policy
 from ci_gen.adopt.replay.times import Times
 from ci_gen.runtime.core.console import some
-from ci_gen.runtime.core.manifest import Data, suites
 from ci_gen.runtime.select.change import Change
-from ci_gen.runtime.select.plan import Job, Plan, Request, make_plan
+from ci_gen.runtime.select.plan import Job, Plan, Request
+from ci_gen.runtime.select.planner import make_plan
+from ci_gen.spec.model import Host
 
 
 @dataclass(frozen=True)
@@ -36,61 +37,58 @@ def replay(
 ) -> Replay:
     """`first` is the policy that this one is compared with, or itself. It names the hosts and the branch."""
     manifest, hosts = policy.manifest, host_names(policy, first)
-    ref = f"refs/heads/{first.manifest['project']['default_branch']}"
-    prefix = (manifest["project"]["label_prefix"] or "").lower()
+    ref = f"refs/heads/{first.project.default_branch}"
+    prefix = manifest.project.label_prefix.lower()
     plans = []
     for number, change in enumerate(changes):
         own = [label for label in change.labels if prefix and label.lower().startswith(prefix)]
         names = [label.lower().removeprefix(prefix).strip() for label in (*labels, *own)]
-        turn = number if change.pr is None else change.pr
-        request = Request(Change(change.paths), event, labels=names, turn=turn, ref=ref, plain=policy.hand_written)
+        rotation = number if change.pr is None else change.pr
+        request = Request(
+            Change(change.paths), event, labels=names, rotation=rotation, ref=ref, plain=policy.hand_written
+        )
         plans.append(make_plan(manifest, request))
     everything = make_plan(manifest, Request(Change(everything="a schedule"), "schedule")).jobs
     jobs = [job for plan in plans for job in plan.jobs]
-    distinct = {(job.suite["id"], job.number): job for job in (*jobs, *everything)}
-    prices = {key: times.of(job) for key, job in distinct.items()} if times else {}
+    distinct = {job.id: job for job in (*jobs, *everything)}
+    prices = {key: times.of(job, policy.steps(job)) for key, job in distinct.items()} if times else {}
 
     def cost(group: Sequence[Job]) -> Cost:
-        known = [p for job in group if isinstance(p := prices.get((job.suite["id"], job.number), ""), int | float)]
+        known = [p for job in group if isinstance(p := prices.get(job.id, ""), int | float)]
         return Cost(len(group), sum(known) if times and len(known) == len(group) else None)
 
-    def by(key: Callable[[Data], str], group: Iterable[Job]) -> dict[str, Cost]:
+    def by(key: Callable[[Job], str], group: Iterable[Job]) -> dict[str, Cost]:
         groups = defaultdict(list)
         for job in group:
-            groups[key(job.suite)].append(job)
+            groups[key(job)].append(job)
         return {name: cost(groups[name]) for name in sorted(groups, key=lambda name: (-len(groups[name]), name))}
 
     notes = [*policy.notes, *dict.fromkeys(note for plan in plans for note in plan.notes)]
-    untimed = (prices.get((job.suite["id"], job.number)) for job in jobs)
+    untimed = (prices.get(job.id) for job in jobs)
     if missing := [reason for reason, _ in Counter(r for r in untimed if isinstance(r, str)).most_common()]:
         notes.append(f"No time is known for {some(missing)}; add records, or state it with --times.")
-    if times and times.free_hand_over and any(job.suite["receives"] for job in jobs):
+    if times and times.free_hand_over and any(job.stage.builds for job in jobs):
         notes.append("Handing over a build is taken as free; state the steps `send` and `receive` with --times.")
     return Replay(
         policy=policy,
         plans=plans,
         costs=[cost(plan.jobs) for plan in plans],
         total=cost(jobs),
-        hosts=by(lambda suite: hosts[suite["id"]], jobs),
-        components=by(lambda suite: suite["component"], jobs),
-        full_run=by(lambda suite: hosts[suite["id"]], everything),
+        hosts=by(lambda job: hosts[job.stage.host], jobs),
+        components=by(lambda job: job.suite.component, jobs),
+        full_run=by(lambda job: hosts[job.stage.host], everything),
         notes=notes,
     )
 
 
 def host_names(policy: Policy, first: Policy) -> dict[str, str]:
-    """By suite, its host's name; or, so that two policies can be compared, what `first` calls the same labels."""
+    """By host, its name; or, so that two policies can be compared, what `first` calls the same labels."""
 
-    def labels(suite: Data) -> frozenset[str]:
-        return frozenset(label.lower() for label in suite["labels"])
+    def labels(host: Host) -> frozenset[str]:
+        return frozenset(label.lower() for label in host.labels)
 
-    known: dict[frozenset[str], str] = {
-        labels(suite): suite["host"] for suite in suites(first.manifest).values() if suite["labels"]
+    known = {} if policy is first else {labels(host): host.name for host in first.project.hosts_in_use}
+    return {
+        host.name: known.get(labels(host), host.name) if host.labels else "(computed runs-on)"
+        for host in policy.project.hosts_in_use
     }
-
-    def host(suite: Data) -> str:
-        if not suite["labels"]:
-            return "(computed runs-on)"
-        return (policy is not first and known.get(labels(suite))) or suite["host"]
-
-    return {name: host(suite) for name, suite in suites(policy.manifest).items()}

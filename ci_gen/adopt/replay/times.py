@@ -52,12 +52,11 @@ class Times:
             self._samples[suite].append((cell, step, seconds))
         self.free_hand_over = False  # whether a split job was priced with no time to send or receive
 
-    def of(self, job: Job) -> float | str:
-        """The job's seconds, or what is missing to tell."""
-        suite, own = job.suite, [step["name"] for step in job.suite["steps"] if job.runs(step)]
-        name = suite["id"].removesuffix(_HALF) if suite["hands_over"] else suite["id"]
+    def of(self, job: Job, own: list[str]) -> float | str:
+        """The seconds of a job with these steps, or what is missing to tell."""
+        name = job.suite.id
         steps, everywhere = self._steps(job, name)
-        half = SEND if suite["hands_over"] else RECEIVE if suite["receives"] else None
+        half = SEND if job.stage.builds else RECEIVE if job.suite.stages[0].builds else None
         self.free_hand_over |= half is not None and half not in everywhere
         around = sum(everywhere.get(part or "", 0) for part in (OVERHEAD, half))
         steps = {step: seconds for step, seconds in steps.items() if step not in (OVERHEAD, SEND, RECEIVE)}
@@ -103,7 +102,7 @@ def _stated(file: Path) -> list[Stated]:
             problems.add(entry.at, "a time needs a `step` and its `seconds`", "write {step: build, seconds: 30}")
             continue
         when = {axis: listed(values) for axis, values in given(spec.get("when")).items()}
-        entries.append(Stated(spec["step"], typed(spec["seconds"]), tuple(listed(spec.get("suite", "*"))), [when]))
+        entries.append(Stated(spec["step"], typed(spec["seconds"]), tuple(listed(spec.get("suite", "*"))), (when,)))
     problems.check()
     if not entries:
         raise UserError(f"{file} states no time; write `times: [{{step: build, seconds: 30}}]`")

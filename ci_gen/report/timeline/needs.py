@@ -2,31 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ci_gen.report.reading import parse, read_json
 from ci_gen.report.timeline.model import Run, Task
+from ci_gen.runtime.core.cells import BUILD
 from ci_gen.runtime.core.console import UserError, suggest
-from ci_gen.runtime.core.manifest import MANIFEST
+from ci_gen.runtime.core.manifest import MANIFEST, Damaged
+from ci_gen.runtime.select.manifest import parse
 
 
-class _Suite(NamedTuple):
-    id: str
-    slug: str
-    needs: tuple[str, ...] = ()
-    receives: str = ""
+class _Job(NamedTuple):
+    """A GitHub job of the generated workflows."""
 
-
-class _Component(NamedTuple):
-    suites: tuple[_Suite, ...] = ()
-
-
-class _Manifest(NamedTuple):
-    components: Mapping[str, _Component]
+    id: str  # as its records' ids start
+    needs: tuple[str, ...]
+    builder: str
 
 
 def find_manifest(folder: Path) -> Path | None:
@@ -35,11 +28,8 @@ def find_manifest(folder: Path) -> Path | None:
 
 def from_manifest(run: Run, path: Path) -> Run:
     """Jobs are named `[COMPONENT / ]SLUG[ (value, value)]`, between a `select` and a `gate`; records by their ids."""
-    suites: dict[str, _Suite] = {}
-    for name, component in parse(_Manifest, read_json(path), path).components.items():
-        for suite in component.suites:
-            suites |= dict.fromkeys((suite.id, suite.slug, f"{name} / {suite.slug}"), suite)
-    found: dict[Task, tuple[_Suite, str]] = {}
+    suites = _jobs_by_title(path)
+    found: dict[Task, tuple[_Job, str]] = {}
     cells: dict[str, dict[str, set[str]]] = defaultdict(dict)  # by suite and cell, its values
     for task in run.tasks:
         title, cell = [*re.split(r" \(|:", task.name, maxsplit=1), ""][:2]
@@ -49,15 +39,15 @@ def from_manifest(run: Run, path: Path) -> Run:
     if not found:
         return run
 
-    def same_cell(suite: _Suite, cell: str) -> list[str]:
+    def same_cell(suite: _Job, cell: str) -> list[str]:
         """The giving suite may have fewer axes, or list them in another order."""
-        given = cells[suite.receives]
+        given = cells[suite.builder]
         return [cell] if cell in given else [other for other in given if given[other] <= cells[suite.id][cell]]
 
     def link(task: Task) -> Task:
         if task in found:
             suite, cell = found[task]
-            givers = [f"cell {suite.receives}:{other}" for other in same_cell(suite, cell)]
+            givers = [f"cell {suite.builder}:{other}" for other in same_cell(suite, cell)]
             groups = ("before gate", f"suite {suite.id}", f"cell {suite.id}:{cell}")
             return replace(task, groups=groups, needs=("select", *(f"suite {id}" for id in suite.needs), *givers))
         if task.name == "select":
@@ -65,6 +55,24 @@ def from_manifest(run: Run, path: Path) -> Run:
         return replace(task, needs=("before gate",)) if task.name == "gate" else task
 
     return replace(run, tasks=tuple(map(link, run.tasks)))
+
+
+def _jobs_by_title(path: Path) -> dict[str, _Job]:
+    try:
+        manifest = parse(path.read_bytes())
+    except Damaged:
+        raise UserError(
+            f"{path} is no manifest of this ci-gen's; run `ci-gen`, or give the waits with --needs"
+        ) from None
+    jobs: dict[str, _Job] = {}
+    for suite in manifest.suites.values():
+        needs = tuple(other.id for other in manifest.awaited(suite))
+        build = suite.id + BUILD if suite.stages[0].builds else ""
+        for stage in suite.stages:
+            job = _Job(build, needs, "") if stage.builds else _Job(suite.id, needs, build)
+            name = re.sub(r"__\d+$", "", stage.job)  # the parts of a large matrix share a name
+            jobs |= dict.fromkeys((job.id, name, f"{suite.component} / {name}"), job)
+    return jobs
 
 
 def from_prefixes(run: Run, pairs: list[tuple[str, str]]) -> Run:

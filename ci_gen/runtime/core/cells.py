@@ -28,7 +28,9 @@ def flatten(cell: Cell, prefix: str = "") -> dict[str, str]:
 def meets(cell: Cell, conditions: Sequence[Condition]) -> bool:
     """Does the cell meet any of the conditions?"""
     flat = flatten(cell)
-    return any(all(axis in flat and flat[axis] in values for axis, values in condition.items()) for condition in conditions)
+    return any(
+        all(axis in flat and flat[axis] in values for axis, values in condition.items()) for condition in conditions
+    )
 
 
 def arguments(cell: Cell) -> list[str]:

@@ -11,6 +11,7 @@ VERSION = 1
 NAME = "record.json"
 PLAN_NAME = "plan.json"
 BRIEF_NAME = "brief.json"
+WORK = ".ci-run"  # scratch space in a results folder
 
 JobState = Literal["passed", "failed", "timed-out", "cancelled", "no-host", "not-run"]
 StepState = Literal["passed", "failed", "timed-out", "cancelled", "not-run", "skipped"]

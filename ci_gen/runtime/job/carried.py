@@ -138,7 +138,7 @@ def _pairs(files: Mapping[str, str], variable: str) -> dict[str, str]:
 
 
 def _until(delimiter: str, lines: Iterator[str]) -> Optional[str]:
-    value = []
+    value: list[str] = []
     for line in lines:
         if line == delimiter:
             return "\n".join(value) if delimiter else None

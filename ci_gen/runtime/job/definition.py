@@ -113,6 +113,7 @@ class Definition(NamedTuple):
     handover: Optional[Handover] = None  # if the suite is split
     builds: bool = False  # it is the half that builds
     image: str = ""
+    container_options: tuple[str, ...] = ()
     container: str = ""  # the image of a `github.container`, which Actions starts by itself
     modules: tuple[str, ...] = ()
     has_setup: bool = False

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from ..core.console import count
 from ..core.record import Cause, GpuUse, JobState
-from . import preflight, progress
+from . import gpus, preflight, progress
 from .definition import Definition, Step
 from .masks import Masks
 from .process import TICK_S, Limits
 from .shell import Shell
 
 if TYPE_CHECKING:
-    from . import gpus
+    from .container import Container
 
 GPU_WAIT_S = 6 * 3600
 
@@ -33,22 +33,33 @@ class Machine:
         """For these steps of the job."""
         self.definition, self.masks = definition, masks
         self.needs = preflight.requirements(definition, steps)
-        self.pool: gpus.Pool | None = None
+        self.pool = gpus.Pool()
         self.devices: list[gpus.Device] = []
         self.waited_s = 0.0
+        self._engine = ""
+        self._container: Container | None = None
 
     def check(self, shell: Shell, deadline: float) -> None:
         """Raise Stop unless it has what the job needs. What a container has is checked once that has started."""
         faults = [preflight.device_fault(device) for device in self.needs.devices]
         if self.needs.gpus:
-            from . import gpus
-
             self.pool = gpus.find_pool(self.definition.host.gpu_vendor)
             faults.append(gpus.shortage(self.pool, self.needs.gpus))
-        if not self.needs.image:
-            faults.append(self._shell_fault(shell, deadline))
+        faults.append(self._engine_fault(shell) if self.needs.image else self._shell_fault(shell, deadline))
         if any(faults):
             raise Stop("no-host", "host", "; ".join(filter(None, faults)))
+
+    def _engine_fault(self, shell: Shell) -> str:
+        from .container import Unavailable, find_engine
+
+        if "${{" in self.needs.image:
+            return "only a workflow can work out its container's image; name one with `image`"
+        try:
+            with shell.supervisor.sparing():
+                self._engine = find_engine()
+        except Unavailable as error:
+            return str(error)
+        return ""
 
     def _shell_fault(self, shell: Shell, deadline: float) -> str:
         if not self.needs.commands and not self.needs.modules:
@@ -61,10 +72,6 @@ class Machine:
     def lease(self, shell: Shell) -> Shell:
         """The shell with the job's GPUs. The wait for them is in `waited_s`."""
         resources = self.definition.resources
-        if not resources.gpus or not self.pool or self.devices:
-            return shell
-        from . import gpus
-
         wanted = len(self.pool.devices) if resources.all_gpus else resources.gpus
         start, held = time.monotonic(), gpus.try_lease(self.pool, wanted)
         if not held:
@@ -77,8 +84,60 @@ class Machine:
         shell.supervisor.hold(list(held.values()))
         return shell.adding(gpus.environment(self.pool, self.devices))
 
+    def enter_container(self, shell: Shell, mounts: Sequence[str], deadline: float) -> Shell:
+        """The shell in a container of the job's image, which sees the leased GPUs and these folders."""
+        from .container import Container, Unavailable
+
+        definition, said = self.definition, _Tail()
+        top, lenders = _repository_folders(shell.root)
+        options = [*definition.container_options, *(f"--mount=type=bind,src={f},dst={f},ro" for f in lenders)]
+        container = self._container = Container(
+            self._engine,
+            definition.image,
+            [top, *mounts],
+            self.pool,
+            self.devices,
+            shell.folder,
+            options,
+            self.needs.devices,
+        )
+
+        def run(argv: list[str]) -> int:
+            outcome = shell.supervisor.run(argv, shell.root, shell.host_env(), said, Limits(deadline))
+            _check_running(shell, "its container was starting", deadline)
+            return outcome.exit or 0
+
+        progress.say(f"Starting {definition.image} with {self._engine}")
+        try:
+            with shell.supervisor.sparing():
+                container.start(run)
+        except Unavailable as error:
+            last_words = " ".join(said.text(self.masks).split())[-300:]
+            raise Stop("no-host", "host", f"{error} ({last_words})" if last_words else str(error)) from None
+        shell = shell._replace(container=container).adding(container.visible(self.devices))
+        if fault := self._shell_fault(shell, deadline):
+            raise Stop("no-host", "host", f"in {definition.image}, {fault}")
+        return shell
+
     def release(self) -> GpuUse | None:
+        if self._container:
+            self._container.stop()
         return None
+
+
+def _repository_folders(root: str) -> tuple[str, list[str]]:
+    """The top of the project's repository, and the folders from which it borrows history, as ci-run's copies do."""
+    top = root
+    while not os.path.exists(f"{top}/.git"):
+        if top == os.path.dirname(top):
+            return root, []
+        top = os.path.dirname(top)
+    try:
+        with open(f"{top}/.git/objects/info/alternates", encoding="utf-8", errors="surrogateescape") as file:
+            lenders = file.read().splitlines()
+    except OSError:
+        return top, []
+    return top, [folder for folder in lenders if folder.startswith("/") and not set(folder) & set(',"')]
 
 
 class _Tail:

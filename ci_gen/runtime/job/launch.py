@@ -36,7 +36,9 @@ def parser() -> argparse.ArgumentParser:
     add("--root", metavar="DIR", help="the project, if not the one that holds this program")
     add("--home", metavar="DIR", help="where the manifest and the scripts are, if not in the project")
     add("--brief", metavar="FILE", help="what the plan tells the job")
-    add("--handover", metavar="DIR", help="where a split job's build is left or found; without it, both halves run here")
+    add(
+        "--handover", metavar="DIR", help="where a split job's build is left or found; without it, both halves run here"
+    )
     add("--begin", action="store_true", help="only start the record, before the first action")
     add("--steps", metavar="A-B", help="run only these steps, adding to the record")
     add("--end", action="store_true", help="only complete the record, after the last action")

@@ -12,9 +12,9 @@ from ..core.manifest import MANIFEST, contents, unseal
 from .definition import Definition, Job, jobs_of
 
 
-def find_jobs(home: str, name: str, words: list[str]) -> list[Job]:
+def find_jobs(home: str, name: str, words: list[str], scripted: bool = True) -> list[Job]:
     """The job, after the one that builds for it if the suite is split. `home` is the folder of the manifest."""
-    definitions = _definitions(home, name.partition(":")[0])
+    definitions = _definitions(home, name.partition(":")[0], scripted)
     jobs = [job for definition in definitions if definition.id == name.partition(":")[0] for job in jobs_of(definition)]
     job = _choose(jobs, name, words)
     builds = definitions[:1] if job.definition.receives else []
@@ -26,11 +26,11 @@ def read_definitions(manifest: bytes, suite: str) -> tuple[Definition, ...]:
     return decode(tuple[Definition, ...], unseal(manifest, "suite", suite).get(suite, ()))
 
 
-def _definitions(home: str, name: str) -> tuple[Definition, ...]:
+def _definitions(home: str, name: str, scripted: bool) -> tuple[Definition, ...]:
     manifest = contents(os.path.join(home, os.path.basename(MANIFEST)))
     for suite in (name, name.removesuffix(BUILD)):
         definitions = read_definitions(manifest, suite)
-        if any(definition.id == name and definition.scripts for definition in definitions):
+        if any(definition.id == name and (definition.scripts or not scripted) for definition in definitions):
             return definitions
     raise UserError(f"no suite with a script is named '{name}'; {suggest(name, unseal(manifest, 'suite'))}")
 

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from . import family
@@ -53,6 +53,7 @@ class Supervisor:
         self._sessions: list[int] = []
         self._guard: subprocess.Popen[bytes] | None = None
         self._spared: set[int] = set()
+        self._sparing = False
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._late_readers: list[threading.Thread] = []
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -72,9 +73,10 @@ class Supervisor:
         self._start_guard()
 
     def start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], output: int) -> subprocess.Popen[bytes]:
+        """The caller waits for it, and calls nothing else of ours meanwhile."""
         if self._guard is None:
             self._start_guard()
-        marked = {**env, "CI_GEN_MARK": self._mark}
+        marked = env if self._sparing else {**env, "CI_GEN_MARK": self._mark}
         return subprocess.Popen(
             argv, cwd=cwd, env=marked, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
@@ -87,8 +89,9 @@ class Supervisor:
         finally:
             os.close(inlet)
         self._children[child.pid] = child
-        self._sessions.append(child.pid)
-        self._tell_guard([child.pid])
+        if not self._sparing:
+            self._sessions.append(child.pid)
+            self._tell_guard([child.pid])
         stream = _Stream(pipe, sink)
         stopped = self._follow(stream, limits, lambda: child.returncode is None)
         if not stopped:
@@ -100,7 +103,8 @@ class Supervisor:
             stream.drain(DRAIN_S)
         reader = threading.Thread(target=stream.read_to_end, daemon=True)
         reader.start()
-        self._late_readers.append(reader)
+        if not self._sparing:
+            self._late_readers.append(reader)
         return Outcome(None if stopped else child.returncode, stopped)
 
     def _follow(self, stream: _Stream, limits: Limits, going: Callable[[], bool]) -> Stopped:
@@ -132,9 +136,15 @@ class Supervisor:
             stream.drain(DRAIN_S)
         return "filter" if stopped == "silence" else stopped
 
-    def spare(self, process: subprocess.Popen[bytes]) -> None:
-        """Leave a helper of the runtime's own, and its children, to whoever started it."""
-        self._spared.add(process.pid)
+    @contextlib.contextmanager
+    def sparing(self) -> Iterator[None]:
+        """What is started within, such as a container engine's own processes, is not ours to end."""
+        before, self._sparing = family.descendants(os.getpid()), True
+        try:
+            yield
+        finally:
+            self._sparing = False
+            self._spared |= family.descendants(os.getpid()) - before
 
     def end_all(self) -> None:
         """End everything that the commands started."""
@@ -149,7 +159,6 @@ class Supervisor:
             self._late_readers.pop().join(max(0, end - time.monotonic()))
 
     def close(self) -> None:
-        self._spared.clear()
         self.end_all()
         self._stop_guard()
         while self._leases:

@@ -117,8 +117,8 @@ class JobRun:
         except (UserError, OSError) as error:
             self.record = self.record.ending("failed", "error", self.masks.hide_text(str(error)))
         finally:
-            self.shell.supervisor.end_all()
             self.record = self.record._replace(gpu_use=machine.release() or record.gpu_use)
+            self.shell.supervisor.end_all()
         for position, run in self._runs.items():
             self._note_step(position, run.close())
         self._conclude(last)
@@ -150,7 +150,7 @@ class JobRun:
         for position, step in due.items():
             if self.record.state == "cancelled" or (self.record.state != "passed" and not step.always):
                 continue
-            self._lease(machine)
+            self._occupy(machine)
             stem = os.path.join(self.site.folder(self.job), log_name(position, step.name))
             deadline = self.deadline
             if self.record.state != "passed":
@@ -171,15 +171,22 @@ class JobRun:
             self._note_step(position, run.finish())
             progress.step_ended(run.record)
 
-    def _lease(self, machine: Machine) -> None:
-        if machine.devices:
-            return
-        shell = machine.lease(self.shell)
-        self.deadline += machine.waited_s
-        self.shell = shell._replace(carried=shell.carried._replace(waited_s=shell.carried.waited_s + machine.waited_s))
-        if machine.devices:
+    def _occupy(self, machine: Machine) -> None:
+        """Take the GPUs and start the container, unless that is done."""
+        if self.definition.resources.gpus and not machine.devices:
+            shell = machine.lease(self.shell)
+            self.deadline += machine.waited_s
+            waited = shell.carried._replace(waited_s=shell.carried.waited_s + machine.waited_s)
+            self.shell = shell._replace(carried=waited)
             leased = self.record.machine._replace(gpus=tuple(device.id for device in machine.devices))
             self.record = self.record._replace(machine=leased)
+        if self.definition.image and not self.shell.container:
+            lasting = (
+                self.shell.env.get("CCACHE_DIR"),
+                os.environ.get("RUNNER_TEMP") if actions.in_actions() else None,
+            )
+            mounts = [self.site.folder(self.job), *filter(None, lasting)]
+            self.shell = machine.enter_container(self.shell, mounts, self.deadline)
 
     def _run_step(self, run: StepRun, reference: Shell | None) -> None:
         step, files = run.step, carried.new_files(self.scratch)

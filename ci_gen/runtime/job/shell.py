@@ -64,8 +64,10 @@ class Shell(NamedTuple):
         else:
             env = overlay(env, {**self.carried.env, **self.env, "PWD": self.root})
         outcome = self.supervisor.run(argv, self.root, env, sink, limits)
-        if outcome.stopped and self.container:
-            self.container.kill(argv)
+        if self.container:
+            if outcome.stopped:
+                self.container.kill(argv)
+            self.container.reclaim()
         return outcome
 
     def reached(self, mark: str) -> bool:
@@ -110,4 +112,6 @@ def overlay(env: Mapping[str, str], changes: Variables) -> dict[str, str]:
 def _exports(variables: Variables) -> list[str]:
     """A name that bash cannot have still reaches programs, through the environment that it starts with."""
     usable = {name: value for name, value in variables.items() if name.isascii() and name.isidentifier()}
-    return [f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}" for name, value in usable.items()]
+    return [
+        f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}" for name, value in usable.items()
+    ]

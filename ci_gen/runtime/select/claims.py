@@ -44,10 +44,12 @@ def _admits(filters: Filters, ref: str) -> bool:
 def find_claims(manifest: Manifest, request: Request, changed: Paths, own: Set[str]) -> Claims:
     """`own` are the specs and generated files among the changed ones."""
     ignored = changed.claimed(manifest.project.ignore, wholly=True).keys() - own
-    paths = Paths(path for path in changed.all if path not in own and path not in ignored) if own or ignored else changed
+    paths = (
+        Paths(path for path in changed.all if path not in own and path not in ignored) if own or ignored else changed
+    )
     ignored_paths, own_paths = Paths(ignored), Paths(own)
     gating = _gating(manifest, request)
-    reasons, claimed = {}, set()
+    reasons, claimed = {}, set[str]()
     for name, component in manifest.components.items():
         narrowed = component.on.get(request.event, _NO_FILTERS).paths
         hits = paths.claimed_by_any(component.paths if narrowed is None else [narrowed])
@@ -80,7 +82,9 @@ def _gating(manifest: Manifest, request: Request) -> set[str]:
     queue = [
         name
         for name, component in manifest.components.items()
-        if any(not (suite.advisory or suite.may_fail) and is_due(component, suite, request) for suite in component.suites)
+        if any(
+            not (suite.advisory or suite.may_fail) and is_due(component, suite, request) for suite in component.suites
+        )
     ]
     found = set(queue)
     for name in queue:

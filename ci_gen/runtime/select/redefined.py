@@ -50,7 +50,7 @@ def redefined(manifest: Manifest, before: Manifest | None, files: Set[str]) -> t
     runtime = [path for path in JOB_RUNTIME if path in files]
     everything = f"the runtime changed ({runtime[0]})" if runtime else None
     unexplained = set(files) - _HARMLESS - set(runtime)
-    edits = []
+    edits: list[Edit] = []
     if before:
         edits += _compare(manifest, before)
         # The comparison speaks only for the files in which the two manifests differ.

@@ -24,15 +24,17 @@ class _Row(NamedTuple):
 
 def as_json(plan: Plan) -> str:
     saved = plan.saved()
-    lists = {key: [_as_object(job) for job in getattr(saved, key)] for key in ("jobs", "left_out", "reused", "held")}
+    lists = {key: [as_object(job) for job in getattr(saved, key)] for key in ("jobs", "left_out", "reused", "held")}
     components = [component._asdict() for component in saved.components]
     rest = {"skipped": saved.skipped, "files": saved.files._asdict(), "notes": saved.notes}
     return json.dumps({"everything": saved.everything, "components": components, **lists, **rest})
 
 
-def _as_object(job: Planned) -> dict[str, object]:
+def as_object(job: Planned) -> dict[str, object]:
     """Without the keys that only some jobs have."""
-    data = {key: value for key, value in job._asdict().items() if value or key not in ("shard", "reason", "url", "cause")}
+    data = {
+        key: value for key, value in job._asdict().items() if value or key not in ("shard", "reason", "url", "cause")
+    }
     return {**data, "shard": job.shard._asdict()} if job.shard else data
 
 
