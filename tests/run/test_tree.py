@@ -222,7 +222,7 @@ def test_a_parcel_stands_alone_and_is_clean(project, tmp_path):
     packing.pack(job_copy(project).root, tmp_path / "parcel.tar", whole_history=True)
     expected = git_says(project)
     tree.remove(project.root)
-    with tarfile.open(tmp_path / "packing.tar") as archive:
+    with tarfile.open(tmp_path / "parcel.tar") as archive:
         archive.extractall(tmp_path / "node", filter="tar")
     assert git_says(Repo(tmp_path / "node")) == expected
 
