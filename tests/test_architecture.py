@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.helpers import CHECKOUT, EXAMPLE, Repo
+from tests.helpers import CHECKOUT
 
 MAY_IMPORT = {
     "runtime": set(),
@@ -28,7 +28,16 @@ def imports(package):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                assert (package, node.level) == ("runtime", 1), f"{path}: only the runtime imports relatively"
+                assert package == "runtime", f"{path}: only the runtime imports relatively"
+
+
+def parts_used_by(part):
+    """The parts of the runtime that one part imports."""
+    top = CHECKOUT / "ci_gen/runtime"
+    for path in (top / part).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module and node.level == len(path.relative_to(top).parts):
+                yield node.module.split(".")[0]
 
 
 def test_every_package_has_its_place():
@@ -45,12 +54,33 @@ def test_the_runtime_needs_only_the_standard_library():
     assert {name.split(".")[0] for name in imports("runtime")} <= sys.stdlib_module_names
 
 
-def test_all_of_the_runtime_loads_on_python_39(python39):
-    modules = ", ".join(f"ci_runtime.{path.stem}" for path in CHECKOUT.glob("ci_gen/runtime/[a-z]*.py"))
-    Repo(EXAMPLE).run(python39, "-ISBc", f"import sys; sys.path.insert(0, '.github/ci-gen'); import {modules}")
+@pytest.mark.parametrize(("part", "used"), [("core", set()), ("select", {"core"}), ("job", {"core"})])
+def test_the_halves_share_only_the_core(part, used):
+    assert set(parts_used_by(part)) == used
 
 
-def test_selecting_on_unchanged_specs_loads_no_library():
-    loaded = Repo(EXAMPLE).run("ci-select", "--all", env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
-    assert "ci_gen.runtime.plan" in loaded
-    assert not [name for name in ("ruamel", "jsonschema", "pathspec", "ci_gen.spec") if name in loaded]
+LOAD_ALL = """
+import runpy, sys
+sys.path.insert(0, ".github/ci-gen")
+import ci_core
+finder = ci_core.Bundles()
+finder.add(*ci_core.BUNDLE)
+finder.add(*runpy.run_path(sys.argv[1])["BUNDLE"])
+sys.meta_path.insert(0, finder)
+for name in finder.sources:
+    if name.endswith(".py") and not name.endswith("pytest_plugin.py"):
+        __import__("ci_runtime." + name[:-3].replace("/", ".") if name != "__init__.py" else "ci_runtime")
+        print(name)
+"""
+
+
+@pytest.mark.parametrize("program", ["ci-select", "ci-gate", "ci-job"])
+def test_each_program_loads_whole_on_python_39(python39, generated_example, program):
+    loaded = generated_example.run(python39, "-ISBc", LOAD_ALL, f".github/ci-gen/{program}").stdout
+    assert "core/record.py" in loaded
+
+
+def test_selecting_on_unchanged_specs_loads_no_library(generated_example):
+    loaded = generated_example.run("ci-select", "--all", env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
+    assert "ci_gen.runtime.select.planner" in loaded
+    assert not [name for name in ("ruamel", "jsonschema", "pathspec", "ci_gen.spec", " git") if name in loaded]

@@ -45,11 +45,11 @@ def test_completion(repo, line, offered):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout(tmp_path, source):
+def test_installed_outside_the_checkout(tmp_path, source, generated_example):
     """With the libraries of this environment, but not its editable copy of the project."""
     copy, pip = Repo(tmp_path / "source"), [sys.executable, "-m", "pip", "--quiet"]
     shutil.copytree(CHECKOUT / "ci_gen", copy.root / "ci_gen", ignore=shutil.ignore_patterns("__pycache__"))
-    copy.write({name: (CHECKOUT / name).read_bytes() for name in ("pyproject.toml", "README.md")}).commit()
+    copy.write({name: (CHECKOUT / name).read_bytes() for name in ("pyproject.toml", "README.md", "LICENSE")}).commit()
     package = f"git+{copy.root.as_uri()}"
     if source == "wheel":
         copy.run(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ".")
@@ -59,7 +59,7 @@ def test_installed_outside_the_checkout(tmp_path, source):
     env = {"PYTHONPATH": tmp_path / "site"}
     assert "/site/" in project.run(sys.executable, "-c", "import ci_gen; print(ci_gen.__file__)", env=env).stdout
     project.run(tmp_path / "site/bin/ci-gen", env=env)
-    assert project.read(".github/ci-gen/manifest.json") == Repo(EXAMPLE).read(".github/ci-gen/manifest.json")
+    assert project.read(".github/ci-gen/manifest.json") == generated_example.read(".github/ci-gen/manifest.json")
     assert len(project.json(tmp_path / "site/bin/ci-select", "--files", "src/counters.c", env=env)["jobs"]) == 14
 
 

@@ -2,9 +2,7 @@
 
 import shutil
 
-import pytest
-
-from tests.helpers import CHECKOUT, EXAMPLE, HOSTS, Repo
+from tests.helpers import CHECKOUT, HOSTS, Repo
 
 SPEC = "host: cpu\npaths: a/**\nsteps: {run: make}\n"
 
@@ -13,9 +11,8 @@ def contents(repo):
     return {str(p.relative_to(repo.root)): p.read_bytes() for p in (repo.root / ".github").rglob("*") if p.is_file()}
 
 
-@pytest.mark.parametrize("root", [CHECKOUT, EXAMPLE], ids=["own", "example"])
-def test_the_committed_files_are_up_to_date(root):
-    assert Repo(root).run("ci-gen", "--check").stderr == ""
+def test_the_committed_files_are_up_to_date():
+    assert Repo(CHECKOUT).run("ci-gen", "--check").stderr == ""
 
 
 def test_output_is_deterministic(tmp_path):

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ci_gen.generate.emit import dump
 from ci_gen.runtime.select.match import Paths
 from ci_gen.spec.patterns import compile_pattern
-from tests.helpers import CHECKOUT, EXAMPLE, HOSTS, Repo
+from tests.helpers import CHECKOUT, HOSTS, Repo
 
 PYTHON = "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97"
 GRID = "host: cpu\nmatrix: {d: [y, n], s: [w, o]}\nsteps: [{run: make}, {run: make test}]\n"
@@ -31,8 +31,9 @@ def crowd(repo, number, spec=GRID):
     return repo.specs(None, crowd=spec + "for-each: src/*")
 
 
-@pytest.mark.parametrize("root", [CHECKOUT, EXAMPLE], ids=["own", "example"])
-def test_committed_workflows_are_valid(root, lint_workflows, tmp_path):
+@pytest.mark.parametrize("project", ["own", "example"])
+def test_our_own_workflows_are_valid(project, generated_example, lint_workflows, tmp_path):
+    root = CHECKOUT if project == "own" else generated_example.root
     copy = Repo(shutil.copytree(root / ".github", tmp_path / ".github").parent)
     copy.commit()  # actionlint follows called workflows only within a repository
     assert lint_workflows(copy.root) == []

@@ -38,7 +38,7 @@ STAND_INS = {
 def lint_workflows():
     """`lint_workflows(root)` checks root/.github and returns the findings: one text for each tool that objects.
 
-    The tools are actionlint (with shellcheck, and accepting any runner label), zizmor at medium severity and up,
+    The tools are actionlint (with shellcheck), zizmor at medium severity and up,
     GitHub's own workflow parser, and shellcheck on the generated scripts.
     """
     actionlint, shellcheck = program("actionlint", "actions"), program("shellcheck", "actions")
@@ -46,15 +46,15 @@ def lint_workflows():
 
     def lint(root):
         workflows = sorted(Path(root).resolve().glob(".github/workflows/*.y*ml"))
-        scripts = sorted(Path(root).resolve().glob(".github/ci-gen/scripts/*.sh"))
+        scripts = sorted(Path(root).resolve().glob(".github/ci-gen/*/*.sh"))
         assert workflows, f"no workflows in {root}/.github/workflows"
         commands = {
-            "actionlint": [actionlint, "-shellcheck", shellcheck, "-ignore", '^label ".*" is unknown', *workflows],
+            "actionlint": [actionlint, "-shellcheck", shellcheck, *workflows],
             "zizmor": [zizmor, "--offline", "--quiet", "--strict-collection", "--min-severity=medium", *workflows],
             "workflow-parser": [node, HERE / "parse_workflows.cjs", parser, *workflows],
         }
         if scripts:
-            commands["shellcheck"] = [shellcheck, "--external-sources", "--source-path=SCRIPTDIR", *scripts]
+            commands["shellcheck"] = [shellcheck, *scripts]
         results = {tool: merged(argv, cwd=root) for tool, argv in commands.items()}
         return [f"{tool}: {result.stdout}" for tool, result in results.items() if result.returncode]
 

@@ -29,9 +29,3 @@ def test_a_hook_of_another_repository_misleads_nothing(repo, tmp_path, monkeypat
     monkeypatch.setenv("GIT_DIR", str(other.root / ".git"))
     monkeypatch.setenv("GIT_WORK_TREE", str(other.root))
     assert files_at(repo.root, "HEAD", "specs", (".yml",)) == {"specs/a.yml": b"mine"}
-
-
-def test_selecting_does_not_load_gitpython():
-    loaded = Repo(EXAMPLE).run("ci-select", "--all", env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
-    assert "ci_gen.runtime" in loaded
-    assert "git.repo" not in loaded
