@@ -1,0 +1,64 @@
+"""Tests that a command lists, one a line. Each is a run of the step's commands."""
+
+from __future__ import annotations
+
+import os
+
+from ..verdicts import Verdicts
+from .model import Fault, Listing, Result, Test
+from .session import Child, Session, ending, was_killed
+from .worker import Attempt, Boss, Seat, Worker
+
+
+class ListSource:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def list_tests(self, seat: Seat, boss: Boss) -> tuple[Listing, list[Worker]]:
+        printed = self._session.output_of(self._session.request.source.arguments, "listing the tests")
+        if b"\0" in printed:
+            raise Fault("the list of tests has a NUL: print one test a line")
+        names = [os.fsdecode(line) for line in printed.splitlines() if line.strip()]
+        return Listing([Test(name) for name in dict.fromkeys(names)]), []
+
+    def worker(self, seat: Seat, boss: Boss) -> Worker:
+        return ListWorker(self._session, seat, boss)
+
+    def finish(self, whole: bool) -> None:
+        pass
+
+
+class ListWorker(Worker):
+    def run(self, tests: list[Test]) -> None:
+        (test,) = tests
+        attempt = self.begin(test)
+
+        def ended(status: int) -> None:
+            self.state, self.child = "idle", None
+            self.end(attempt, self._judge(attempt, status))
+
+        env = {**self.environment(), "CI_TEST": test.name}
+        self.state = "busy"
+        self.child = Child(self.session, self.session.request.each, env, attempt.output.write, ended)
+
+    def _judge(self, attempt: Attempt, status: int) -> Result:
+        request, results = self.session.request, self.session.request.results
+        by_status = Result("passed")
+        if status:
+            by_status = Result("failed", ending(status), "memory" if was_killed(status) else "")
+        if not results or not (results.passed or results.tap):
+            return by_status
+        verdicts = Verdicts(results, [], request.known_failures, request.hide)
+        for lines in attempt.output.lines():
+            verdicts.read(lines)
+        verdicts.finish()
+        found, reasons = verdicts.tests(), verdicts.reasons()
+        if found.known and not reasons and status in (0, results.failure_status):
+            return Result("failed", aliases=found.known_failures)
+        if status:
+            return by_status
+        if found.skipped and not (found.passed or found.failed or found.known or verdicts.stopped_early):
+            return Result("skipped")
+        if found.failed:
+            return Result("failed", "its output says so")
+        return Result("failed", "; ".join(reasons)) if reasons else by_status
