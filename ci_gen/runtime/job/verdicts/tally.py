@@ -8,6 +8,7 @@ from typing import Literal
 
 from ...core.console import count
 from ...core.record import Failure, Tests
+from .excerpt import GAP
 
 State = Literal["passed", "failed", "skipped"]
 
@@ -15,7 +16,6 @@ MAX_FAILURES = 100  # that are kept by name; all are counted
 MAX_NAME = 200
 MAX_DETAIL = 2000
 MAX_FAULT = 400
-GAP = "[...]"
 
 
 class Tally:
@@ -34,8 +34,8 @@ class Tally:
     def ran(self) -> int:
         return self._counts["passed"] + self._counts["failed"] + self._counts["known"]
 
-    def add(self, state: State, *names: str, detail: str = "") -> None:
-        """One test: the name to show, and any others by which it may be listed."""
+    def add(self, state: State, *names: str, detail: str = "", line: str = "") -> None:
+        """One test: the name to show, any others by which it may be listed, and the line that the name is cut from."""
         entries = self._entries(names) if self._exact else None
         if state == "failed" and entries:
             self._counts["known"] += 1
@@ -45,7 +45,22 @@ class Tally:
         if state == "passed" and entries:
             self._passing |= entries
         elif state == "failed" and len(self._failures) < MAX_FAILURES:
-            self._failures.append(Failure(self.hide(names[0])[:MAX_NAME], _both_ends(self.hide(detail))))
+            self._failures.append(Failure(self._shown(names[0], line), self.shorten(detail)))
+
+    def add_passes(self, number: int) -> None:
+        """Tests that only a summary speaks of."""
+        self._counts["passed"] += number
+
+    def shorten(self, detail: str) -> str:
+        """Mask a test's output, then keep both its ends."""
+        text = self.hide(detail)
+        if len(text) <= MAX_DETAIL:
+            return text
+        half = (MAX_DETAIL - len(GAP)) // 2 - 1
+        return f"{text[:half]}\n{GAP}\n{text[-half:]}"
+
+    def is_known(self, name: str) -> bool:
+        return bool(self._entries((name,)))
 
     def add_fault(self, reason: str) -> None:
         self.faults.append(self.hide(reason)[:MAX_FAULT])
@@ -70,6 +85,11 @@ class Tally:
             now_passing=tuple(map(self.hide, sorted(self._passing - self._still_failing))),
         )
 
+    def _shown(self, name: str, line: str) -> str:
+        """A name may hold just part of a secret, which only the whole line gives away."""
+        name, masked = self.hide(name), self.hide(line)
+        return (name if masked == line or name in masked else masked)[:MAX_NAME]
+
     def _entries(self, names: tuple[str, ...]) -> set[str]:
         """The entries of `known-failures` that list a test."""
         entries = self._exact.intersection(names)
@@ -84,10 +104,3 @@ def _glob(entry: str) -> re.Pattern[str]:
     from fnmatch import translate
 
     return re.compile(translate(entry.replace("[", "[[]")))
-
-
-def _both_ends(text: str) -> str:
-    if len(text) <= MAX_DETAIL:
-        return text
-    half = (MAX_DETAIL - len(GAP)) // 2 - 1
-    return f"{text[:half]}\n{GAP}\n{text[-half:]}"
