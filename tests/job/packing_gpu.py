@@ -40,7 +40,10 @@ def nvidia_smi(query, *options):
     kind, _, fields = query.partition("=")
     while True:
         held = list(allocations(os.environ["FAKE_GPU"]))
-        rows = [{"gpu_uuid": f"GPU-{gpu}", "pid": pid, "used_memory": size} for pid, gpu, size in held]
+        by_process = {}
+        for pid, gpu, size in held:
+            by_process[pid, gpu] = by_process.get((pid, gpu), 0) + size
+        rows = [{"gpu_uuid": f"GPU-{gpu}", "pid": pid, "used_memory": size} for (pid, gpu), size in by_process.items()]
         if kind == "--query-gpu":
             rows = []
             for gpu in range(4):

@@ -52,7 +52,7 @@ def verdicts(ran):
 
 def test_ctest_judges_each_test(project, tmp_path):
     ctest = project("""
-        t("odd [name] .*" "echo one && printf two")
+        t("odd [name] ***Failed" "echo one && printf two")
         t(fails "echo '1/1 Test #2: fails ....   Passed    0.00 sec' && false")
         t(will_fail "false" WILL_FAIL ON)
         t(will_not "true" WILL_FAIL ON)
@@ -68,7 +68,7 @@ def test_ctest_judges_each_test(project, tmp_path):
     ran = ctest("--output-junit report.xml --output-on-failure -Q -j 8")
     assert sorted(ran.tests.failed_names) == ["bad_regex", "fails", "no_regex", "slow", "unbuilt", "will_not"]
     assert (ran.counts, len(ran.reasons)) == ((4, 6, 2), 1)
-    assert re.search(r"PASSED  odd \[name\] \.\* \(.*\)\none\ntwo\n", ran.log)
+    assert re.search(r"PASSED  odd \[name\] \*\*\*Failed \(.*\)\none\ntwo\n", ran.log)
     assert len(ElementTree.parse(tmp_path / "build/report.xml").findall("*/testcase")) == 12
 
 

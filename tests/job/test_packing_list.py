@@ -87,6 +87,14 @@ def test_results_judge_a_tests_own_output(tmp_path, command, counts):
     assert listed(tmp_path, command, results=WORDS).counts == counts
 
 
+@pytest.mark.parametrize(
+    ("lines", "counts"),
+    [("1..1 ok", (1, 0, 0)), ("1..2 ok", (0, 1, 0)), ("1..1 'ok # SKIP'", (0, 0, 1)), ("1..2 'ok # SKIP'", (0, 1, 0))],
+)
+def test_a_tests_own_tap(tmp_path, lines, counts):
+    assert listed(tmp_path, f"printf '%s\\n' {lines}", results=Results(tap=True)).counts == counts
+
+
 def test_a_run_of_only_skips_fails_unless_skips_are_limited(tmp_path):
     assert listed(tmp_path, "echo SKIPPED", results=WORDS).reasons == ["no test ran: all were skipped"]
     assert listed(tmp_path, "echo SKIPPED", results=WORDS._replace(max_skipped="100%")).reasons == []

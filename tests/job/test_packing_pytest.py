@@ -134,6 +134,12 @@ def test_a_crash_an_exit_or_a_hang_costs_one_test(tmp_path):
         ("--setup-only", "", "def test_a(): pass", "the test test_a.py::test_a went missing: pytest did not run it"),
         (
             "",
+            "def pytest_runtest_call(item): item.session.testsfailed += 1",
+            "def test_a(): pass",
+            "pytest failed outside its tests: exit status 1",
+        ),
+        (
+            "",
             "def pytest_sessionfinish(session): session.exitstatus = 1",
             "def test_a(): pass",
             "pytest failed outside its tests: exit status 1",

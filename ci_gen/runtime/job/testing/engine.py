@@ -91,7 +91,7 @@ class Engine:
             self._throttle = max(1, min(self._throttle, self.width) - 1)
             if test.group:
                 worker.todo = [other for other in worker.todo if other.group != test.group]
-            self._backlog.add(self._groups.get(test.group) or [test._replace(alone=True)], alone=True)
+            self._backlog.add(other._replace(alone=True) for other in self._groups.get(test.group, [test]))
         elif step == "retry":
             self._backlog.add([test], alone=not attempt.shared)
         elif not self._ending:

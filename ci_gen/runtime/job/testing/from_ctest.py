@@ -25,7 +25,8 @@ _ENV = {"CTEST_OUTPUT_ON_FAILURE": None, "CTEST_PARALLEL_LEVEL": None, "CLICOLOR
 
 _OUTPUT = re.compile(rb"(\d+): ")
 _START = re.compile(rb" +Start +(\d+): ")
-_RESULT = re.compile(rb" *(?:\d+/\d+)? +Test +#(\d+): .*?(?:   (Passed)|\*\*\*(.*?))(?: +[\d.]+ sec)?\s*")
+_RESULT = re.compile(rb" *(?:\d+/\d+)? +Test +#(\d+): ")
+_VERDICT = re.compile(r" ?\.*(?:   |\*\*\*)(.*?)(?: +[\d.]+ sec)?\s*")  # follows the name
 _END_OF_PREAMBLE = b"Test timeout computed to be: "
 
 
@@ -228,8 +229,8 @@ class CTestWorker(Worker):
             self._output(int(found[1]), line[found.end() :])
         elif found := _START.match(line):
             self._start(int(found[1]), line[found.end() :].decode(errors="replace"))
-        elif found := _RESULT.fullmatch(line):
-            self._result(int(found[1]), (found[2] or found[3]).decode(errors="replace"))
+        elif found := _RESULT.match(line):
+            self._result(int(found[1]), line[found.end() :].decode(errors="replace"))
         elif line.strip():
             self._said = [*self._said[-40:], line]
 
@@ -249,7 +250,7 @@ class CTestWorker(Worker):
         test = self._batch.get(number)
         if not test:
             return
-        if not name.startswith(self._source.entries[test.name].name.partition("\n")[0]):
+        if not name.startswith(self._source.entries[test.name].name):
             self.boss.fault(f"ctest's test {number} was {test.name}, and is now another: keep its listing stable")
         if number in self._held:  # a repeat
             attempt = self.running[test.name] = self._attempts[number]
@@ -257,15 +258,18 @@ class CTestWorker(Worker):
         elif self._unstarted.pop(number, None):
             self.begin(test, self._side_by_side)
 
-    def _result(self, number: int, words: str) -> None:
+    def _result(self, number: int, text: str) -> None:
         attempt = self._running(number)
         if not attempt:
             return
-        earlier = self._held.get(number)
+        entry, earlier = self._source.entries[attempt.test.name], self._held.get(number)
+        verdict = _VERDICT.fullmatch(text.removeprefix(entry.name))
+        if not verdict:
+            return
+        words = verdict[1]
         if words == "Passed":
             flaky = bool(earlier and (earlier.flaky or earlier.state == "failed"))
-            will_fail = bool(self._source.entries[attempt.test.name].properties.get("WILL_FAIL"))
-            result = Result("passed", expects_failure=will_fail, flaky=flaky)
+            result = Result("passed", expects_failure=bool(entry.properties.get("WILL_FAIL")), flaky=flaky)
         elif words.startswith(("Skipped", "Not Run (Disabled)")):
             result = Result("skipped", "disabled" if "Disabled" in words else "")
         elif words.startswith("Timeout"):

@@ -9,6 +9,8 @@ from .model import Fault, Listing, Result, Test
 from .session import Child, Session, ending, was_killed
 from .worker import Attempt, Boss, Seat, Worker
 
+NONE_RAN = "no test ran"  # which fails a step, but is only a skip for one of its tests
+
 
 class ListSource:
     def __init__(self, session: Session) -> None:
@@ -57,7 +59,7 @@ class ListWorker(Worker):
             return Result("failed", aliases=found.known_failures)
         if status:
             return by_status
-        if found.skipped and not (found.passed or found.failed or found.known or verdicts.stopped_early):
+        if found.skipped and not found.passed and not found.known and all(why.startswith(NONE_RAN) for why in reasons):
             return Result("skipped")
         if found.failed:
             return Result("failed", "its output says so")

@@ -195,6 +195,8 @@ class PytestWorker(Worker):
         self._hang_up()
         if not self._ready and not self._lists:
             self.boss.stillborn(self, ending(status))
+        elif was_killed(status) and not self.seat.alone and not expected:
+            self.session.say("A worker was killed between two tests, perhaps for lack of memory.")
         elif self._ready and (status or not expected):
             self.boss.fault(f"pytest failed outside its tests: {self.how_it_ended}")
 
@@ -203,7 +205,7 @@ class PytestWorker(Worker):
         digest = sha256()
         for piece in self._own.pieces():
             digest.update(piece)
-        if digest.digest() not in self._source.summaries and any(self._own.lines()):
+        if digest.digest() not in self._source.summaries and self._own.ends():
             self._source.summaries.add(digest.digest())
             for piece in self._own.pieces():
                 self.session.request.write(piece)

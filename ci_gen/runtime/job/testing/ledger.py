@@ -10,12 +10,11 @@ from ...core.console import count, some
 from ...core.record import Tests, Timed, fingerprint
 from ..verdicts.tally import Tally
 from .choose import Choice
-from .model import Result, Shortage, globs
+from .model import Result, Shortage
 from .session import Session
 from .worker import Attempt
 
 SLOWEST = 10
-DETAIL = 8000  # characters from each end of a failed test's output
 
 _SIGNS: dict[Shortage, str] = {
     "memory": r"out[ _-]?of[ _-]?(\w+[ _])?memory|\bMemoryError\b|bad_alloc|cannot allocate memory"
@@ -53,7 +52,6 @@ class Ledger:
     def __init__(self, session: Session) -> None:
         self._session, self._request = session, session.request
         self._tally = Tally(self._request.known_failures, self._request.hide)
-        self._known = globs(self._request.known_failures)
         self.choice = Choice([], set(), [])
         self.verdicts: dict[str, Verdict] = {}
         self.crowded: dict[str, Shortage] = {}  # the tests that ran again alone, and why
@@ -69,9 +67,7 @@ class Ledger:
         """A test that skips or is meant to fail may do so for a lack of memory too."""
         if result.shortage or (result.state == "passed" and not result.expects_failure):
             return result.shortage
-        if result.evidence is not None:
-            return shortage_in(result.evidence)
-        return next(filter(None, (shortage_in("\n".join(lines)) for lines in attempt.output.lines())), "")
+        return shortage_in(attempt.output.ends() if result.evidence is None else result.evidence)
 
     def judge(self, attempt: Attempt, result: Result, shortage: Shortage, final: bool) -> Next:
         """With `final`, there is no time for another attempt."""
@@ -81,7 +77,7 @@ class Ledger:
             why = _LACKED[shortage] + " beside other tests" if shortage else "was not in its worker"
             self._log("AGAIN", attempt, f"it {why}, so it will run alone")
             return "alone"
-        known = bool(result.aliases or self._known.match(name))
+        known = bool(result.aliases or self._tally.is_known(name))
         if result.state == "failed" and not known and not final and retried < self._request.source.retries:
             self._retried[name] = retried + 1
             self._log("RETRY", attempt, result.note)
@@ -96,8 +92,8 @@ class Ledger:
 
     def _settle(self, attempt: Attempt, result: Result, known: bool, flaky: bool) -> None:
         name, state = attempt.test.name, result.state
-        detail = self._detail(attempt, result.note) if state == "failed" else ""
-        self.verdicts[name] = Verdict(result._replace(evidence=None), attempt.seconds, detail[-2000:])
+        detail = self._tally.shorten(f"{result.note}\n{attempt.output.ends()}".strip()) if state == "failed" else ""
+        self.verdicts[name] = Verdict(result._replace(evidence=None), attempt.seconds, detail)
         if state == "missing":
             self.fault(f"the test {name} went missing: {result.note}")
         elif name not in self.choice.own:
@@ -114,15 +110,6 @@ class Ledger:
         self._session.say(f"{word:7} {attempt.test.name} ({attempt.seconds:.2f} s){': ' if note else ''}{note}")
         for piece in attempt.output.pieces():
             self._request.write(piece)
-
-    def _detail(self, attempt: Attempt, note: str) -> str:
-        """Secrets are hidden before the middle is cut, which might split one."""
-        text = note
-        for lines in attempt.output.lines():
-            text = "\n".join(filter(None, [text, self._request.hide("\n".join(lines))]))
-            if len(text) > 2 * DETAIL:
-                text = text[:DETAIL] + text[-DETAIL:]
-        return text
 
     def close(self, why_unfinished: str | None) -> tuple[Tests, list[str], dict[str, float]]:
         """The record, the reasons to fail, and each test's time."""

@@ -18,6 +18,7 @@ from .worker import Worker
 INTERVAL_S = 0.1
 MACHINE_INTERVAL_S = 0.5
 FIRST_SAMPLE_S = 5.0
+STALE_S = 1.0  # the driver no longer lists the process
 USABLE = 0.95  # of the memory; the rest is for what the samples miss
 
 
@@ -53,7 +54,7 @@ class Watch:
         self.gpu_mb = [math.inf] * max(1, len(session.request.devices))  # likewise, on each GPU
         self.held: dict[Worker, Usage] = {}
         self.by_process = False  # whether the driver's process ids are ours, as they are not in most containers
-        self._sampled = self._surveyed = 0.0
+        self._sampled = self._surveyed = self._heard_of_gpus = self._heard_of_processes = 0.0
         self._first: dict[int, Sample] = {}
         self._last: dict[int, Sample] = {}
         self._processes: dict[tuple[int, int], tuple[float, float]] = {}  # by GPU and process: megabytes, and when
@@ -105,12 +106,12 @@ class Watch:
         for pid, worker in owners.items():
             memory[worker] += _resident_mb(pid)
         self.held = {}
+        heard = self._heard_of_processes if self.by_process else self._heard_of_gpus
         for worker, by_gpu in self._gpu_memory(owners, list(memory)).items():
             elsewhere = any(megabytes for place, megabytes in by_gpu.items() if place != worker.seat.gpu)
             self.held[worker] = usage = Usage(memory[worker], max(by_gpu.values(), default=0.0), elsewhere)
             for attempt in worker.running.values():
-                # Until then, the driver's figure may be that of the worker's last test.
-                fresh = now - attempt.started > INTERVAL_S * 1.5
+                fresh = heard - attempt.started > INTERVAL_S / 2  # or the figure may be that of the last test
                 attempt.usage = attempt.usage.peak(usage if fresh else Usage(usage.memory_mb))
         if now - self._surveyed >= MACHINE_INTERVAL_S:
             self._surveyed = now
@@ -121,7 +122,7 @@ class Watch:
     def _gpu_memory(self, owners: Mapping[int, Worker], workers: list[Worker]) -> dict[Worker, dict[int, float]]:
         held: dict[Worker, dict[int, float]] = {worker: {} for worker in workers}
         for (place, pid), (megabytes, when) in list(self._processes.items()):
-            if time.monotonic() - when > INTERVAL_S * 4:
+            if time.monotonic() - when > STALE_S:
                 del self._processes[place, pid]
             elif pid in owners:
                 self.by_process = True
@@ -136,9 +137,11 @@ class Watch:
     def _take_gpu(self, place: int, sample: Sample) -> None:
         self._first.setdefault(place, sample)
         self._last[place] = sample
+        self._heard_of_gpus = time.monotonic()
 
     def _take_process(self, place: int, pid: int, megabytes: float) -> None:
         self._processes[place, pid] = megabytes, time.monotonic()
+        self._heard_of_processes = time.monotonic()
 
 
 def _owners(sessions: Mapping[int, Worker]) -> dict[int, Worker]:

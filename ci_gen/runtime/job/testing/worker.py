@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tempfile
 import time
@@ -15,6 +16,7 @@ from .session import Child, Env, Session
 IN_MEMORY = 1 << 16  # of one attempt's output; the rest is on disk
 PIECE = 1 << 16
 OVERLAP = 1024
+END = 1 << 20
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
 
@@ -54,8 +56,20 @@ class Spool:
             partial = data[cut:]
             if len(partial) > PIECE:
                 cut, partial = len(data), data[-OVERLAP:]
-            text = _ESCAPES.sub("", data[:cut].decode(errors="replace"))
-            yield list(filter(None, text.replace("\r", "\n").split("\n")))
+            yield _lines(data[:cut])
+
+    def ends(self) -> str:
+        """Likewise as one text, without the middle of a very long output."""
+        size = self._file.seek(0, os.SEEK_END)
+        self._file.seek(0)
+        start = self._file.read(END)
+        self._file.seek(max(len(start), size - END))
+        return "\n".join(_lines(start + self._file.read()))
+
+
+def _lines(data: bytes) -> list[str]:
+    text = _ESCAPES.sub("", data.decode(errors="replace"))
+    return list(filter(None, text.replace("\r", "\n").split("\n")))
 
 
 class Attempt:
