@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 
-from ci_gen.generate.expressions import given_by_workflow, run_step_ids
+from ci_gen.generate.expressions import decisive, given_by_workflow, is_always, run_step_ids, texts_in
 from ci_gen.generate.names import host_path, script_path
 from ci_gen.generate.scripts import declarations
-from ci_gen.runtime.core.cells import flatten, meets
+from ci_gen.runtime.core.cells import MATRIX_VALUE, flatten, meets, variable
 from ci_gen.runtime.core.manifest import HOME, digest_of
 from ci_gen.runtime.job import definition
 from ci_gen.runtime.job.definition import Definition
-from ci_gen.spec.document import typed
+from ci_gen.spec.document import given, typed
 from ci_gen.spec.model import Host, Project, Stage, Step, Suite
 
 _SECRET = re.compile(r"\$\{\{.*\b(secrets\b|github\.token)", re.DOTALL)
@@ -45,12 +45,29 @@ def _define(project: Project, suite: Suite, stage: Stage) -> Definition:
         modules=environment.modules,
         has_setup=bool(environment.setup),
         given=(*(name for name in envs[0] if name not in environment.env), *given_by_workflow(environment.env)),
+        required=tuple(decisive(envs[0] | given_by_workflow(environment.env))),
+        computed_axes=_axes_in_use(stage) if stage.computed else None,
+        checkout_path=_checkout_path(stage) if suite.own_workspace else "",
         secrets=tuple(sorted({name for env in envs for name, value in env.items() if _SECRET.search(str(value))})),
         known_failures=environment.known_failures,
         ccache="" if environment.ccache is True else environment.ccache or None,
         artifacts=suite.artifacts,
         scheduler_options=environment.scheduler_options,
     )
+
+
+def _axes_in_use(stage: Stage) -> tuple[str, ...]:
+    steps = [[step.run, step.env, step.working_directory] for step in stage.steps]
+    text = " ".join(texts_in([stage.environment.env, stage.environment.image, steps]))
+    named = {*map(variable, MATRIX_VALUE.findall(text)), *re.findall(r"\$\{?(MATRIX_\w+)", text)}
+    return tuple(sorted(named.difference(stage.environment.github.get("env", ()), *(s.env for s in stage.steps))))
+
+
+def _checkout_path(stage: Stage) -> str:
+    """Where the steps put this repository."""
+    checkouts = [given(step.action.get("with")) for step in stage.steps if step.action and step.uses_checkout]
+    own = [inputs for inputs in checkouts if "github." in str(inputs.get("repository", "github."))] or checkouts
+    return re.sub(r"^\$\{\{\s*github\.workspace\s*\}\}", ".", str(own[0].get("path") or ".")) if own else "."
 
 
 def _host(host: Host) -> definition.Host:
@@ -71,7 +88,10 @@ def _step(step: Step, stage: Stage) -> definition.Step:
         working_directory=step.working_directory,
         timeout_minutes=step.timeout_minutes,
         silence_minutes=step.silence_minutes,
-        always=step.always,
+        always=is_always(step.condition) if step.condition else step.always,
+        conditional=bool(step.condition),
+        may_fail=step.may_fail,
+        required=tuple(decisive(given_by_workflow(step.env, run_step_ids(stage.steps)))),
         results=step.results,
         active=step.active,
         sanitize=step.sanitize,
@@ -89,7 +109,7 @@ def cell_digests(project: Project, suite: Suite) -> tuple[str, ...]:
     selection = [component.paths, component.on, component.crons, component.depends_on, suite.events, suite.tiers]
     whole = [suite.label_tiers, suite.covers, suite.advisory, suite.shards, suite.handover, suite.artifacts]
     needs = [need if need.startswith(f"{suite.component}/") else need.partition("/")[0] for need in suite.needs]
-    shared = digest_of([selection, whole, sorted(set(needs)), typed(suite.checkout), project.actions])
+    shared = digest_of([selection, whole, sorted(set(needs)), typed(suite.checkout), project.actions, suite.own_workspace])
     # What is passed through keeps YAML's types, so "3.10" and 3.10 differ.
     steps = {s.number: digest_of([vars(replace(s, number=0, when=())), typed(s.action)]) for s in suite.steps}
     parts: list[list[object]] = [[shared, typed(cell) if suite.native else None] for cell in suite.matrix.cells]

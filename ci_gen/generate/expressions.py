@@ -9,8 +9,12 @@ from ci_gen.spec.model import Step
 
 _PLAIN = re.compile(
     r"\$\{\{\s*(?:matrix\.(?P<axis>[\w.-]+)|env\.(?P<name>[A-Za-z_]\w*)"
+    r"|(?P<folder>github\.workspace|runner\.temp)"
     r"|steps\.(?P<step>[\w-]+)\.outputs\.(?P<output>[\w-]+))\s*\}\}"
 )
+# What other jobs, actions and the matrix decide. Without it, a job is not the one that the workflow runs.
+_DECISIVE = re.compile(r"\$\{\{(?:(?!\}\}).)*(?<![\w.])(needs|steps|matrix)\s*[.\[)]", re.DOTALL)
+ALWAYS = ("always()", "!cancelled()", "success() || failure()")
 
 
 def all_of(*conditions: str | None) -> str:
@@ -19,6 +23,10 @@ def all_of(*conditions: str | None) -> str:
     if len(parts) > 1:
         parts = [f"({part})" if "||" in part.replace("|| '{}'", "") else part for part in parts]
     return f"${{{{ {' && '.join(parts)} }}}}" if parts else ""
+
+
+def is_always(condition: str) -> bool:
+    return _bare(condition) in ALWAYS
 
 
 def _bare(condition: str) -> str:
@@ -58,7 +66,8 @@ def rewritten(value: object, change: Callable[[str], str]) -> object:
 
 
 def run_step_ids(steps: Sequence[Step]) -> set[str]:
-    return {step.id for step in steps if step.id and not step.action}
+    """The steps whose outputs a script has wherever it runs."""
+    return {step.id for step in steps if step.id and not step.action and not step.condition}
 
 
 def split_value(value: str, run_steps: Collection[str] = ()) -> list[tuple[str, str]] | None:
@@ -69,12 +78,19 @@ def split_value(value: str, run_steps: Collection[str] = ()) -> list[tuple[str, 
             return None
         if found["step"]:
             name = output_variable(found["step"], found["output"])
+        elif found["folder"]:
+            name = found["folder"].upper().replace(".", "_")
         else:
             name = found["name"] or variable(found["axis"])
         pieces.append((value[start : found.start()], name))
         start = found.end()
     pieces.append((value[start:], ""))
     return None if any("${{" in piece for piece, _ in pieces) else pieces
+
+
+def decisive(env: dict[str, str]) -> list[str]:
+    """Of these variables from the workflow, those that must not be left empty elsewhere."""
+    return [name for name, value in env.items() if _DECISIVE.search(str(value))]
 
 
 def given_by_workflow(env: dict[str, str], run_steps: Collection[str] = ()) -> dict[str, str]:

@@ -116,7 +116,7 @@ def _shape(project: Project, units: list[Unit]) -> str | None:
     shape = []
     for unit in units:
         suite, stage = unit.suite, unit.stage
-        if not suite.scripted or len(stage.cells) * unit.shards > POOL_SIZE // 4:
+        if not suite.scripted or stage.computed or len(stage.cells) * unit.shards > POOL_SIZE // 4:
             return None
         steps = job_steps(project, replace(unit, shared=True))
         job = json.dumps(typed([stage.host.labels, stage.environment.github, steps]))

@@ -32,7 +32,7 @@ def _step_problems(suites: list[Suite]) -> Problems:
     for suite in suites:
         setup = (commands for stage in suite.stages for commands in stage.environment.setup)
         listing = (step.tests.arguments for step in suite.steps if step.tests and step.tests.kind == "list")
-        for commands in filter(None, [*setup, *listing, *(step.run for step in suite.steps)]):
+        for commands in filter(None, [*setup, *listing, *(step.run for step in suite.steps if not step.shell)]):
             if error := syntax_error(str(commands)):
                 problems.add(
                     place_of(commands),

@@ -111,6 +111,8 @@ def _step(step: Step, run_steps: Collection[str]) -> Iterator[str]:
 
 
 def _commands(step: Step) -> list[str]:
+    if step.shell:
+        return _for_another_shell(step)
     lines = step.run.strip("\n").split("\n")
     is_watched = step.results and step.results.failure_status and not step.tests
     if (
@@ -120,6 +122,16 @@ def _commands(step: Step) -> list[str]:
     ):
         lines.insert(-1, "ci_last_command && :")
     return [f"  {line}" if line else "" for line in lines] if _can_indent(lines) else lines
+
+
+def _for_another_shell(step: Step) -> list[str]:
+    """The commands go through a file, which tests that run at once do not share."""
+    lines, end = step.run.rstrip("\n").split("\n"), "END"
+    while end in lines:
+        end += "_"
+    file = f'"${{ci_folder:?}}/step-{step.number}-$$"'
+    words = (file.join(shlex.quote(part) if part else "" for part in w.split("{0}")) for w in shlex.split(step.shell))
+    return [f"  cat >{file} <<'{end}'", *lines, end, f"  {' '.join(words)}"]
 
 
 def _can_indent(lines: list[str]) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from ci_gen.generate.actions import checkout
+from ci_gen.generate.actions import checkout, finish_action, start_action
 from ci_gen.generate.emit import Inline, as_text
 from ci_gen.generate.expressions import (
     all_of,
@@ -26,6 +26,7 @@ from ci_gen.spec.document import typed
 from ci_gen.spec.model import Data, Project, Stage, Step, Suite
 
 MAX_TITLE = 80
+_FETCHED, _APART = ".ci-gen", "$RUNNER_TEMP/ci-gen"  # where the scripts go if the steps fill the workspace
 # What an earlier step can change, so that GitHub must work it out once that step has run.
 _CHANGING = re.compile(r"\$\{\{.*(\benv\s*[.\[)]|\bhashFiles\s*\(|\bjob\.status\b)", re.DOTALL)
 
@@ -35,24 +36,51 @@ Group = list[Step]  # one step of the workflow: an action, or the `run` steps th
 def job_steps(project: Project, unit: Unit) -> list[Data]:
     suite, stage = unit.suite, unit.stage
     groups, call = group_steps(stage), _Call(unit)
-    own_checkout = next((place for place, group in enumerate(groups, 1) if group[0].is_checkout), 0)
-    steps = [_action_step(stage, group[0]) for group in groups[:own_checkout]] or _checkouts(project, suite, stage)
-    has_actions = any(step.action for step in stage.steps)
-    if has_actions or (suite.handover and not stage.builds):
+    checkouts = [group[0].uses_checkout if suite.own_workspace else group[0].is_checkout for group in groups]
+    own_checkout = checkouts.index(True) + 1 if True in checkouts else 0
+    steps = [_action_step(stage, group[0]) for group in groups[:own_checkout]]
+    start, finish = _start_and_finish(project, suite, steps[-1] if steps else None)
+    if suite.own_workspace:
+        steps += _fetch_scripts(project)
+    elif not steps:
+        steps = _checkouts(project, suite, stage)
+    if _runs_in_parts(stage) or (suite.handover and not stage.builds):
         steps.append({"name": "Begin the record", "run": f"{call.command} --begin"} | _env(call.env))
-    kept = typed(steps[own_checkout - 1 if own_checkout else 0].get("with", {}).get("clean")) in (False, "false")
-    steps.append({"uses": f"./{START}"} | ({"with": Inline(clean=False)} if kept else {}))
+    steps += start
     for group in groups[own_checkout:]:
         steps.append(_action_step(stage, group[0]) if group[0].action else _script_step(unit, call, group, groups))
-    if has_actions:
+    if _runs_in_parts(stage):
         steps.append(_end_step(stage, call))
-    steps.append({"uses": f"./{FINISH}", "if": all_of("always()")})
-    return cast(list[Data], name_outputs(steps, stage))
+    return cast(list[Data], name_outputs(steps + finish, stage))
+
+
+def _runs_in_parts(stage: Stage) -> bool:
+    return any(step.stands_alone for step in stage.steps)
+
+
+def _start_and_finish(project: Project, suite: Suite, own_checkout: Data | None) -> tuple[list[Data], list[Data]]:
+    if suite.own_workspace:  # a local action must be in the workspace, so their steps are written out
+        unused = "inputs.clean" if suite.handover else "inputs.clean|CI_GEN_RECEIVE|CI_GEN_SEND"
+        start, finish = (
+            [step for step in action(project)["runs"]["steps"] if not re.search(unused, step.get("if", ""))]
+            for action in (start_action, finish_action)
+        )
+        return start, finish
+    inputs = typed(own_checkout.get("with") or {} if own_checkout else {"submodules": True} | suite.checkout)
+    is_clean = inputs.get("clean") not in (False, "false") and inputs.get("submodules") not in (None, False, "false")
+    start = [{"uses": f"./{START}"} | ({} if is_clean else {"with": Inline(clean=False)})]
+    return start, [{"uses": f"./{FINISH}", "if": all_of("always()")}]
+
+
+def _fetch_scripts(project: Project) -> list[Data]:
+    """Of the workflow's own commit, and to a place where no step's checkout or clean-up reaches them."""
+    fetch = {"name": "Fetch the runner scripts"} | checkout(project, {"path": _FETCHED, "sparse-checkout": HOME})
+    return [fetch, {"name": "Move them out of the workspace", "run": f'rm -rf "{_APART}" && mv {_FETCHED} "{_APART}"'}]
 
 
 def group_steps(stage: Stage) -> list[Group]:
     """Between two actions one process runs all steps, unless GitHub must see how far they have come."""
-    expressions = " ".join(texts_in([stage.environment.github, [[step.action, step.env] for step in stage.steps]]))
+    expressions = " ".join(texts_in([stage.environment.github, [[s.action, s.env, s.condition] for s in stage.steps]]))
     watched = set(re.findall(r"\bsteps\.([\w-]+)\.(?:outcome|conclusion)", expressions))
     run_steps = run_step_ids(stage.steps)
     groups: list[Group] = []
@@ -60,7 +88,7 @@ def group_steps(stage: Stage) -> list[Group]:
         last = groups[-1][-1] if groups else None
         given = " ".join(given_by_workflow(step.env, run_steps).values())
         is_late = _CHANGING.search(given) or run_steps.intersection(re.findall(r"\bsteps\.([\w-]+)", given))
-        if last is None or last.action or step.action or is_late or {last.id, step.id} & watched:
+        if last is None or last.stands_alone or step.stands_alone or is_late or {last.id, step.id} & watched:
             groups.append([])
         groups[-1].append(step)
     return groups
@@ -68,7 +96,7 @@ def group_steps(stage: Stage) -> list[Group]:
 
 def name_outputs(value: object, stage: Stage) -> object:
     """A copy in which `steps.ID` names the step of the workflow that runs that `run` step."""
-    if not run_step_ids(stage.steps):
+    if not any(step.id and not step.action for step in stage.steps):
         return value
     runs_in = {step.id: _group_id(group) for group in group_steps(stage) for step in group if not step.action}
 
@@ -82,7 +110,7 @@ def name_outputs(value: object, stage: Stage) -> object:
 
 def job_env(stage: Stage) -> Data:
     """The suite's variables, for its actions. There an earlier step's GITHUB_ENV wins over them, as it should."""
-    if not any(step.action for step in stage.steps):
+    if not _runs_in_parts(stage):
         return {}
     env = stage.environment.env
     return {name: str(value) for name, value in env.items() if not _needs_a_step(value)}
@@ -114,28 +142,34 @@ class _Call:
         if unit.shared:
             self.job, self.env["CI_JOB"] = '"$CI_JOB"', "${{ matrix.job }}"
         else:
-            if unit.has_matrix:
+            if unit.has_matrix or stage.computed:
                 cell, self.env["CI_CELL"] = ' "$CI_CELL"', "${{ toJSON(matrix) }}"
             self.job = suite.id + (BUILD if stage.builds else "") + cell
         if stage.host.python:
             self.env["CI_PYTHON"] = str(stage.host.python)
         self.handover = f' --handover "$RUNNER_TEMP/{BUILDS}"' if suite.handover else ""
+        folder, root = (f'"{_APART}"/', " --root .") if suite.own_workspace else ("", "")
         if unit.shared or stage.builds:
-            self.command = f"{PYTHON} {HOME}/ci-job {self.job}{self.handover}"
+            self.command = f"{PYTHON} {folder}{HOME}/ci-job {self.job}{root}{self.handover}"
         else:
-            self.command = f"bash {script_path(suite)}{cell}{self.handover}"
+            self.command = f"bash {folder}{script_path(suite)}{cell}{root}{self.handover}"
 
 
 def _script_step(unit: Unit, call: _Call, group: Group, groups: list[Group]) -> Data:
     stage = unit.stage
     first, last = (stage.steps.index(step) + 1 for step in (group[0], group[-1]))
     step: Data = {"name": "Run the job" if unit.shared else _title(group)}
-    if any(inner.id for inner in group):
+    if any(inner.id or inner.condition for inner in group):
         step["id"] = _group_id(group)
-    env = _variables(unit, group, is_first=all(inner.action for inner in stage.steps[: first - 1]))
-    if first > 1 and any(inner.always for inner in group):
+    env = _variables(unit, group, is_first=all(inner.action or inner.condition for inner in stage.steps[: first - 1]))
+    if group[0].condition:
+        step["if"] = all_of("!cancelled()" if group[0].always else None, group[0].condition)
+        env["CI_JOB_STATUS"] = "${{ job.status }}"
+    elif first > 1 and any(inner.always for inner in group):
         step["if"], env["CI_JOB_STATUS"] = all_of("!cancelled()"), "${{ job.status }}"
-    span = f" --steps {first}-{last}" if len(groups) > 1 else ""
+    if group[0].may_fail:
+        step["continue-on-error"] = True
+    span = f" --steps {first}-{last}" if len(groups) > 1 or _runs_in_parts(stage) else ""
     # With `exec`, a cancellation's signal reaches the runtime.
     step["run"] = _submission(stage, call, span, list(env)) if stage.host.scheduler else f"exec {call.command}{span}"
     return step | _env(call.env | env)
@@ -161,9 +195,9 @@ def _variables(unit: Unit, group: Group, is_first: bool) -> Data:
 
 def _end_step(stage: Stage, call: _Call) -> Data:
     outcomes = [
-        f"{position}=${{{{ steps.{_action_id(step)}.conclusion }}}}"
+        f"{position}=${{{{ steps.{_action_id(step)}.{'conclusion' if step.action else 'outcome'} }}}}"
         for position, step in enumerate(stage.steps, 1)
-        if step.action
+        if step.action or step.condition
     ]
     env = call.env | {"CI_JOB_STATUS": "${{ job.status }}", "CI_OUTCOMES": " ".join(outcomes)}
     condition = all_of("always()", "env.CI_GEN_JOB")
@@ -199,6 +233,8 @@ def scheduler_faults(suite: Suite, stage: Stage) -> Iterator[tuple[str, str]]:
         yield "it is a whole GitHub job, which would run on the login node", "give it `steps`, or another host"
     for key in sorted(stage.environment.github.keys() & {"container", "services"}):
         yield f"`{key}` would start on the login node, away from the job", "remove it, or use `image`"
+    if suite.own_workspace or stage.computed:
+        yield "ci-run submits known cells from a checkout", "remove `checkout: false` and `github.strategy.matrix`"
     if len(scripted) > 1:
         remedy = "put `uses` steps first, and keep expressions about earlier steps plain, as in ${{ env.NAME }}"
         yield "its `run` steps go as one job, so nothing can come between them", remedy

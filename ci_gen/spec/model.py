@@ -65,6 +65,9 @@ class Step:
     run: str = ""
     action: Data | None = None  # a step that only a workflow can run, as GitHub takes it
     when: Conditions = ()  # empty: in every cell
+    condition: str = ""  # the `if` of a `run` step
+    may_fail: bool = False
+    shell: str = ""  # a command with {0} for the file that holds `run`; empty for the script's own bash
     env: dict[str, str] = field(default_factory=dict)
     working_directory: str = ""
     timeout_minutes: float | None = None
@@ -77,11 +80,20 @@ class Step:
     tests: TestSource | None = None
 
     @property
+    def stands_alone(self) -> bool:
+        """Must it be a step of the workflow by itself?"""
+        return bool(self.action or self.condition or self.may_fail)
+
+    @property
+    def uses_checkout(self) -> bool:
+        return str((self.action or {}).get("uses")).startswith("actions/checkout@")
+
+    @property
     def is_checkout(self) -> bool:
         """A checkout of this repository into the workspace, which replaces ours."""
         action = self.action or {}
         elsewhere = {"path", "repository"}.intersection(action.get("with") or ())
-        return str(action.get("uses")).startswith("actions/checkout@") and not elsewhere
+        return self.uses_checkout and not elsewhere
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +114,11 @@ class Stage:
         """Is it a whole GitHub job passed through, with no script?"""
         return "steps" in self.environment.github or "uses" in self.environment.github
 
+    @property
+    def computed(self) -> bool:
+        """Does the workflow work out its cells?"""
+        return "matrix" in self.environment.github.get("strategy", ())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
@@ -117,6 +134,7 @@ class Suite:
     shards: int
     artifacts: tuple[str, ...]
     checkout: Data  # inputs for actions/checkout
+    own_workspace: bool  # its steps fill the workspace, so the scripts are kept outside it
     events: tuple[str, ...] | None  # None: all; empty: only by name
     advisory: bool
     tiers: dict[str, Tier]  # by event

@@ -128,8 +128,9 @@ STEP = _keys(
         "uses": (TEXT, "A GitHub action, in place of `run`. Only Actions runs it."),
         "with": (ANY_MAP, "The action's inputs."),
         "id": (TEXT, "A name for `steps.ID.outputs`."),
-        "if": (TEXT, "The condition of a `uses` step."),
-        "continue-on-error": (TEXT, "Lets a `uses` step fail."),
+        "if": (TEXT, "A condition for GitHub to judge. Outside Actions the step is skipped, unless it is always()."),
+        "continue-on-error": (TEXT, "Lets the step fail without failing the job."),
+        "shell": (TEXT, "What runs the commands, if not bash: sh, python, or a command with {0} for their file."),
     }
 )
 MATRIX: Schema = {
@@ -194,7 +195,10 @@ _SUITE = (
         "silence-minutes": (MINUTES, "Limit on any step's time without output."),
         "scheduler-options": (TEXTS, "More sbatch options, or lines of an HTCondor submit file."),
         "artifacts": (TEXTS, "Files to keep, as globs from the project root."),
-        "checkout": (ANY_MAP, "Inputs for actions/checkout, such as fetch-depth, lfs or submodules (recursive)."),
+        "checkout": (
+            _either(ANY_MAP, FLAG),
+            "Inputs for actions/checkout, such as fetch-depth or lfs. false: the steps fill the workspace themselves.",
+        ),
         "needs": (TEXTS, "Suites of this component, or other components, that must pass first."),
         "covers": (TEXTS, "Components, or component/suite, whose cells this suite also tests."),
         "split": (SPLIT, "Build on another host, and only test on this one."),

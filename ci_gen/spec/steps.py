@@ -15,27 +15,30 @@ from ci_gen.spec.model import Step
 from ci_gen.spec.schema import SANITIZERS
 from ci_gen.spec.templates import Spec, merge
 
-_ACTION_ONLY = ("with", "if", "continue-on-error")
+SHELLS = {"bash": "", "sh": "sh -e {0}", "python": "python {0}"}  # as GitHub runs them
 _JUDGING = ("results", "active", "sanitize", "benchmark", "tests")
-_RUN_ONLY = ("run", "working-directory", "silence-minutes", *_JUDGING)
+_RUN_ONLY = ("run", "shell", "working-directory", "silence-minutes", *_JUDGING)
 
 
 def build_steps(suite: Spec, cells: tuple[Cell, ...], problems: Problems) -> tuple[Step, ...]:
     """With no `cells`, nothing is checked against them."""
     entries = _changed(listed(suite.get("steps")), given(suite.get("change-steps")), problems)
     builder = _Builder(cells, typed(suite.get("silence-minutes")), problems)
-    steps = [builder.step(number, entry) for number, entry in enumerate(entries, 1)]
+    actions = [Step(number=0, name="", action=given(entry)) for entry in entries]
+    checkouts = [step.uses_checkout if has_own_workspace(suite) else step.is_checkout for step in actions]
+    early = checkouts.index(True) if True in checkouts else 0
+    steps = [builder.step(number, entry, is_early=number <= early) for number, entry in enumerate(entries, 1)]
     ids = [entry["id"] for entry in map(given, entries) if "id" in entry]
     for place, name in enumerate(ids):
         if not re.fullmatch(r"(?!ci-)[A-Za-z_][\w-]*", name):
             problems.add(name.at, f"'{name}' cannot be a step's id", "use letters, digits, - and _, but not ci- first")
         elif name in ids[:place]:
             problems.add(name.at, f"two steps have the id '{name}'", "rename one")
-    checkout = next((step.number for step in steps if step.is_checkout), 0)
-    for step, entry in zip(steps[:checkout], entries, strict=False):
-        if not step.action:
-            steps[step.number - 1] = _before_checkout(step, given(entry), problems)
     return tuple(steps)
+
+
+def has_own_workspace(suite: Spec) -> bool:
+    return typed(suite.get("checkout")) is False
 
 
 def _changed(entries: list[Map], changes: Spec, problems: Problems) -> list[Map]:
@@ -54,15 +57,22 @@ def _changed(entries: list[Map], changes: Spec, problems: Problems) -> list[Map]
 def _before_checkout(step: Step, spec: Spec, problems: Problems) -> Step:
     """The runtime comes with the checkout, so the workflow runs these commands itself."""
     _refuse(spec, ("silence-minutes", *_JUDGING), "a step before the checkout", "move it after the checkout", problems)
-    action = {key: value for key, value in spec.items() if key not in ("when", "always")} | {"shell": "bash"}
-    return replace(step, action=action, run="", env={})
+    action = {key: value for key, value in spec.items() if key not in ("when", "always")}
+    action.setdefault("shell", "bash")
+    return replace(step, name=step.name or first_line(spec.get("run", "")), action=action)
+
+
+def first_line(run: str) -> str:
+    """What a step with no name is called."""
+    return run.strip().partition("\n")[0][:60]
 
 
 class _Builder:
     def __init__(self, cells: tuple[Cell, ...], silence: float | None, problems: Problems) -> None:
         self.cells, self.silence, self.problems = cells, silence, problems
 
-    def step(self, number: int, entry: Map) -> Step:
+    def step(self, number: int, entry: Map, is_early: bool) -> Step:
+        """`is_early`: it comes before the checkout."""
         spec, problems = given(entry), self.problems
         step = Step(
             number=number,
@@ -75,20 +85,25 @@ class _Builder:
             _refuse(spec, _RUN_ONLY, "a `uses` step", "make it a step of its own, with `run`", problems)
             action = {key: value for key, value in spec.items() if key not in ("when", "always")}
             return replace(step, name=step.name or spec["uses"], action=action)
-        _refuse(spec, _ACTION_ONLY, "a `run` step", "use `when` or `always` to say when it runs", problems)
+        _refuse(spec, ("with",), "a `run` step", "pass values in `env`", problems)
         run = spec.get("run", text("", entry.at))
         tests = self._tests(spec) if "tests" in spec else None
         if not run.strip() and "tests" not in spec:
             problems.add(entry.at, "the step has nothing to do", "give it `run`, `tests` or `uses`")
-        check_no_expression([run], problems)
+        if is_early:
+            return _before_checkout(step, spec, problems)
+        check_no_expression([run, *listed(spec.get("shell"))], problems)
         check_cell_values(listed(spec.get("working-directory")), self.cells, problems)
         if "benchmark" in spec:
             _refuse(spec, ("sanitize",), "a benchmark", "make it a step of its own", problems)
         title = run.strip() if not tests or tests.kind == "list" else f"{tests.kind} {tests.arguments}".strip()
         return replace(
             step,
-            name=step.name or title.partition("\n")[0][:60],
+            name=step.name or first_line(title),
             run=run,
+            condition=spec.get("if", ""),
+            may_fail=self._may_fail(spec["continue-on-error"]) if "continue-on-error" in spec else False,
+            shell=self._shell(spec["shell"]) if "shell" in spec else "",
             env=build_env(spec.get("env"), problems),
             working_directory=spec.get("working-directory", ""),
             timeout_minutes=typed(spec.get("timeout-minutes")),
@@ -99,6 +114,18 @@ class _Builder:
             benchmark=self._benchmark(spec["benchmark"]) if "benchmark" in spec else None,
             tests=tests,
         )
+
+    def _may_fail(self, written: Text) -> bool:
+        if not isinstance(typed(written), bool):
+            self.problems.add(written.at, f"a `run` step cannot take '{written}' here", "write true or false")
+        return typed(written) is True
+
+    def _shell(self, written: Text) -> str:
+        if written not in SHELLS and "{0}" not in written:
+            remedy = "write bash, sh, python, or a command with {0} for the file, as in `bash -el {0}`"
+            self.problems.add(written.at, f"unknown shell '{written}'", remedy)
+        words(written, self.problems)
+        return SHELLS.get(written, written)
 
     def _tests(self, step: Spec) -> TestSource | None:
         entry, problems = step["tests"], self.problems

@@ -11,7 +11,7 @@ from ci_gen.spec.document import Text, given, listed, place_of, typed, whole
 from ci_gen.spec.hosts import build_environment
 from ci_gen.spec.model import Host, Matrix, Rotations, Stage, Step, Suite
 from ci_gen.spec.stages import StageBuilder
-from ci_gen.spec.steps import build_steps, check_cell_values
+from ci_gen.spec.steps import build_steps, check_cell_values, has_own_workspace
 from ci_gen.spec.templates import Spec
 
 
@@ -56,6 +56,7 @@ class SuiteBuilder:
             shards=whole(spec.get("shards")) or 1,
             artifacts=_inside(spec.get("artifacts"), problems),
             checkout=given(spec.get("checkout")),
+            own_workspace=has_own_workspace(spec),
             events=() if typed(spec.get("manual")) else events,
             advisory=typed(spec.get("advisory", False)),
             tiers=by_event,
@@ -130,7 +131,7 @@ def _check_github(suite: Suite, stage: Stage, problems: Problems) -> None:
         )
         problems.add(suite.at, message, "remove them, or remove `steps` and `uses` from `github`")
     strategy = environment.github.get("strategy")
-    if isinstance(strategy, dict) and "matrix" in strategy and (not stage.native or suite.matrix.cells != ({},)):
+    if isinstance(strategy, dict) and "matrix" in strategy and (suite.job_count > 1 or suite.matrix.cells[0]):
         problems.add(strategy["matrix"].at, "this would replace the suite's cells", "write `matrix` beside `host`")
 
 

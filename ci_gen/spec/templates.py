@@ -52,7 +52,7 @@ def merge(base: Spec, over: Spec) -> Spec:
             merged.pop("change-steps", None)  # they were for the steps that are gone
             base = {key: value for key, value in base.items() if key != "change-steps"}
     for key in _BY_KEY:
-        if base.get(key) and over.get(key):
+        if all(isinstance(spec.get(key), dict) and spec[key] for spec in (base, over)):
             merged[key] = base[key] | over[key]
             for name in base[key].keys() & over[key].keys() if key in _BY_NAME else ():
                 merged[key][name] = merge(given(base[key][name]), given(over[key][name]))

@@ -59,6 +59,9 @@ class Step(NamedTuple):
     timeout_minutes: Optional[float] = None
     silence_minutes: Optional[float] = None
     always: bool = False
+    conditional: bool = False  # it has an `if`, which the workflow judges
+    may_fail: bool = False
+    required: tuple[str, ...] = ()  # those of `given` without which it would test something else
     results: Optional[Results] = None
     active: Optional[Probe] = None
     sanitize: Mapping[str, tuple[str, ...]] = {}  # options by tool
@@ -118,6 +121,9 @@ class Definition(NamedTuple):
     modules: tuple[str, ...] = ()
     has_setup: bool = False
     given: tuple[str, ...] = ()  # as for a step
+    required: tuple[str, ...] = ()
+    computed_axes: Optional[tuple[str, ...]] = None  # if the workflow works out the cells: the MATRIX_ names in use
+    checkout_path: str = ""  # if the steps fill the workspace: where in it they put the project
     secrets: tuple[str, ...] = ()  # the variables that hold one
     known_failures: tuple[str, ...] = ()
     ccache: Optional[str] = None  # the folder for the caches; empty for the usual one

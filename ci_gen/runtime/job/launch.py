@@ -7,6 +7,8 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ..core import actions
 from ..core import record as records
@@ -54,12 +56,43 @@ def launch(args: argparse.Namespace, root: str) -> int:
     with spooled_stdout(lambda: supervisor.cancelled):
         try:
             for job in jobs:
-                status = _check(site, job, supervisor) if args.check else _run(args, site, job, supervisor)
+                if args.check:
+                    status = _check(site, workflow.without_workflow(job), supervisor)
+                elif _in_parts(args):
+                    status = _run(args, site, job, supervisor)
+                else:
+                    with _workspace(site, job) as folder:
+                        status = _run(args, site._replace(root=folder), workflow.without_workflow(job), supervisor)
                 if status != OK:
                     break
         finally:
             supervisor.close()
     return status
+
+
+def _in_parts(args: argparse.Namespace) -> bool:
+    """Does a workflow run the job, a few steps at a time?"""
+    return bool(args.begin or args.end or args.steps)
+
+
+@contextmanager
+def _workspace(site: Site, job: Job) -> Iterator[str]:
+    """Steps that fill the workspace themselves get a new one, with a copy of the project where they expect it."""
+    path = os.path.normpath(job.definition.checkout_path)
+    if not job.definition.checkout_path or actions.in_actions() or workflow.missed(job):
+        yield site.root
+        return
+    import shutil
+    import tempfile
+
+    if "${{" in path or path.split("/")[0] in ("", ".."):
+        raise UserError(f"only a workflow can check {job.id} out to {path}; give the checkout a plain `path`")
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="ci-workspace-"))
+    try:
+        shutil.copytree(site.root, os.path.join(folder, path), symlinks=True, dirs_exist_ok=True)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)  # the steps may have left another user's files
 
 
 def _site(args: argparse.Namespace, root: str) -> Site:
@@ -96,7 +129,7 @@ def _check(site: Site, job: Job, supervisor: Supervisor) -> int:
 def _run(args: argparse.Namespace, site: Site, job: Job, supervisor: Supervisor) -> int:
     steps, folder = job.definition.steps, site.folder(job)
     positions = _positions(args, len(steps))
-    in_parts = args.begin or args.end or bool(args.steps)
+    in_parts = _in_parts(args)
     if actions.in_actions():
         workflow.announce(job)
     is_first = not args.end and all(step.action for step in steps[: positions.start - 1])
@@ -105,7 +138,7 @@ def _run(args: argparse.Namespace, site: Site, job: Job, supervisor: Supervisor)
     if not earlier and not is_first:
         record = record.ending("failed", "error", "its earlier steps did not run")
     record = workflow.note_actions(record) if in_parts else record
-    last = args.end or not (args.begin or any(step.state == "not-run" for step in _others(record, positions)))
+    last = args.end or not (args.begin or any(step.state == "not-run" for step in _others(job, record, positions)))
 
     kept = os.path.join(f"{site.results}-state", job_folder(job.id))
     run = JobRun(site, job, supervisor, carried.take_up(kept, job.definition.given) if in_parts else carried.Carried())
@@ -120,6 +153,9 @@ def _run(args: argparse.Namespace, site: Site, job: Job, supervisor: Supervisor)
             workflow.announce_end(job, record, folder)
         if not earlier or (earlier.state, earlier.reason) != (record.state, record.reason):
             progress.job_ended(record, folder)
+    if args.steps and (steps[positions[0] - 1].conditional or steps[positions[0] - 1].may_fail):
+        # The workflow takes this for the step's own outcome. `--end` gives the job's.
+        return OK if record.steps[positions[0] - 1].state in ("passed", "skipped") else FAILED
     return exit_status(record)
 
 
@@ -134,9 +170,10 @@ def _positions(args: argparse.Namespace, total: int) -> range:
     return range(int(found[1]), int(found[2]) + 1)
 
 
-def _others(record: Record, positions: range) -> list[records.StepRecord]:
+def _others(job: Job, record: Record, positions: range) -> list[records.StepRecord]:
     """The steps that another process is yet to run or to hear of."""
-    return [step for position, step in enumerate(record.steps, 1) if position >= positions.stop or step.action]
+    pairs = enumerate(zip(job.definition.steps, record.steps), 1)
+    return [noted for position, (step, noted) in pairs if position >= positions.stop or step.action or step.conditional]
 
 
 def _start(site: Site, job: Job, in_parts: bool) -> Record:

@@ -38,9 +38,11 @@ def _definitions(home: str, name: str, scripted: bool) -> tuple[Definition, ...]
 def _choose(jobs: list[Job], name: str, words: list[str]) -> Job:
     if len(words) == 1 and words[0].startswith("{"):
         try:
-            words = arguments(json.loads(words[0]))
+            words = arguments(json.loads(words[0], object_hook=_without_nulls))
         except (ValueError, RecursionError) as error:
             raise UserError(f"the cell is not valid JSON: {error}") from None
+    if jobs[0].definition.computed_axes is not None:
+        return Job(jobs[0].definition, dict(word.partition("=")[::2] for word in words))
     if ":" in name:
         found = [job for job in jobs if job.id == name]
     else:
@@ -50,6 +52,10 @@ def _choose(jobs: list[Job], name: str, words: list[str]) -> Job:
         cells = some([" ".join(_values(job)) or "no values" for job in found or jobs], 8).replace(", ", " | ")
         raise UserError(f"{'name one cell' if found else 'there is no such cell'} of {jobs[0].definition.id}: {cells}")
     return found[0]
+
+
+def _without_nulls(values: dict[str, object]) -> dict[str, object]:
+    return {name: "" if value is None else value for name, value in values.items()}
 
 
 def _values(job: Job) -> list[str]:

@@ -12,6 +12,7 @@ from ..core.record import NAME, VERSION, JobState, Record, Shard, StepRecord, St
 from .definition import Job, Step
 
 ONLY_IN_ACTIONS = "it is an action, which only a workflow runs"
+UNJUDGED = "only a workflow can judge its `if`"
 KILLED = "it was stopped before it could finish"
 # What becomes of a job whose step ends so.
 JOB_STATES: dict[StepState, JobState] = {"failed": "failed", "timed-out": "timed-out", "cancelled": "cancelled"}
@@ -43,7 +44,7 @@ def _pending(job: Job, step: Step) -> StepRecord:
     if not step._replace(action="").runs_in(job.cell):
         return StepRecord(step.name, "skipped")
     if step.action:
-        return StepRecord(step.name, "skipped", ONLY_IN_ACTIONS, action=step.action)
+        return StepRecord(step.name, "skipped", UNJUDGED if step.conditional else ONLY_IN_ACTIONS, action=step.action)
     return StepRecord(step.name, "not-run")
 
 

@@ -12,7 +12,7 @@ from ..core import record as records
 from ..core.cells import job_folder
 from ..core.console import UserError
 from ..core.record import Brief, Cache, Record, StepRecord
-from . import artifacts, carried, progress
+from . import artifacts, carried, progress, workflow
 from .carried import Carried
 from .definition import Job, Step
 from .host import Machine, Stop
@@ -108,6 +108,8 @@ class JobRun:
         machine = Machine(self.definition, [s for s in steps.values() if s.runs_in(self.job.cell)], self.masks)
         self._save_running()
         try:
+            if not actions.in_actions() and (missed := workflow.missed(self.job)):
+                raise Stop("no-host", "host", missed)
             if positions:
                 machine.check(self.shell, self.deadline)
                 self._receive_build(first=not any(step.log for step in record.steps))
@@ -148,7 +150,8 @@ class JobRun:
     def _run_steps(self, due: dict[int, Step], machine: Machine) -> None:
         references = {position: self._reference(step) for position, step in due.items()}
         for position, step in due.items():
-            if self.record.state == "cancelled" or (self.record.state != "passed" and not step.always):
+            is_due = self.record.state == "passed" or (step.always and self.record.state != "cancelled")
+            if not is_due and not (step.conditional and len(due) == 1):  # or else the workflow has judged it due
                 continue
             self._occupy(machine)
             stem = os.path.join(self.site.folder(self.job), log_name(position, step.name))
@@ -215,7 +218,8 @@ class JobRun:
 
     def _note_step(self, position: int, step: StepRecord) -> None:
         self.record = with_step(self.record, position, step)
-        if step.state == "cancelled" or (step.broke and self.record.state == "passed"):
+        is_excused = self.definition.steps[position - 1].may_fail and time.monotonic() < self.deadline
+        if step.state == "cancelled" or (step.broke and not is_excused and self.record.state == "passed"):
             self.record = self.record.ending(JOB_STATES[step.state], "step", f"{step.name}: {step.reason}")
 
     def _conclude(self, last: bool) -> None:

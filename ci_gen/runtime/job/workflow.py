@@ -7,7 +7,8 @@ import shutil
 import sys
 
 from ..core import actions
-from ..core.cells import job_folder
+from ..core.cells import flatten, job_folder, variable
+from ..core.manifest import HOME
 from ..core.record import NAME, Record, StepState
 from .definition import Job
 from .record import JOB_STATES, with_step
@@ -34,6 +35,29 @@ def announce_end(job: Job, record: Record, folder: str) -> None:
 
 def _build_name(job: Job) -> str:
     return f"build-{job_folder(job.builder_id)}"
+
+
+def without_workflow(job: Job) -> Job:
+    """With no workflow to judge an `if`, the step is skipped as an action is."""
+    steps = (s._replace(action="run") if s.conditional and not s.always else s for s in job.definition.steps)
+    return job._replace(definition=job.definition._replace(steps=tuple(steps)))
+
+
+def missed(job: Job) -> str:
+    """What the job needs from a workflow, and nobody has given it; empty if it can do without one."""
+    definition = job.definition
+    steps = [step for step in definition.steps if step.runs_in(job.cell)]
+    axes = set(definition.computed_axes or ()).difference(map(variable, flatten(job.cell)))
+    if axes:
+        values = " ".join(f"{axis.removeprefix('MATRIX_').lower()}=VALUE" for axis in sorted(axes))
+        return f"only a workflow can work out its matrix; run {HOME}/{definition.scripts[-1]} {values}"
+    required = dict.fromkeys([*definition.required, *(name for step in steps for name in step.required)])
+    unset = [name for name in required if name not in os.environ]
+    if unset:
+        return f"only a workflow can work out {', '.join(unset)}; give each a value in the environment"
+    if any(step.conditional and step.action for step in definition.steps) and all(step.always for step in steps):
+        return "each of its steps has an `if` that only a workflow can judge"
+    return ""
 
 
 def expect_actions(record: Record) -> Record:
