@@ -10,6 +10,7 @@ from ci_gen.runtime.select.drift import spec_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="take only these workflows, by name or path")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--dry-run", action="store_true", help="convert and prove, but write nothing")
     mode.add_argument(
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ci_gen.adopt.importer.advice import advise
     from ci_gen.adopt.importer.convert import compile_specs, convert, write
     from ci_gen.adopt.importer.proof import prove
     from ci_gen.adopt.importer.report import Report
@@ -35,14 +37,15 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"nothing was written, as there are specs already ({some(existing)}); {remedy}")
     if args.check and not existing:
         raise UserError(f"there are no specs in {SPECS}/ to check; run `ci-gen import` first")
-    conversion, proof = convert(repository), None
+    conversion, proof, advice = convert(repository, [Path(file).name for file in args.files]), None, []
     if args.check and not conversion.compiled:
         raise UserError("there is no hand-written workflow to check the specs against; restore the originals first")
     if conversion.compiled:
         project, generated = compile_specs(root, root) if args.check else conversion.compiled
         proof = prove(root, conversion.imported, project, generated, repository.files)
+        advice = advise(project)
         if writing:
             write(root, conversion.specs)
-    report = Report(conversion, proof, written=writing and bool(proof))
+    report = Report(conversion, proof, advice, written=writing and bool(proof))
     print(json.dumps(report.data()) if args.format == "json" else report.text())
     return OK if proof and not proof.differences else FAILED

@@ -109,7 +109,9 @@ def cell_digests(project: Project, suite: Suite) -> tuple[str, ...]:
     selection = [component.paths, component.on, component.crons, component.depends_on, suite.events, suite.tiers]
     whole = [suite.label_tiers, suite.covers, suite.advisory, suite.shards, suite.handover, suite.artifacts]
     needs = [need if need.startswith(f"{suite.component}/") else need.partition("/")[0] for need in suite.needs]
-    shared = digest_of([selection, whole, sorted(set(needs)), typed(suite.checkout), project.actions, suite.own_workspace])
+    shared = digest_of(
+        [selection, whole, sorted(set(needs)), typed(suite.checkout), project.actions, suite.own_workspace]
+    )
     # What is passed through keeps YAML's types, so "3.10" and 3.10 differ.
     steps = {s.number: digest_of([vars(replace(s, number=0, when=())), typed(s.action)]) for s in suite.steps}
     parts: list[list[object]] = [[shared, typed(cell) if suite.native else None] for cell in suite.matrix.cells]

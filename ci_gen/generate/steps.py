@@ -118,7 +118,7 @@ def job_env(stage: Stage) -> Data:
 
 def _needs_a_step(value: str) -> bool:
     """A job's `env` cannot read what a step's can, and would show a secret to our own actions."""
-    return "${{" in re.sub(r"\$\{\{\s*matrix\.[\w.-]+\s*\}\}", "", value)
+    return "${{" in re.sub(r"\$\{\{\s*(matrix\.[\w.-]+|github\.workspace)\s*\}\}", "", value)
 
 
 def _checkouts(project: Project, suite: Suite, stage: Stage) -> list[Data]:

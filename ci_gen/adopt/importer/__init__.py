@@ -1,4 +1,4 @@
 """Turn hand-written workflows into specs, and prove that the specs mean the same.
 
-originals -> triggers, jobs, scripts -> factor -> convert -> proof
+originals -> calls -> triggers, jobs, scripts -> factor -> convert -> proof, advice
 """

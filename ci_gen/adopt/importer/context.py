@@ -1,15 +1,20 @@
 """Keep a job's meaning when it moves to another workflow, with another name, other inputs and a shared run."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ci_gen.adopt.importer.evaluate import Partly, Unknown, spelled
+from ci_gen.adopt.importer.evaluate import value as evaluated
 from ci_gen.adopt.importer.originals import is_action
 from ci_gen.generate.expressions import literal
+from ci_gen.spec.document import listed
 from ci_gen.spec.model import Data
 
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 NO_INPUTS = "github.event.no_inputs"  # null, as `inputs` is when a change starts the run
+KNOWN: Data = {"github": Partly(event=Partly(no_inputs=None))}  # before any run
+PER_CHANGE = r"github\.(ref|ref_name|head_ref|sha|run_id|event\.(pull_request|number|ref))"
 UPLOAD, DOWNLOAD = "actions/upload-artifact", "actions/download-artifact"
 
 _ELSEWHERE = {"run-id", "artifact-ids"}
@@ -28,6 +33,40 @@ def map_text(value: Any, change: Callable[[str, str], str], key: str = "") -> An
         return [map_text(item, change) for item in value]
     changed = change(value, key) if isinstance(value, str) else value
     return value if changed == value else changed
+
+
+def in_expressions(value: Any, change: Callable[[str], str], key: str = "") -> Any:
+    """A copy with the inside of every expression changed."""
+
+    def changed(text: str, key: str) -> str:
+        if key == "if" and "${{" not in text:
+            return change(text)
+        return EXPRESSION.sub(lambda found: "${{" + change(found[1]) + "}}", text)
+
+    return map_text(value, changed, key)
+
+
+def folded(value: Any, key: str = "") -> Any:
+    """A copy in which each expression that has one value in every run is written out, unless its type counts."""
+
+    def fold(text: str, key: str) -> str:
+        def written_out(found: re.Match[str]) -> str:
+            result = evaluated(found[1], KNOWN)
+            is_scalar = not isinstance(result, Unknown | dict | list) and "${{" not in spelled(result)
+            is_text = isinstance(result, str) or found[0] != text or key == "run"
+            return spelled(result) if is_scalar and is_text else found[0]
+
+        return text if key == "if" else EXPRESSION.sub(written_out, text)
+
+    return map_text(value, fold, key)
+
+
+def upstream(jobs: Mapping[str, Data], job_id: str) -> list[str]:
+    """All that the job waits for, directly or not."""
+    found = [job_id]
+    for name in found:
+        found += [need for need in listed(jobs[name].get("needs")) if need in jobs and need not in found]
+    return found[1:]
 
 
 def expressions(value: Any, key: str = "") -> Iterator[str]:
@@ -64,6 +103,8 @@ def moved(job: Data, title: str, job_id: str, artifact_prefix: str) -> Data:
         return _NAME.sub(name, text) if key == "if" and "${{" not in text else EXPRESSION.sub(expression, text)
 
     result: Data = map_text(job, change)
+    if reads(result, NO_INPUTS):
+        result = folded(result)
     for step in result.get("steps", ()) if artifact_prefix else ():
         inputs = step["with"] if isinstance(step.get("with"), dict) else {}
         if is_action(step, DOWNLOAD) and is_wildcard(inputs):
@@ -84,10 +125,3 @@ def condition(text: str) -> str | None:
     if whole and len(EXPRESSION.findall(text)) == 1:
         return whole[1].strip()
     return None if "${{" in text else text.strip()
-
-
-def spelled(value: Any) -> str:
-    """A YAML value as GitHub writes it into a command or a variable: 3.10 is `3.1`."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)

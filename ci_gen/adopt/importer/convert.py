@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ci_gen.adopt.importer import sharing
+from ci_gen.adopt.importer import holds, runners, sharing
+from ci_gen.adopt.importer.calls import inlined
 from ci_gen.adopt.importer.context import reads
 from ci_gen.adopt.importer.factor import factor
-from ci_gen.adopt.importer.jobs import Hosts, standing_alone, to_suite
+from ci_gen.adopt.importer.jobs import Hosts, fixed_labels, runner_labels, standing_alone, to_suite
 from ci_gen.adopt.importer.names import component_names
 from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, workflow_files
 from ci_gen.adopt.importer.repository import Repository
@@ -25,17 +26,20 @@ from ci_gen.adopt.importer.triggers import (
     project_keys,
     read_triggers,
 )
-from ci_gen.generate.emit import Inline, dump
+from ci_gen.generate.emit import dump
 from ci_gen.generate.files import generate
 from ci_gen.generate.names import WORKFLOWS
-from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.cells import job_folder
+from ci_gen.runtime.core.console import UserError, some, suggest
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, SPECS
+from ci_gen.runtime.select.plan import RELEASE_LABEL
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.document import Text, given
 from ci_gen.spec.load import load
 from ci_gen.spec.model import Data, Project
 
-_WILDCARD = "its workflow downloads artifacts by pattern, and would get a script's logs"
+_WILDCARD = "a download of artifacts by pattern would get a script's logs"
+_PUBLISHING = {"contents", "packages", "pages", "deployments"}
 _COMMENTS = {
     "unclaimed": "As before, a file that no component claims selects nothing. `ci-gen audit` lists them.",
     "label-prefix": "As before, no label starts a run.",
@@ -49,6 +53,7 @@ class Imported:
     triggers: Triggers
     artifact_prefix: str
     passed_through: dict[str, str]  # by job, why it is not a script
+    on_own_linux: list[str]  # the jobs that run on the project's own Linux runners
     notes: list[str]
 
 
@@ -61,25 +66,35 @@ class Conversion:
     compiled: tuple[Project, dict[str, str]] | None = None  # the specs loaded, and what they generate
 
 
-def convert(repository: Repository) -> Conversion:
-    workflows, triggers, left = {}, {}, {}
+def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
+    """`named` are the only workflows to take, if there are any."""
+    originals, workflows, triggers, left, calls = {}, {}, {}, {}, {}
     files = workflow_files(repository.root)
+    for file in set(named).difference(files):
+        raise UserError(f"there is no workflow {WORKFLOWS}/{file}; {suggest(file, files)}")
     for file in files:
         try:
-            workflows[file] = read(repository.root, file)
+            originals[file] = read(repository.root, file)
         except Leave as reason:
             left[file] = str(reason)
-    types = common_types(workflows.values())
-    for file, workflow in workflows.items():
+    callable_ones = {file: one.data for file, one in originals.items() if "workflow_call" in one.events}
+    for file, original in originals.items():
+        data, apart, called = inlined(original.data, callable_ones.get, (file,))
+        workflows[file], calls[file] = Workflow(file, data), _Calls(apart, called)
+    wanted = [file for file in workflows if file in named or not named]
+    left |= {file: "it was not named" for file in workflows if file not in wanted}
+    types = common_types(workflows[file] for file in wanted)
+    for file in wanted:
         try:
-            found = read_triggers(workflow, types)
-            _check_belongs(workflow, found)
+            found = read_triggers(workflows[file], types)
+            if not named:
+                _check_belongs(workflows[file], found)
             triggers[file] = found
         except Leave as reason:
             left[file] = str(reason)
     taken = {file.lower() for file in files if left.get(file) != OURS}
-    vetoes = {file: _WILDCARD for file in triggers if sharing.wildcards(workflows[file])}
-    converter = _Converter(repository, workflows, triggers, taken, vetoes)
+    vetoes: dict[str, str] = {}
+    converter = _Converter(repository, workflows, triggers, calls, taken, vetoes)
     try:
         return converter.convert(list(triggers), left)
     except UserError:
@@ -101,13 +116,39 @@ def _check_belongs(workflow: Workflow, triggers: Triggers) -> None:
     jobs = list(workflow.jobs.values())
     if triggers.filtered:
         return
-    if not any(True for _ in workflow.uses("actions/checkout")) and not any("uses" in job for job in jobs):
+    is_own = any(runners.is_own(runner_labels(job)) for job in jobs)
+    if (
+        not is_own
+        and not any(True for _ in workflow.uses("actions/checkout"))
+        and not any("uses" in job for job in jobs)
+    ):
         raise Leave("it looks like a bot: it has no path filter and never checks out the code")
     scopes = [level.get("permissions") for level in (workflow.data, *jobs)]
-    writes = any(scope == "write-all" or "write" in given(scope).values() for scope in scopes)
-    publishes = writes or any("environment" in job for job in jobs) or reads(jobs, "secrets")
-    if "pull_request" not in triggers.refs and publishes:
-        raise Leave("it looks like a release or a deployment: every push starts it, with secrets or write access")
+    written = {scope for one in scopes for scope, access in given(one).items() if access == "write"}
+    publishes = "write-all" in scopes or any("environment" in job for job in jobs) or bool(written & _PUBLISHING)
+    # Tests on a project's own runners often need a token, for models or data.
+    is_suspect = not is_own or re.search(r"(?i)release|publish|deploy|docker", f"{workflow.file} {workflow.title}")
+    if "pull_request" not in triggers.refs and (publishes or (is_suspect and (written or reads(jobs, "secrets")))):
+        raise Leave(
+            "it looks like a release or a deployment: it has secrets or write access, and tests no pull request"
+        )
+
+
+@dataclass(frozen=True)
+class _Calls:
+    apart: dict[str, str]  # by job, why it still calls a local workflow
+    files: list[str]  # the workflows whose jobs stand in place of the other calls
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Run:
+    """What the components have in common."""
+
+    union: Triggers
+    hosts: Hosts
+    can_hold: bool
+    label: str  # the one that releases held jobs, if any
+    downloaders: list[Workflow] | None  # those whose patterns see every artifact; None if each has its own run
 
 
 @dataclass(frozen=True)
@@ -115,6 +156,7 @@ class _Converter:
     repository: Repository
     workflows: dict[str, Workflow]
     triggers: dict[str, Triggers]
+    calls: dict[str, _Calls]
     taken: set[str]  # see `component_names`
     vetoes: dict[str, str]  # by file, why none of its jobs can be a script
 
@@ -128,6 +170,9 @@ class _Converter:
 
     def convert(self, files: list[str], left: dict[str, str]) -> Conversion:
         left = dict(sorted(left.items()))
+        for callee in left.keys() & {callee for file in files for callee in self.calls[file].files}:
+            callers = some([file for file in files if callee in self.calls[file].files])
+            left[callee] = f"its jobs were imported with {callers}; remove it once nothing else calls or starts it"
         if not files:
             return Conversion(left=left)
         chosen = [self.workflows[file] for file in files]
@@ -146,17 +191,27 @@ class _Converter:
         union = combined([self.triggers[workflow.file] for workflow in chosen])
         renamed = set() if apart else {workflow.file for workflow in sharing.entangled(chosen, self.workflows)}
         hosts, specs, imported = Hosts(), {}, []
+        run = _Run(
+            union=union,
+            hosts=hosts,
+            can_hold=not apart,
+            label=holds.release_label(chosen),
+            downloaders=None if apart else [workflow for workflow in chosen if workflow.file not in renamed],
+        )
         for workflow in chosen:
             name = names[workflow.file]
-            specs[name], entry = self._component(workflow, name, f"{name}--" * (workflow.file in renamed), union, hosts)
+            specs[name], entry = self._component(workflow, name, f"{name}--" if workflow.file in renamed else "", run)
             imported.append(entry)
         specs, templates = factor(specs)
         project: Data = {"version": 1, "default-branch": self.repository.default_branch, "unclaimed": "nothing"}
-        project |= {"workflows": "standalone"} if apart else {"label-prefix": False}
+        has_label = any(host.get("hold") == "label" for host in hosts.values())
+        prefix = run.label.removesuffix(RELEASE_LABEL) if has_label else False
+        project |= {"workflows": "standalone"} if apart else {"label-prefix": prefix}
         project |= project_keys(union, self.repository.default_branch, bool(apart))
-        project |= {"hosts": {name: Inline(labels=labels) for name, labels in hosts.items()}} if hosts else {}
+        project |= {"hosts": dict(hosts)} if hosts else {}
         project |= {"templates": templates} if templates else {}
         comments = _COMMENTS | {"workflows": f"No select job and no gate, because {apart}."}
+        comments |= {"label-prefix": f"The label {run.label} releases the held jobs."} if has_label else {}
         pins = dict(pin for workflow in chosen for pin in _pins(workflow.data["jobs"]))
         texts = {f"{SPECS}/_project.yml": _render(project, comments, pins)}
         texts |= {f"{SPECS}/{name}.yml": _render(spec, {}, pins) for name, spec in specs.items()}
@@ -165,22 +220,39 @@ class _Converter:
             compiled = compile_specs(Path(scratch), self.repository.root)
         return Conversion(imported=imported, left=left, specs=texts, apart=apart, compiled=compiled)
 
-    def _component(
-        self, workflow: Workflow, name: str, prefix: str, union: Triggers, hosts: Hosts
-    ) -> tuple[Data, Imported]:
-        triggers = self.triggers[workflow.file]
-        scripter = Scripter(self.repository.speakers, self.vetoes.get(workflow.file))
+    def _suite(self, workflow: Workflow, job_id: str, name: str, prefix: str, run: _Run) -> tuple[Data, str | None]:
+        """The suite, and why it is not a script if it is not."""
+        job = standing_alone(workflow, job_id, prefix)
+        if "permissions" not in job and (scopes := sharing.granted(job, self.workflows)):
+            job["permissions"] = {"contents": "read"} | scopes
+        labels, hold = fixed_labels(job), ""
+        if labels and run.can_hold:
+            hold, rest = holds.held(
+                workflow.jobs | {job_id: job}, job_id, self.triggers[workflow.file].events, run.label
+            )
+            job = job | {"if": rest or "success()"} if hold else job
+            if hold and not rest and "needs" not in job:
+                del job["if"]
+        logs = job_folder(f"{name}/{job_id}" if len(workflow.jobs) > 1 else name).rpartition("-")[0]
+        downloaders = [workflow] if run.downloaders is None else run.downloaders
+        veto = _WILDCARD if any(sharing.takes_logs(other, logs) for other in downloaders) else None
+        scripter = Scripter(self.repository.speakers, veto or self.vetoes.get(workflow.file))
+        suite, why = to_suite(job, run.hosts.named(labels, hold) if labels else "", scripter)
+        return suite, self.calls[workflow.file].apart.get(job_id, why)
+
+    def _component(self, workflow: Workflow, name: str, prefix: str, run: _Run) -> tuple[Data, Imported]:
+        triggers, union = self.triggers[workflow.file], run.union
         suites: dict[str, Data] = {}
         passed: dict[str, str] = {}
-        for job_id, written in workflow.jobs.items():
-            job = standing_alone(workflow, job_id, prefix)
-            if "permissions" not in job and (scopes := sharing.granted(job, self.workflows)):
-                job["permissions"] = {"contents": "read"} | scopes
-            suites[job_id], why = to_suite(job, given(written.get("strategy")).get("matrix"), hosts, scripter)
+        for job_id in workflow.jobs:
+            suites[job_id], why = self._suite(workflow, job_id, name, prefix, run)
             passed |= {str(job_id): why} if why else {}
         notes = [*triggers.notes, *sharing.changes(workflow, self.workflows)]
-        if (triggers.paths.get("pull_request") or triggers.paths["push"]) == ALL:
+        if (triggers.paths.get("pull_request") or triggers.paths.get("push")) == ALL:
             notes.append("it has no path filter, so it claims every file and `ci-gen audit` finds none unclaimed")
+        notes += _on_scripts([suite for job_id, suite in suites.items() if job_id not in passed])
+        if any("hold" in run.hosts.get(suite.get("host", ""), ()) for suite in suites.values()):
+            notes.append("a condition on drafts or a label is now a host's `hold`: the gate waits while jobs are held")
         if prefix:
             notes.append("artifacts take the component's name as a prefix, since other components use the same names")
         if triggers.types and (more := [kind for kind in union.types if kind not in triggers.types]):
@@ -196,9 +268,29 @@ class _Converter:
             triggers=triggers,
             artifact_prefix=prefix,
             passed_through=passed,
+            on_own_linux=[str(job_id) for job_id, job in workflow.jobs.items() if _is_on_own_linux(job)],
             notes=notes,
         )
         return spec, entry
+
+
+def _is_on_own_linux(job: Data) -> bool:
+    labels = runner_labels(job)
+    return runners.is_own([label for label in labels if label not in runners.unfit(labels)]) and (
+        not runners.unfit(labels) or not fixed_labels(job)
+    )
+
+
+def _on_scripts(suites: list[Data]) -> Iterator[str]:
+    if any("container" in suite.get("github", ()) for suite in suites):
+        yield "scripts run in `github.container`, whose image seems to have Python; check for bash and python3 3.9 or later"
+    if any("image" in suite for suite in suites):
+        yield (
+            "a container that may lack Python is now `image`; check that the runner itself has Python 3.9 and docker "
+            "or podman, that the image has bash, and that earlier jobs left none of root's files in the workspace"
+        )
+    if any("matrix" in suite.get("github", {}).get("strategy", ()) for suite in suites):
+        yield "only Actions can work out a matrix in `github.strategy`; write it as `matrix` for ci-run and tiers"
 
 
 def write(root: Path, texts: dict[str, str]) -> None:

@@ -11,7 +11,8 @@ from ci_gen.spec.document import typed
 from ci_gen.spec.model import Data
 
 COMPONENT = "${{ component }}"
-_ORDER = ("extends", "paths", "on", "events", "host", "needs", "timeout-minutes", "matrix", "env", "github", "steps")
+_ORDER = """extends paths on events host needs timeout-minutes matrix image container-options gpus checkout env github
+    steps""".split()  # noqa: SIM905
 _BY_KEY = ("env", "github", "suites")  # `extends` merges these key by key; a matrix stays whole, to keep its order
 _LITERAL = ("host", "needs", "on", "events", "uses")
 
@@ -130,7 +131,7 @@ def _generalized(spec: Data, name: str) -> Data:
     def change(text: str, key: str) -> str:
         return (
             text
-            if key in (*_LITERAL, "if", "shell")
+            if key in (*_LITERAL, "if", "shell", "id")
             else word.sub(lambda found: COMPONENT if found["name"] else found[0], text)
         )
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_gen.adopt.importer import github
+from ci_gen.adopt.importer.calls import inlined
 from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.github import Event, Filter
+from ci_gen.adopt.importer.originals import Leave, read
 from ci_gen.adopt.importer.proof_jobs import compare_jobs
+from ci_gen.adopt.importer.proof_starts import starts
 from ci_gen.generate.names import WORKFLOWS, workflow_path
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, MANIFEST
 from ci_gen.runtime.select.change import Change
@@ -17,7 +20,7 @@ from ci_gen.runtime.select.match import Paths
 from ci_gen.runtime.select.plan import EVENTS, Request
 from ci_gen.runtime.select.planner import make_plan
 from ci_gen.runtime.select.redefined import own_files
-from ci_gen.spec.model import Data, Project
+from ci_gen.spec.model import Data, Project, slug
 
 Selection = dict[str, frozenset[str]]  # by component, the files that run it
 _NONE = frozenset[str]()
@@ -38,6 +41,7 @@ class Proof:
     events: int
     jobs: int
     differences: list[Difference]
+    idle: list[Difference]  # jobs that only the triggers which stay in the original can start
 
 
 @dataclass(frozen=True)
@@ -58,23 +62,56 @@ def prove(
     manifest = parse(generated[MANIFEST].encode())
     files = sorted(set(files) - own_files(manifest, None, sorted(files)))
     caller = None if project.standalone else github.load(generated[ENTRY_WORKFLOW].partition("\njobs:\n")[0])
-    pairs, differences = {}, []
+    pairs, differences, idle = {}, [], []
     for entry in imported:
         name, file = entry.component, entry.workflow.file
         if name not in project.components:
             differences.append(Difference(file, f"there is no component '{name}'"))
             continue
-        old = github.load((root / WORKFLOWS / file).read_text("utf-8-sig"))
+        old, _, _ = inlined(_load(root, file), lambda callee: _callee(root, callee), (file,))
         new = github.load(generated[workflow_path(name)])
         pairs[name] = _Pair(
             entry, old, new, _moved_triggers(entry, github.triggers(old)), github.triggers(caller or new)
         )
-        found = [*_lost_activities(pairs[name]), *compare_jobs(entry, old, new, project.components[name])]
+        found = [*_lost_activities(pairs[name]), *compare_jobs(entry, old, new, project)]
+        for what, is_a_test in _stranded(pairs[name]):
+            (differences if is_a_test else idle).append(Difference(file, what))
         differences += [Difference(file, what) for what in found]
     events = _events([on for pair in pairs.values() for on in (pair.old_on, pair.new_on)], project.default_branch)
     differences += _compare_selection(pairs, events, manifest, files, project.standalone)
     jobs = sum(len(suite.matrix.cells) for name in pairs for suite in project.components[name].suites)
-    return Proof(len(files), len(events), jobs, sorted(differences, key=lambda difference: difference.workflow))
+    return Proof(len(files), len(events), jobs, sorted(differences, key=lambda difference: difference.workflow), idle)
+
+
+def _load(root: Path, file: str) -> Data:
+    workflow: Data = github.load((root / WORKFLOWS / file).read_text("utf-8-sig"))
+    return workflow
+
+
+def _callee(root: Path, file: str) -> Data | None:
+    try:
+        return _load(root, file) if "workflow_call" in read(root, file).events else None
+    except Leave:
+        return None
+
+
+def _stranded(pair: _Pair) -> Iterator[tuple[str, bool]]:
+    """Each job that can no longer start, and whether it tested pull requests."""
+    for job_id in pair.old["jobs"]:
+        own_id = slug(job_id if len(pair.old["jobs"]) > 1 else pair.entry.component)
+        before = starts(pair.old["jobs"], job_id, github.triggers(pair.old))
+        after = starts(pair.new["jobs"], own_id, pair.new_on) & starts(pair.old["jobs"], job_id, pair.new_on)
+        after -= {("pull_request", "edited")}  # which only repeats the verdict
+        tested = sorted(activity for _, activity in before if activity not in ("", "closed", "edited"))
+        if (
+            tested
+            and not any(event == "pull_request" for event, _ in after)
+            and ("pull_request" in pair.old_on or not after & before - {("workflow_dispatch", "")})
+        ):
+            yield f"job {job_id} can no longer start on a pull request, as it did on {', '.join(tested)}", True
+        elif before and not after:
+            triggers = ", ".join(sorted(f"{event} ({kind})" if kind else event for event, kind in before))
+            yield f"job {job_id} can no longer start from the specs, only on {triggers}", False
 
 
 def _compare_selection(
@@ -176,7 +213,8 @@ class _Planner:
     def _running(self, change: Change, event: Event) -> list[str]:
         """The components that run in full; one that would run in part counts as not run."""
         plan = make_plan(self.manifest, Request(change, event.name, ref=event.ref, cron=event.cron))
-        planned = {job.suite.id for job in plan.jobs} - {omitted.job.suite.id for omitted in plan.left_out}
+        planned = {job.suite.id for job in [*plan.jobs, *(omitted.job for omitted in plan.held)]}  # see `compare_jobs`
+        planned -= {omitted.job.suite.id for omitted in plan.left_out}
         return [
             name for name in plan.reasons if all(suite.id in planned for suite in self.manifest.components[name].suites)
         ]

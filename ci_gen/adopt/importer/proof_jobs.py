@@ -2,18 +2,19 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from ci_gen.adopt.importer.context import condition, moved, spelled
+from ci_gen.adopt.importer import holds
+from ci_gen.adopt.importer.context import condition, moved
 from ci_gen.adopt.importer.convert import Imported
+from ci_gen.adopt.importer.evaluate import spelled, terms
 from ci_gen.adopt.importer.github import as_list, combinations
-from ci_gen.adopt.importer.scripts import NO_PIPEFAIL, UNLESS_CANCELLED, NotAScript, first_line, holds, may_pipe
+from ci_gen.adopt.importer.proof_steps import scripted_steps
 from ci_gen.generate.jobs import NONE_FAILED
-from ci_gen.generate.names import FINISH, START
-from ci_gen.runtime.core.cells import Cell, flatten, meets, variable
-from ci_gen.spec.document import typed
-from ci_gen.spec.model import Component, Data, Step, Suite, slug
+from ci_gen.runtime.select.plan import RELEASE_LABEL
+from ci_gen.spec.model import Data, Project, Suite, slug
 
 _PLANNED = re.compile(
     r"^\(?fromJSON\(inputs\.plan \|\| '\{\}'\)\.[\w-]+ \|\| !inputs\.plan"
@@ -24,7 +25,8 @@ _ON_EVENTS = re.compile(r"^\(?github\.event_name == '\w+'( \|\| github\.event_na
 SHOWN = 100
 
 
-def compare_jobs(entry: Imported, old: Data, new: Data, component: Component) -> Iterator[str]:
+def compare_jobs(entry: Imported, old: Data, new: Data, project: Project) -> Iterator[str]:
+    component = project.components[entry.component]
     single = len(old["jobs"]) == 1 == len(component.suites)
     suites = {suite.name: suite for suite in component.suites}
     for job_id, written in old["jobs"].items():
@@ -35,9 +37,18 @@ def compare_jobs(entry: Imported, old: Data, new: Data, component: Component) ->
         before = _effective(written, old)
         before = moved(before, entry.workflow.title, job_id, entry.artifact_prefix)
         after = _effective(new["jobs"][slug(suite.name)], new)
+        if hold := suite.stages[0].host.hold:
+            parts, label = terms(_condition(before)), project.label_prefix + RELEASE_LABEL
+            rest = [part for part in parts if not holds.means(part, hold, entry.triggers.events, label)]
+            before["if"] = " && ".join(rest)
+            if rest == parts:
+                yield f"job {job_id}: it is newly held"
         before["if"], after["if"] = _conditions(before, after, old, "workflow_call" not in new["on"])
         _drop_additions(before, after, suite, old)
-        differences = [] if suite.native else list(_compare_script(before, after, suite))
+        pairs = [] if suite.native else scripted_steps(before, after, suite)
+        differences = dict.fromkeys(what for pair in pairs for what in _differences(*pair, "steps"))
+        if suite.environment.modules or suite.environment.setup:
+            differences["its steps newly start with `modules` or `setup`"] = None
         for what in [*_differences(_comparable(before, suite), _comparable(after, suite), ""), *differences]:
             yield f"job {job_id}: {what}"
     yield from (f"the suite {name} is new" for name in suites if not single and name not in old["jobs"])
@@ -71,8 +82,20 @@ def _drop_additions(before: Data, after: Data, suite: Suite, old: Data) -> None:
     if "concurrency" in after and "concurrency" in old and "concurrency" not in before:
         before["concurrency"] = moved({"group": old["concurrency"]}, str(old.get("name")), "", "")["group"]
     minutes = suite.stages[0].timeout_minutes
-    if not suite.native and after["timeout-minutes"] >= minutes:  # the runtime holds a script to its limit
-        after["timeout-minutes"] = minutes
+    if not suite.native and "timeout-minutes" not in suite.environment.github:  # the runtime holds it to its limit
+        after["timeout-minutes"] = min(minutes, after["timeout-minutes"])
+    if suite.environment.image and "container" in before:
+        container = before["container"] if isinstance(before["container"], dict) else {"image": before["container"]}
+        before["env"] = (container.get("env") or {}) | before["env"]
+        options = shlex.split(str(container.get("options", "")).replace("--gpus=", "--gpus "))
+        options += [f"--volume={volume}" for volume in as_list(container.get("volumes"))]
+        before["container"] = {"image": container["image"], "options": sorted(options)}
+    if suite.environment.image:
+        options = [
+            *suite.environment.container_options,
+            *(["--gpus", "all"] if suite.stages[0].resources.all_gpus else []),
+        ]
+        after["container"] = {"image": suite.environment.image, "options": sorted(options)}
     if every_cell := _EVERY_CELL.fullmatch(str(after.get("strategy", {}).get("matrix"))):
         after["strategy"] = after["strategy"] | {"matrix": json.loads(every_cell[1].replace("''", "'"))}
 
@@ -102,7 +125,7 @@ def _may_be_skipped(names: list[str], jobs: Data) -> bool:
 
 def _comparable(job: Data, suite: Suite) -> Data:
     result = {key: value for key, value in job.items() if suite.native or key not in ("steps", "env", "defaults")}
-    result["timeout-minutes"] = spelled(job.get("timeout-minutes"))
+    result["timeout-minutes"] = re.sub(r"^\$\{\{ *(\d+) *\}\}$", r"\1", spelled(job.get("timeout-minutes")))
     result["needs"] = sorted(as_list(job.get("needs")))
     labels = as_list(job.get("runs-on"))
     if all(isinstance(label, str) and "${{" not in label for label in labels):
@@ -124,83 +147,14 @@ def _cells(matrix: Any, suite: Suite) -> Data:
     cells = combinations(matrix)
     if suite.native:  # where 1 and "1" differ
         cells = [{axis: json.dumps(value, sort_keys=True) for axis, value in cell.items()} for cell in cells]
-    names = [" ".join(f"{axis}={spelled(value)}" for axis, value in sorted(cell.items())) for cell in cells]
+    names = [" ".join(f"{axis}={_as_text(value)}" for axis, value in sorted(cell.items())) for cell in cells]
     return {name: "a cell" if names.count(name) == 1 else "several cells" for name in names}
 
 
-def _compare_script(before: Data, after: Data, suite: Suite) -> Iterator[str]:
-    """Cell by cell, what runs with which variables, once the matrix values are filled in on both sides."""
-    found: dict[str, None] = {}
-    originals = [_present(step) for step in before.get("steps", ())]
-    actions = [step for step in after["steps"] if step.get("uses") not in (None, f"./{START}", f"./{FINISH}")]
-    actions = [{k: v for k, v in step.items() if k != "id" or not v.startswith("ci-step-")} for step in actions]
-    if len(actions) != sum(bool(step.action) for step in suite.steps):
-        yield "ci-gen adds an action of its own"
-        return
-    for cell in suite.matrix.cells:
-        old = list(filter(None, (_original_step(step, before, cell) for step in originals)))
-        remaining = (action | {"env": _spelled(after["env"] | action.get("env", {}))} for action in actions)
-        running = (step for step in suite.steps if step.action or not step.when or meets(cell, step.when))
-        new = [next(remaining) if step.action else _scripted_step(step, suite, cell) for step in running]
-        found |= dict.fromkeys(_differences(old, new, "steps"))
-    yield from found
-    if suite.environment.modules or suite.environment.setup:
-        yield "its steps newly start with `modules` or `setup`"
-
-
-def _scripted_step(step: Step, suite: Suite, cell: Cell) -> Data:
-    run = _filled(step.run.removeprefix(NO_PIPEFAIL), cell)
-    return {
-        "name": _filled(step.name, cell)
-        if step.name != first_line(step.run.removeprefix(NO_PIPEFAIL))
-        else first_line(run),
-        "run": run,
-        "pipefail": may_pipe(run) and not step.run.startswith(NO_PIPEFAIL),
-        "shell": "bash",
-        "always": step.always,
-        "env": suite.environment.env | step.env,
-        "working-directory": step.working_directory or None,
-        "timeout-minutes": step.timeout_minutes,
-    }
-
-
-def _original_step(step: Data, job: Data, cell: Cell) -> Data | None:
-    env = _spelled(job["env"] | step.get("env", {}))
-    if "uses" in step:
-        return step | {"env": env}
-    step = dict(job["defaults"]) | step
-    test = condition(spelled(step.pop("if", ""))) or ""
-    if test and test not in UNLESS_CANCELLED:
-        try:
-            if not holds(test, cell):
-                return None
-        except NotAScript:
-            step["if"] = test
-
-    def pasted(text: Any) -> str:
-        return re.sub(
-            r"\$\{\{\s*matrix\.([\w-]+)\s*\}\}", lambda found: spelled(typed(cell.get(found[1]))), spelled(text)
-        )
-
-    run = pasted(step["run"])
-    defaults = {"shell": "bash", "working-directory": None, "timeout-minutes": None}
-    name = pasted(step["name"]) if "name" in step else first_line(run)
-    shown = {
-        "name": name,
-        "run": run,
-        "pipefail": may_pipe(run) and "shell" in step,
-        "always": test in UNLESS_CANCELLED,
-    }
-    return defaults | step | shown | {"env": env}
-
-
-def _filled(text: str, cell: Cell) -> str:
-    values = {variable(axis): value for axis, value in flatten(cell).items()}
-    return re.sub(r"\$\{(MATRIX_\w+)-?\}|\$(MATRIX_\w+)", lambda found: values.get(found[1] or found[2], ""), text)
-
-
-def _spelled(env: Data) -> dict[str, str]:
-    return {name: spelled(value) for name, value in env.items()}
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_text(item) for key, item in value.items()}
+    return list(map(_as_text, value)) if isinstance(value, list) else spelled(value)
 
 
 def _differences(before: Any, after: Any, where: str) -> Iterator[str]:

@@ -2,9 +2,10 @@
 
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
+from ci_gen.adopt.importer.advice import Advice
 from ci_gen.adopt.importer.convert import Conversion
 from ci_gen.adopt.importer.proof import Proof
 from ci_gen.generate.names import WORKFLOWS
@@ -19,6 +20,7 @@ SHOWN = 10  # files of a difference; the JSON has them all
 class Report:
     conversion: Conversion
     proof: Proof | None  # None if there was nothing to import
+    advice: Sequence[Advice]
     written: bool
 
     @property
@@ -31,6 +33,8 @@ class Report:
             {
                 "workflow": entry.workflow.file,
                 "component": entry.component,
+                "jobs": list(entry.workflow.jobs),
+                "on_own_linux": entry.on_own_linux,
                 "passed_through": entry.passed_through,
                 "keep_for": entry.triggers.kept,
                 "notes": entry.notes,
@@ -45,10 +49,12 @@ class Report:
             "remove": self.removable,
             "checked": proof and {"files": proof.files, "events": proof.events, "jobs": proof.jobs},
             "differences": [asdict(difference) for difference in proof.differences] if proof else [],
+            "idle": [{"workflow": one.workflow, "reason": one.difference} for one in proof.idle] if proof else [],
+            "advice": [asdict(advice) for advice in self.advice],
         }
 
     def text(self) -> str:
-        sections = (self._imported(), self._left(), self._notes(), self._proof(), self._next())
+        sections = (self._imported(), self._left(), self._notes(), self._proof(), self._next(), self._advice())
         return "\n\n".join(filter(None, ("\n".join(map(printable, section)) for section in sections)))
 
     def _imported(self) -> Iterator[str]:
@@ -67,12 +73,15 @@ class Report:
         for entry in imported:
             passed = len(entry.passed_through)
             scripts = len(entry.workflow.jobs) - passed
-            kinds = [count(scripts, "script")] * bool(scripts)
+            kinds = [count(scripts, "script")] if scripts else []
             if passed:
                 first, *others = dict.fromkeys(entry.passed_through.values())
-                reasons = first + ", among other reasons" * bool(others)
+                reasons = f"{first}, among other reasons" if others else first
                 kinds.append(f"{count(passed, 'job')} passed through ({reasons})")
             yield f"  {entry.workflow.file:{widths[0]}}  ->  {entry.component:{widths[1]}}  {', '.join(kinds)}"
+        own = [job not in entry.passed_through for entry in imported for job in entry.on_own_linux]
+        if own:
+            yield f"Scripts: {sum(own)} of the {count(len(own), 'job')} on your own Linux runners."
 
     def _left(self) -> Iterator[str]:
         if self.conversion.left:
@@ -104,6 +113,21 @@ class Report:
             files = f" for {some(list(found.files), SHOWN)}" if found.files else ""
             events = f" on {some(list(found.events))}" if found.events else ""
             yield f"  {found.workflow}: {found.difference}{files}{events}"
+        if proof.idle:
+            yield "Keep these jobs in their originals:"
+            yield from (f"  {found.workflow}: {found.difference}" for found in proof.idle)
+
+    def _advice(self) -> Iterator[str]:
+        if self.advice:
+            yield "To save the most hardware time, judging by the number of jobs:"
+        for number, advice in enumerate(self.advice, 1):
+            yield from textwrap.wrap(
+                printable(str(advice)),
+                118,
+                initial_indent=f"  {number}. ",
+                subsequent_indent="     ",
+                break_on_hyphens=False,
+            )
 
     def _next(self) -> Iterator[str]:
         if not self.written:

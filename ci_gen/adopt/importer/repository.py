@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ci_gen.adopt.importer.scripts import TO_THE_RUNNER
+from ci_gen.adopt.importer.scripts import OLD_COMMANDS
 from ci_gen.adopt.init.survey import default_branch, read_tree
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.core.console import UserError
@@ -30,7 +30,7 @@ def inspect(start: Path) -> Repository:
     if not (root / WORKFLOWS).is_dir():
         raise UserError(f"there is no {WORKFLOWS}/ in {root}; to start from scratch, run `ci-gen init`")
     try:
-        found = files_holding(root, TO_THE_RUNNER)
+        found = files_holding(root, OLD_COMMANDS)
     except GitError as error:
         raise UserError(f"{error}; import needs git") from None
     paths = (PurePosixPath(path) for path in found if not path.startswith(HOME))

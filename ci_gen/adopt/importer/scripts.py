@@ -2,37 +2,42 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Any
 
-from ci_gen.adopt.importer.context import EXPRESSION, condition, reads, spelled
+from ci_gen.adopt.importer import runners
+from ci_gen.adopt.importer.context import EXPRESSION, KNOWN, condition, expressions, reads
+from ci_gen.adopt.importer.evaluate import spelled, terms, truth
 from ci_gen.adopt.importer.originals import is_action
-from ci_gen.runtime.core.cells import Cell, variable
+from ci_gen.adopt.importer.pasting import COMMANDS, without_expressions
+from ci_gen.generate.scripts import syntax_error
+from ci_gen.runtime.core.cells import MATRIX_VALUE, Cell, fill_in, flatten, meets, variable
 from ci_gen.spec.document import given, typed
 from ci_gen.spec.model import Data
+from ci_gen.spec.steps import SHELLS, first_line
 
-# How a step speaks to the runner. A script's steps share one workflow step, and their output is only text.
-TO_THE_RUNNER = "GITHUB_(ENV|PATH|OUTPUT)|::(add-mask|set-output|set-env|add-path)"
+OLD_COMMANDS = "::(set-output|set-env|add-path)"  # a script's output is only text to the runner
 NO_PIPEFAIL = "set +o pipefail\n"
-UNLESS_CANCELLED = ("!cancelled()", "success() || failure()")
+UNLESS_CANCELLED = ("!cancelled()", "success() || failure()", "(success() || failure())")
+IN_WORKSPACE = re.compile(r"^\$\{\{\s*github\.workspace\s*\}\}(/+|$)")
 
-_JOB_KEYS = "name if permissions strategy continue-on-error concurrency environment env defaults steps".split()  # noqa: SIM905
-_RUN_KEYS = ("name", "run", "if", "env", "shell", "working-directory", "timeout-minutes")
+_RUN_KEYS = ("name", "id", "run", "if", "env", "shell", "working-directory", "timeout-minutes", "continue-on-error")
 _USES_KEYS = ("name", "uses", "with", "id", "if", "env", "continue-on-error", "timeout-minutes")
+_OURS = (
+    r"BUILD_FLAGS|CI_(COMPONENT|SUITE|HOST|CELL|JOB|JOB_STATUS|BASE|CHANGED_FILES|PYTHON|(GEN|STEP|MASK|OUTPUT)_\w+)"
+)
 _UNSAFE = {
-    rf"{TO_THE_RUNNER}|::(error|warning|notice)\b": "speaks to the runner",
-    r"(?m)(?<![&>|<])&(?![&>])|\b(nohup|setsid)\b|--daemon|--start-server": "leaves a process running",
-    r"\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree)\b": "changes the checkout",
-    r"\b(rm|mv)\b.*\s(\.|\.github\S*)(\s|$)": "may remove the script",
-    r"\$\{?(GITHUB|RUNNER)_(?!(WORKSPACE|TEMP)\b)": "reads a variable that only Actions sets",
-    r"\$\{?0|BASH_SOURCE|\b(MATRIX_\w+|BUILD_FLAGS|CI_(COMPONENT|SUITE|HOST|CELL))\b": "uses a name that scripts set",
+    OLD_COMMANDS: "uses a workflow command that GitHub has deprecated",
+    r"\brm\b.*(RUNNER_TEMP|runner\.temp)[\s}\"]*(/\*|/?\"?\s*$)": "empties the folder of the job's record",
+    rf"\$\{{?0\b|BASH_SOURCE|\b({_OURS})\b": "uses a name that scripts set",
 }
-_MATRIX = re.compile(r"\s*matrix\.([\w-]+)\s*")
-_WORD = r"[\w./:=+,@%-]"
-_SYNTAX = re.compile(r"""\$\{\{.*?\}\}|\\.|\$\(|(?<!\S)#[^\n]*|["'()]""", re.DOTALL)
+_BACKGROUND = re.compile(r"(?m)(?<![&>|<\\])&(?=\s|\)|$)|\b(nohup|setsid)\b|--daemon|--start-server|\bcuda-mps-control")
+_DISTURBS_CHECKOUT = re.compile(
+    r"(?m)\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree|rebase|merge|pull)\b|\bfind\b.*-delete"
+    r"|\b(rm|mv)\b.*(\s(\./?|(\./)?\.?\*|\.github\S*|\.\[\S*|\.\./?\S*)(\s|$)|(?i:workspace)[\s}\"]*(/[.*]|/?\"?(\s|$)))"
+)
 
 
 class NotAScript(Exception):
@@ -41,59 +46,211 @@ class NotAScript(Exception):
 
 @dataclass(frozen=True)
 class Scripter:
-    speakers: Sequence[str] = ()  # the project's files that speak to the runner
-    veto: str | None = None  # why no job of this workflow can be a script
+    speakers: Sequence[str] = ()  # the project's files that hold one of OLD_COMMANDS
+    veto: str | None = None  # why the job cannot be a script
 
-    def script(self, job: Data, labels: list[str], cells: Sequence[Cell]) -> tuple[list[Data], Data]:
-        """The suite's `steps` and `env`."""
+    def script(self, job: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
+        """The keys of its suite, `github` among them. There are no `cells` if the workflow is to work them out."""
         _require("uses" not in job, "it calls a workflow")
         _require(not self.veto, str(self.veto))
-        _require(
-            labels and cells, "its runner or matrix holds an expression, or values that only their types tell apart"
-        )
-        _require(
-            not re.search(
-                r"(?i)(?<![a-z])(win|mac|osx)(?![a-z])|macos|windows|darwin|ubuntu-(slim|1|20)", " ".join(labels)
-            ),
-            f"it runs on {', '.join(labels)}",
-        )
-        _only(job, _JOB_KEYS, "it")
-        steps = [given(step) for step in job["steps"]]
-        self._check_steps(steps)
+        _require(not runners.unfit(labels), f"it runs on {', '.join(runners.unfit(labels))}")
         defaults = job.get("defaults", {}).get("run", {})
-        env = _env(job.get("env", {}))
-        _require(
-            not any(re.match(r"(?i)GIT_|ACTIONS_|.*proxy$|PATH$", name) for name in env), "its `env` affects actions"
-        )
-        result = [_action(step) if "uses" in step else _command(defaults | step, cells, env) for step in steps]
-        _require(not reads([result, env], "env"), "an expression reads `env`")
-        values = [value for cell in cells for value in cell.values()]
-        _require(all(map(_keeps_its_text, values)), "a matrix value is not plain text")
-        rest = [result, {key: value for key, value in job.items() if key not in ("name", "steps")}]
-        texts = all(isinstance(typed(value), str) for value in values)
-        _require(texts or not reads(rest, "matrix"), "an expression reads a number or a flag from the matrix")
-        return result, env
+        steps = [given(step) if "uses" in step else defaults | given(step) for step in job["steps"]]
+        first = next((place for place, step in enumerate(steps) if is_action(step, "actions/checkout")), None)
+        early, late = steps[: first or 0], steps[first or 0 :]
+        _require(any("run" in step for step in late), "it has only actions")
+        if first is None:
+            is_readable = given(job.get("permissions")).get("contents") != "none" and "container" not in job
+            _require(runners.is_own(labels) and is_readable, "it never checks out the code")
+        self._check_commands(late)
+        _require(not reads(job, r"steps(?!\.[\w-]+\.(outcome|conclusion|outputs\.))"), "it reads `steps` as a whole")
+        env = _env(job.get("env", {}), cells)
+        _require("PATH" not in env, "it sets PATH for the whole job")
+        writer = _StepWriter(job, cells, env)
+        result = [writer.action(s) if "uses" in s else writer.early(s) for s in early]
+        result += [writer.action(s) if "uses" in s else writer.command(s) for s in late]
+        _check_background(result[first or 0 :])
+        # The script sets what it can work out anywhere. The workflow goes on setting the rest.
+        changed_early = json.dumps(early) if "GITHUB_ENV" in json.dumps(early) else ""
+        own = {name: text for name, text in env.items() if _is_portable(text) and name not in changed_early}
+        github = {key: value for key, value in job.items() if key not in ("steps", "env", "defaults")}
+        github |= {"env": rest} if (rest := {name: text for name, text in env.items() if name not in own}) else {}
+        suite = {"env": own, "github": github, "steps": result}
+        if first is None or not _keeps_the_checkout(late):
+            suite["checkout"] = False
+        return _contained(job, suite, labels, cells) if "container" in job else suite
 
-    def _check_steps(self, steps: list[Data]) -> None:
-        checkouts = [step for step in steps if is_action(step, "actions/checkout")]
-        partial = {"path", "repository", "ref", "sparse-checkout"} & given(steps[0].get("with")).keys()
-        _require(
-            checkouts == steps[:1] and "if" not in steps[0] and not partial, "it does not start with one plain checkout"
-        )
-        commands = [str(step["run"]) for step in steps if "run" in step]
-        _require(commands, "it has only actions")
-        for step in steps:
-            # The runtime needs python3 to be 3.9 or later.
-            _require(
-                not re.search(r"(?i)python|conda|mamba|pixi|-uv|^\./", str(step.get("uses"))),
-                f"the action {str(step.get('uses')).partition('@')[0]} may replace python3",
-            )
+    def _check_commands(self, steps: list[Data]) -> None:
+        commands = "\n".join(str(step.get("run", "")) for step in steps)
         for pattern, why in _UNSAFE.items():
-            _require(not any(re.search(pattern, command) for command in commands), f"a step {why}")
-        named = [path for path in self.speakers if any(PurePosixPath(path).name in command for command in commands)]
-        adjacent = any("run" in one and "run" in other for one, other in pairwise(steps))
-        for path in named or (self.speakers if adjacent else ()):
-            raise NotAScript(f"{path} writes to GITHUB_ENV, GITHUB_PATH or GITHUB_OUTPUT, and a step may call it")
+            _require(not re.search(pattern, commands, re.MULTILINE), f"a step {why}")
+        for path in self.speakers:
+            _require(PurePosixPath(path).name not in commands, f"{path} {_UNSAFE[OLD_COMMANDS]}")
+
+
+def _keeps_the_checkout(steps: list[Data]) -> bool:
+    """Is the workflow's own commit in the workspace from the first of these steps to the last?"""
+    inputs = given(steps[0].get("with"))
+    others = [given(step.get("with")) for step in steps[1:] if is_action(step, "actions/checkout")]
+    return not (
+        steps[0].keys() & {"if", "continue-on-error"}
+        or inputs.keys() & {"path", "repository", "ref", "sparse-checkout"}
+        or any(str(other.get("path", "")).strip("./") == "" or "${{" in str(other["path"]) for other in others)
+        or any(_DISTURBS_CHECKOUT.search(str(step.get("run", ""))) for step in steps)
+        or any(re.search(r"(?i)clean|checkout[^@]|pages-deploy|gh-pages", str(step.get("uses"))) for step in steps)
+    )
+
+
+def _check_background(steps: list[Data]) -> None:
+    """A process lasts until the next step that the workflow takes by itself."""
+    for place, step in enumerate(steps):
+        run = f"{step.get('run', '')}\n{step.get('env', {}).get(COMMANDS, '')}"
+        if _BACKGROUND.search(re.sub(r"(?m)^\s*#.*|\"[^\"\n]*\"", "", run)) and not re.search(r"\bwait\b", run):
+            last = max(number for number, other in enumerate(steps) if "run" in other)
+            between = steps[place : last + 1]
+            is_cut = any(other.keys() & {"uses", "if", "continue-on-error"} for other in between) or reads(
+                between, "steps|hashFiles"
+            )
+            is_last = all(is_action(other, "actions/upload-artifact") for other in steps[last + 1 :])
+            _require(is_last and (place == last or not is_cut), "a step leaves a process running for a later one")
+
+
+def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
+    commands = [str(step.get("run", "")) for step in map(given, job["steps"])]
+    mounts = any("docker" in run and reads(run, r"github\.workspace|runner\.temp") for run in commands)
+    _require(not mounts, "a step in its container needs the host's name for a folder")
+    if runners.has_python(job, cells):
+        return suite
+    image = runners.as_image(job, suite["steps"], labels) if cells and "checkout" not in suite else None
+    if not image or any("run" in step for step in suite["steps"][:1]):
+        raise NotAScript("its container may have no Python 3.9, and it cannot do with `image`")
+    github = {key: value for key, value in suite["github"].items() if key != "container"}
+    return suite | image | {"github": github, "env": _env(image["env"], cells) | suite["env"]}
+
+
+class _StepWriter:
+    def __init__(self, job: Data, cells: Sequence[Cell], env: Data) -> None:
+        self.job, self.cells, self.env = job, cells, env
+
+    def action(self, step: Data) -> Data:
+        _only(step, _USES_KEYS)
+        _require("${{" not in str(step.get("timeout-minutes")), "an expression sets a step's time limit")
+        return step | ({"env": _env(step["env"], ())} if "env" in step else {})
+
+    def early(self, step: Data) -> Data:
+        """Before the checkout there is no script yet, and the workflow runs the commands as they are."""
+        _only(step, _RUN_KEYS)
+        shell = "sh" if "container" in self.job else "bash -e {0}"
+        return (
+            self.action({key: step[key] for key in step.keys() & set(_USES_KEYS)})
+            | {"shell": shell}
+            | _texts(step, self.cells)
+        )
+
+    def command(self, step: Data) -> Data:
+        _only(step, _RUN_KEYS)
+        step = _texts(step, self.cells)
+        for key in ("timeout-minutes", "continue-on-error", "shell"):
+            _require("${{" not in step.get(key, ""), f"an expression sets a step's `{key}`")
+        result = {"name": EXPRESSION.sub(_in_a_name, step["name"])} if "name" in step else {}
+        result |= {key: step[key] for key in ("id", "continue-on-error", "timeout-minutes") if key in step}
+        result |= self._condition(step)
+        run, env = step["run"], step.get("env", {})
+        folder = IN_WORKSPACE.sub("", step.get("working-directory", ""))
+        if "${{" in MATRIX_VALUE.sub("", folder):
+            run = f'cd "{folder}"\n{run}'
+        elif folder:
+            result["working-directory"] = folder
+        # With no `shell`, GitHub runs `bash -e`, or `sh -e` in a container: only the last command of a pipe counts.
+        shell = step.get("shell", "sh" if "container" in self.job and reads_differently_in_sh(run) else "")
+        _require(not shell or shell in SHELLS or "{0}" in shell, f"a step's shell is {shell}")
+        if re.match(r"(\S*/)?(ba|z)?sh\b|$", shell):
+            commands, added = without_expressions(run, self.cells, self.env | env)
+        else:
+            _require("${{" not in run, f"a step for {shell} holds an expression")
+            commands, added = run, {}
+        _check_order(env, added)
+        if not shell and may_pipe(run):
+            commands = NO_PIPEFAIL + commands
+        if shell in ("", "bash"):
+            _require(not syntax_error(commands), f"bash cannot read a step: {syntax_error(commands)}")
+        else:
+            result["shell"] = shell
+        if commands != run:
+            result = {"name": first_line(EXPRESSION.sub(_in_a_name, step["run"]))} | result
+        return result | ({"env": env | added} if env or added else {}) | {"run": commands}
+
+    def _condition(self, step: Data) -> Data:
+        """What the matrix decides becomes `when`. GitHub judges the rest."""
+        test = condition(step.get("if", "")) or ""
+        known = [KNOWN | {"matrix": typed(cell)} for cell in self.cells] or [KNOWN]
+        parts = [term for term in terms(test) if term != "success()" or test != term]
+        settled = [term for term in parts if all(truth(term, one) is not None for one in known)]
+        chosen = [
+            cell for cell, one in zip(self.cells or [{}], known, strict=True) if all(truth(t, one) for t in settled)
+        ]
+        result: Data = {}
+        if len(chosen) < len(known):
+            axes = list(dict.fromkeys(re.findall(r"matrix\.([\w-]+)", " ".join(settled))))
+            when = _when(axes, chosen, self.cells)
+            if not when or reads(self.job, rf"steps\.{re.escape(step.get('id', '-'))}\.(outcome|conclusion)"):
+                return {"if": test}
+            result["when"] = when if when[1:] else when[0]
+        rest = " && ".join(term for term in parts if term not in settled)
+        if rest in UNLESS_CANCELLED:
+            return result | {"always": True}
+        return result | ({"if": rest} if rest else {})
+
+
+def _when(axes: list[str], chosen: list[Cell], cells: Sequence[Cell]) -> list[Data]:
+    """Empty if no values of these axes tell the chosen cells from the others."""
+    entries = [{axis: cell[axis] for axis in axes if isinstance(cell.get(axis), str)} for cell in chosen]
+    conditions = [{axis: [str(value)] for axis, value in entry.items()} for entry in entries]
+    if not all(entries) or [cell for cell in cells if meets(cell, conditions)] != chosen:
+        return []
+    return list({json.dumps(entry): entry for entry in entries}.values())
+
+
+def _check_order(env: Data, added: Data) -> None:
+    """To GitHub a step's variables are set all at once, and before its commands are filled in."""
+    for name, text in env.items():
+        others = "|".join(other for other in env if other != name)
+        _require(not (others and reads(text, rf"env\.({others})")), "a step's variables read each other")
+    for inner in expressions(added):  # the script fills in a plain `env.NAME`, and the workflow anything else
+        named = set(re.findall(r"\benv\.(\w+)", inner))
+        is_plain = re.fullmatch(r"\s*env\.\w+\s*", inner)
+        _require(is_plain or named.isdisjoint(env), "an expression in a command reads the step's own variables")
+    _require(COMMANDS not in env.keys() & added.keys(), f"a step sets ${COMMANDS}")
+
+
+def _texts(step: Data, cells: Sequence[Cell]) -> Data:
+    is_text = all(isinstance(step[key], str) for key in step.keys() - {"env"})
+    _require(is_text and step.get("run", "").strip(), "a step is malformed")
+    return step | ({"env": _env(step["env"], cells)} if "env" in step else {})
+
+
+def _env(env: Any, cells: Sequence[Cell]) -> Data:
+    """Each value as the text that a step sees."""
+    _require(
+        isinstance(env, dict) and all(isinstance(item, str) for item in env.values()), "its `env` is not plain text"
+    )
+    for name, text in env.items():
+        _require(
+            re.fullmatch(rf"(?!({_OURS})$|BASH(?!_ENV))[A-Za-z_]\w*", name, re.ASCII), f"a script cannot set ${name}"
+        )
+        for cell in cells:
+            axes = {variable(axis): item for axis, item in flatten(cell).items()}
+            _require(axes.get(name) in (None, fill_in(text, cell)), f"a script sets ${name} to something else")
+    return {name: text if spelled(typed(text)) == text else spelled(typed(text)) for name, text in env.items()}
+
+
+def _is_portable(text: str) -> bool:
+    return all(re.fullmatch(r"\s*(matrix\.[\w.-]+|github\.workspace)\s*", inner) for inner in expressions(text))
+
+
+def _in_a_name(found: re.Match[str]) -> str:
+    axis = MATRIX_VALUE.fullmatch(found[0])
+    return f"${{{variable(axis[1])}}}" if axis else found[1].strip()
 
 
 def _require(holds: Any, why: str) -> None:
@@ -101,138 +258,14 @@ def _require(holds: Any, why: str) -> None:
         raise NotAScript(why)
 
 
-def _only(mapping: Data, keys: Sequence[str], subject: str) -> None:
-    for key in mapping:
-        _require(key in keys, f"{subject} has `{key}`")
-
-
-def _keeps_its_text(value: Any) -> bool:
-    return isinstance(value, str) and spelled(typed(value)) == value and typed(value) is not None
-
-
-def _env(env: Any) -> Data:
-    _require(isinstance(env, dict) and all(map(_keeps_its_text, env.values())), "a variable is not plain text")
-    for name in env:
-        usable = re.fullmatch(r"(?!MATRIX_|BUILD_FLAGS|CI_|PYTHON(HOME|PATH)$|BASH)[A-Za-z_]\w*", name, re.ASCII)
-        _require(usable, f"a script cannot set ${name}")
-    # Only Actions would fill these in, so the script would do something else anywhere else.
-    _require(not reads(env, "matrix|steps|needs|runner|github.workspace"), "a variable needs Actions to fill it in")
-    return dict(env)
-
-
-def _action(step: Data) -> Data:
-    _only(step, _USES_KEYS, "a step")
-    _require("${{" not in str(step.get("timeout-minutes")), "an expression sets a time limit")
-    env = step.get("env", {})
-    _require(isinstance(env, dict) and all(map(_keeps_its_text, env.values())), "a variable is not plain text")
-    return step
-
-
-def _command(step: Data, cells: Sequence[Cell], outer: Data) -> Data:
-    _only(step, _RUN_KEYS, "a step")
-    _require(step.get("shell", "bash") == "bash", f"a step's shell is {step.get('shell')}")
-    _require(
-        all(isinstance(step[key], str) for key in step.keys() - {"env"}) and step.get("run", "").strip(),
-        "a step is malformed",
-    )
-    result: Data = {}
-    if "name" in step:
-        result["name"] = EXPRESSION.sub(lambda found: f"${{{variable(_axis(found[0]))}}}", step["name"])
-    if (test := condition(step.get("if", ""))) in UNLESS_CANCELLED:
-        result["always"] = True
-    elif "if" in step:
-        result |= _when(test or "", cells)
-    if env := _env(step.get("env", {})):
-        shadowed = [value for name in env.keys() & outer.keys() for value in (env[name], outer[name])]
-        _require("${{" not in json.dumps(shadowed), "a step sets a variable that its job sets too")
-        result["env"] = env
-    for key in ("working-directory", "timeout-minutes"):
-        if key in step:
-            _require("${{" not in step[key], f"an expression sets `{key}`")
-            result[key] = step[key]
-    run = _with_variables(step["run"], cells)
-    # With no `shell`, GitHub runs `bash -e`, where only the last command of a pipe counts.
-    if "shell" not in step and may_pipe(run):
-        return {"name": first_line(run)} | result | {"run": NO_PIPEFAIL + run}
-    return result | {"run": run}
-
-
-def first_line(run: str) -> str:
-    """What a step with no name is called."""
-    return run.strip().partition("\n")[0][:60]
+def _only(step: Data, keys: Sequence[str]) -> None:
+    for key in step:
+        _require(key in keys, f"a step has `{key}`")
 
 
 def may_pipe(run: str) -> bool:
     return bool(re.search(r"(?m)(?<!\|)\|(?!\|)|(^|[\s;&(])(source|eval)\s|(^|[;&(])\s*\.\s", run))
 
 
-def holds(test: str, cell: Cell) -> bool:
-    """The value of a condition that only compares matrix values with text."""
-
-    def compare(term: str) -> bool:
-        found = re.fullmatch(r"\s*matrix\.([\w-]+)\s*([=!])=\s*'([^']+)'\s*", term)
-        if not found or not isinstance(value := typed(cell.get(found[1])), str):
-            raise NotAScript("a step has a condition")
-        return (value.lower() == found[3].lower()) == (found[2] == "=")
-
-    results = [[compare(term) for term in choice.split("&&")] for choice in test.split("||")]
-    return any(map(all, results))
-
-
-def _when(test: str, cells: Sequence[Cell]) -> Data:
-    chosen = [cell for cell in cells if holds(test, cell)]
-    _require(chosen, "a step runs in no cell")
-    axes = list(dict.fromkeys(re.findall(r"matrix\.([\w-]+)", test)))
-    entries = list({tuple(cell[a] for a in axes): {a: cell[a] for a in axes} for cell in chosen}.values())
-    return {"when": entries if entries[1:] else entries[0]}
-
-
-def _axis(expression: str) -> str:
-    found = _MATRIX.fullmatch(expression[3:-2])
-    if not found:
-        raise NotAScript("a step holds an expression")
-    return found[1]
-
-
-def _with_variables(run: str, cells: Sequence[Cell]) -> str:
-    """GitHub pastes `${{ matrix.x }}` into the command. A variable does the same only for some values and places."""
-    if "${{" not in run:
-        return run
-    _require(not re.search(r"<<|`|\$'|\bcase\b", run), "a step holds an expression")
-    result, end, opened = "", 0, [""]
-    for token in _tokens(run, opened):
-        axis, quote = _axis(token[0]), opened[-1]
-        values = [str(cell.get(axis, "")) for cell in cells]
-        result += run[end : token.start()]
-        command = re.split(r"[\n;&|(]", result.replace("\\\n", " "))[-1]
-        # Among a plain command's arguments, bash splits a variable into the same words.
-        argument = re.fullmatch(
-            r"\s*(?!(export|declare|local|if|then|else|do|while|until|time)\b)[\w./-]+\s[^<>\[{]*", command
-        )
-        allowed = rf"({_WORD}| )*" if quote == '"' or argument else r"[\w./+-]+"
-        plain = all(re.fullmatch(allowed, value) for value in values) and any(axis in cell for cell in cells)
-        assigns = not argument and quote != '"' and re.match(r"[^\s=]*=", run[token.end() :])
-        _require(plain and not assigns and quote != "'", f"a variable cannot stand for matrix.{axis} where it is used")
-        name, end = variable(axis), token.end()
-        if not all(axis in cell for cell in cells):
-            result += f"${{{name}-}}"
-        else:
-            result += f"${{{name}}}" if re.match(r"[\w\[$]", run[end:]) else f"${name}"
-    result += run[end:]
-    _require("${{" not in result, "a step holds an expression")
-    return result
-
-
-def _tokens(run: str, opened: list[str]) -> Iterator[re.Match[str]]:
-    """Each expression in a command. `opened` follows the quotes and brackets around it."""
-    position = 0
-    while token := _SYNTAX.search(run, position):
-        text, inside, position = token[0], opened[-1], token.end()
-        if text.startswith("${{"):
-            yield token
-        elif (text[0] == "#" and inside in ("'", '"')) or (text[0] == "\\" and inside == "'"):
-            position = token.start() + 1
-        elif text == {"(": ")"}.get(inside, inside):
-            opened.pop()
-        elif inside != "'" and (text == "$(" or (inside != '"' and text in ("'", '"', "("))):
-            opened.append(text[-1])
+def reads_differently_in_sh(run: str) -> bool:
+    return bool(re.search(r"\b(echo)\b.*\\[a-z]|&>|\{\w*(,|\.\.)", run))

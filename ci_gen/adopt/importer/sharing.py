@@ -6,13 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ci_gen.adopt.importer.context import DOWNLOAD, EXPRESSION, UPLOAD, condition, is_wildcard, moved, reads
+from ci_gen.adopt.importer.context import DOWNLOAD, EXPRESSION, PER_CHANGE, UPLOAD, condition, is_wildcard, moved, reads
 from ci_gen.adopt.importer.originals import Workflow
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.spec.document import given, listed, typed
 from ci_gen.spec.model import Data
 
-_PER_CHANGE = r"github\.(ref|ref_name|head_ref|sha|run_id|event\.(pull_request|number|ref))"
 _OF_THE_RUN = r"GITHUB_(WORKFLOW|JOB|RUN_NUMBER)|github\.(run_number|workflow_ref)"
 
 
@@ -50,6 +49,16 @@ def _uploads(workflow: Workflow) -> set[str]:
 
 def wildcards(workflow: Workflow) -> list[Data]:
     return list(filter(is_wildcard, workflow.uses(DOWNLOAD)))
+
+
+def takes_logs(workflow: Workflow, name: str) -> bool:
+    """Would a download by pattern get the logs of the script with this name? Theirs end in a digest."""
+    for inputs in wildcards(workflow):
+        pattern = EXPRESSION.sub("*", str(inputs.get("pattern", "*")))
+        start = re.split(r"[*?\[{]", pattern)[0]
+        if pattern.endswith("*") and (name.startswith(start) or start.startswith(f"{name}-")):
+            return True
+    return False
 
 
 def entangled(imported: Sequence[Workflow], workflows: Mapping[str, Workflow]) -> list[Workflow]:
@@ -90,7 +99,7 @@ def lock(workflow: Workflow) -> Data:
     """A workflow's `concurrency` for its only job, if it guards something rather than ends a superseded run."""
     group, (job, *others) = workflow.data.get("concurrency"), workflow.jobs.values()
     alone = not others and not job.keys() & {"strategy", "concurrency"}
-    return {"concurrency": group} if group and alone and not reads(group, _PER_CHANGE) else {}
+    return {"concurrency": group} if group and alone and not reads(group, PER_CHANGE) else {}
 
 
 def changes(workflow: Workflow, workflows: Mapping[str, Workflow]) -> Iterator[str]:
@@ -99,7 +108,7 @@ def changes(workflow: Workflow, workflows: Mapping[str, Workflow]) -> Iterator[s
     text = json.dumps([jobs, data.get("env"), data.get("permissions")])
     if "run-name" in data:
         yield "`run-name` is left out, as the generated workflows name their runs"
-    if "concurrency" in data and reads(data["concurrency"], _PER_CHANGE):
+    if "concurrency" in data and reads(data["concurrency"], PER_CHANGE):
         yield "`concurrency` gives way to ci-gen's, which cancels a pull request's old run and no other"
     elif "concurrency" in data and not lock(workflow):
         yield "`concurrency` kept whole runs apart, which specs cannot; set `github.concurrency` on a job that needs it"

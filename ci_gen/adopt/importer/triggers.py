@@ -1,5 +1,6 @@
 """When a workflow runs: its own triggers, and those of the project that holds them all."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -35,8 +36,8 @@ class Triggers:
 
     @property
     def events(self) -> list[str]:
-        present = {*self.refs, *["schedule"] * bool(self.crons), *["workflow_dispatch"] * self.by_hand}
-        return [event for event in EVENTS if event in present]
+        others = {"schedule": bool(self.crons), "workflow_dispatch": self.by_hand}
+        return [event for event in EVENTS if event in self.refs or others.get(event)]
 
     @property
     def filtered(self) -> bool:
@@ -44,14 +45,16 @@ class Triggers:
 
 
 def common_types(workflows: Iterable[Workflow]) -> list[str]:
-    """The pull-request activities to run on: those that mean new code, and those that most workflows ask for."""
-    asked = [
-        [name for name in listed(given(workflow.events["pull_request"]).get("types")) if isinstance(name, str)]
-        for workflow in workflows
-        if "pull_request" in workflow.events
-    ]
-    votes = Counter(str(name) for types in asked if "synchronize" in types for name in types if name not in _IDLE)
-    return _distinct([*USUAL_TYPES, READY, *(name for name, number in votes.items() if 2 * number > len(asked))])
+    """The pull-request activities to run on: those that mean new code, that a job waits for, or that most ask for."""
+    voters = [workflow for workflow in workflows if "pull_request" in workflow.events]
+    votes: Counter[str] = Counter()
+    for workflow in voters:
+        types = [str(name) for name in listed(given(workflow.events["pull_request"]).get("types"))]
+        for name in types if "synchronize" in types else ():
+            is_awaited = name.endswith("labeled") or name in json.dumps(workflow.jobs)
+            votes[name] += len(voters) if is_awaited else 1
+    wanted = (name for name, number in votes.items() if 2 * number > len(voters) and name not in _IDLE)
+    return _distinct([*USUAL_TYPES, READY, *wanted])
 
 
 def read_triggers(workflow: Workflow, common: Sequence[str]) -> Triggers:
@@ -75,7 +78,7 @@ def read_triggers(workflow: Workflow, common: Sequence[str]) -> Triggers:
     privileged = (
         "pull_request_target" in triggers.kept and not triggers.filtered and "pull_request" not in triggers.refs
     )
-    if privileged or not triggers.refs.keys() & {"pull_request", "push"}:
+    if privileged or not (triggers.refs.keys() & {"pull_request", "push"} or triggers.crons):
         raise Leave(_why_not(workflow, triggers))
     return triggers
 
@@ -89,7 +92,7 @@ def _why_not(workflow: Workflow, triggers: Triggers) -> str:
         return "it is for other workflows to call, which suites can do too"
     if triggers.notes:
         return triggers.notes[0]
-    return f"no change to the code starts it, only {some([*triggers.kept, *triggers.events], 5) or 'nothing'}"
+    return f"neither a change to the code nor a schedule starts it, only {some([*triggers.kept, *triggers.events], 5) or 'nothing'}"
 
 
 def _add_change(triggers: Triggers, event: str, filters: Data, common: Sequence[str]) -> None:
@@ -167,7 +170,7 @@ def project_keys(union: Triggers, default_branch: str, standalone: bool) -> Data
 
 def component_keys(own: Triggers, union: Triggers) -> Data:
     """`paths`, and `on` and `events` where the workflow ran less often than the project will."""
-    paths = own.paths.get("pull_request") or own.paths["push"]
+    paths = own.paths.get("pull_request") or own.paths.get("push") or own.paths.get("merge_group")
     on: Data = {}
     for event in (event for event in CHANGES if event in own.refs):
         narrowed: dict[str, Any] = dict(own.refs[event]) if own.refs[event] != union.refs[event] else {}

@@ -1,0 +1,115 @@
+"""What a job's `runs-on` and `container` tell of the place where its steps run."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+
+from ci_gen.adopt.importer.context import DOWNLOAD, UPLOAD, expressions, reads
+from ci_gen.adopt.importer.evaluate import Unknown, spelled, value
+from ci_gen.adopt.importer.originals import is_action
+from ci_gen.generate.expressions import texts_in
+from ci_gen.runtime.core.cells import MATRIX_VALUE, Cell, fill_in
+from ci_gen.spec.document import given, listed, typed
+from ci_gen.spec.model import Data
+
+_HOSTED = re.compile(r"(?i)(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?")
+_UNFIT = re.compile(r"(?i)(?<![a-z])(win|mac|osx)(?![a-z])|macos|windows|darwin|ubuntu-(slim|1|20)")
+_NEW_PYTHON = re.compile(r"(?i)(py|python)[:_-]?3\.?(9|[1-9]\d)(?!\d)|python:(3|latest|slim)(?![.\d])|rapidsai/")
+_SOME_PYTHON = re.compile(r"(?i)pytorch[:/]|/pytorch$|tensorflow:|vllm|sglang")
+_OLD_PYTHON = re.compile(
+    r"(?i)(py|python)[:_-]?(2|3\.?[0-8](?!\d))|ubuntu[:_-]?(1\d|20)|focal|bionic|buster|centos|manylinux|leap|sles"
+    r"|(rocky|alma|rhel|ubi|el)(linux)?[:_-]?[78]|pytorch:(1\.|1\d\.|2[0-2]\.|23\.0[1-4])"
+)
+_CALLS_PYTHON = re.compile(r"(?m)(^|[;&|(])\s*(\w+=\S*\s+)*(python3|pip3?|python|pytest)\s")
+_BRINGS_PYTHON = re.compile(
+    r"(?i)setup-python|conda|mamba|pixi|\buv\b|pyenv|spack|GITHUB_PATH|\bPATH\b|activate|\bsource\s|\bmodule\s"
+    r"|\b(apt|apt-get|yum|dnf|apk|zypper)\b[\s\S]*(python|pip)"
+)
+
+
+def labels(job: Data, cells: Sequence[Cell]) -> list[str]:
+    """All that it may ask for. Where that cannot be worked out, the words from which it is."""
+    found = [text for text in texts_in(typed(job.get("runs-on"))) if "${{" not in text]
+    for text in (text for text in texts_in(job.get("runs-on")) if "${{" in text):
+        values = [value(inner, {"matrix": typed(cell)}) for inner in expressions(text) for cell in cells]
+        found += [text for text in texts_in(values)] + re.split(r"\$\{\{.*?\}\}", text)
+        if not values or any(isinstance(one, Unknown) for one in values):
+            found += [text, *texts_in(job.get("strategy") if reads(text, "matrix") else None)]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def is_own(names: Sequence[str]) -> bool:
+    """Is one of these labels not GitHub's?"""
+    return not all(map(_HOSTED.fullmatch, names))
+
+
+def unfit(names: Sequence[str]) -> list[str]:
+    """Those that name a system without bash or a Python for the runtime."""
+    return [name for name in names if _UNFIT.search(name)]
+
+
+def has_python(job: Data, cells: Sequence[Cell]) -> bool:
+    """Does the name of its image, or what its steps call before they install anything, show Python 3.9 or later?"""
+    image = str(_container(job).get("image"))
+    images = [fill_in(image, cell) for cell in cells] or [image]
+    if all(map(_NEW_PYTHON.search, images)):
+        return True
+    if any(map(_OLD_PYTHON.search, images)):
+        return False
+    if all(map(_SOME_PYTHON.search, images)):
+        return True
+    for step in map(given, job["steps"]):
+        run = str(step.get("run", ""))
+        call = _CALLS_PYTHON.search(run) if "if" not in step else None
+        before = run[: call.start()] if call else run
+        if _BRINGS_PYTHON.search(f"{step.get('uses', '')}\n{before}") or str(step.get("uses")).startswith("./"):
+            return False
+        if call:
+            return "-l" not in str(step.get("shell", given(given(job.get("defaults")).get("run")).get("shell")))
+        if re.search(r"(?i)(install|setup|deps|bootstrap)\S*\.sh", run):
+            return False
+    return False
+
+
+def as_image(job: Data, steps: Sequence[Data], names: Sequence[str]) -> Data | None:
+    """`image` and its keys, if one container started by the runtime on the host does what GitHub's did."""
+    container = _container(job)
+    commands = [place for place, step in enumerate(steps) if "run" in step]
+    inside = steps[commands[0] : commands[-1] + 1]
+    actions = [step for step in steps if "uses" in step]
+    options, image = str(container.get("options", "")), str(container.get("image"))
+    text = json.dumps([options, container.get("volumes"), container.get("env"), MATRIX_VALUE.sub("", image)])
+    if (
+        "services" in job
+        or container.keys() - {"image", "options", "volumes", "env"}
+        or "${{" in text
+        or "$" in options
+        or commands[0] == 0
+        or any(step.keys() & {"uses", "if", "continue-on-error"} for step in inside)
+        or reads(inside, r"steps\.[\w-]+\.(outcome|conclusion)|hashFiles|job")
+        or not all(map(_keeps_to_the_workspace, actions))
+        or re.search(r"/__[wte]\b|/github/|\bdocker\b", json.dumps(steps))
+    ):
+        return None
+    rest, all_gpus = re.subn(r"""--gpus[= ]+["']?all["']?""", "", options)
+    if re.search("--gpus|--runtime|VISIBLE_DEVICES", rest + json.dumps([job.get("env"), container.get("env"), steps])):
+        return None
+    # The runtime hides NVIDIA GPUs that the job has not leased, which the engine may have passed in unasked.
+    if not all_gpus and is_own(names) and re.search(r"(?i)cuda|nvidia|nvcr|nvhpc", json.dumps([job, names])):
+        return None
+    try:
+        words = shlex.split(rest) + [f"--volume={spelled(volume)}" for volume in listed(container.get("volumes"))]
+    except ValueError:
+        return None
+    keys = {"image": container["image"], "container-options": words, "gpus": "all" if all_gpus else None}
+    return {key: item for key, item in keys.items() if item} | {"env": given(container.get("env"))}
+
+
+def _container(job: Data) -> Data:
+    return given(job["container"]) if isinstance(job["container"], dict) else {"image": job["container"]}
+
+
+def _keeps_to_the_workspace(step: Data) -> bool:
+    is_outside = re.search(r"(?m)^\s*[/~]|\$\{\{\s*env", str(given(step.get("with")).get("path", "")))
+    return any(is_action(step, action) for action in ("actions/checkout", UPLOAD, DOWNLOAD)) and not is_outside
