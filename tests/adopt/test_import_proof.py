@@ -11,7 +11,7 @@ from ci_gen.adopt.importer import github
 from ci_gen.adopt.importer.convert import convert
 from ci_gen.adopt.importer.proof import prove
 from ci_gen.adopt.importer.repository import Repository
-from ci_gen.adopt.importer.scripts import NotAScript, _with_variables
+from ci_gen.adopt.importer.pasting import without_expressions
 from tests.adopt.test_import import imported, workflow
 from tests.helpers import Repo
 

@@ -33,7 +33,7 @@ class Advice:
     jobs: int
 
     def __str__(self) -> str:
-        return f"In {some(self.suites)} ({count(self.jobs, 'job')}): {self.edit}."
+        return f"In {some(self.suites, 2)} ({count(self.jobs, 'job')}): {self.edit}."
 
 
 def advise(project: Project) -> list[Advice]:

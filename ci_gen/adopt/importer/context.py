@@ -8,7 +8,7 @@ from ci_gen.adopt.importer.evaluate import Partly, Unknown, spelled
 from ci_gen.adopt.importer.evaluate import value as evaluated
 from ci_gen.adopt.importer.originals import is_action
 from ci_gen.generate.expressions import literal
-from ci_gen.spec.document import listed
+from ci_gen.spec.document import given, listed
 from ci_gen.spec.model import Data
 
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
@@ -112,6 +112,19 @@ def moved(job: Data, title: str, job_id: str, artifact_prefix: str) -> Data:
         elif is_action(step, UPLOAD) or (is_action(step, DOWNLOAD) and not inputs.keys() & _ELSEWHERE):
             step["with"] = inputs | {"name": f"{artifact_prefix}{inputs.get('name', 'artifact')}"}
     return result
+
+
+def without_logs(job: Data, pattern: str) -> Data:
+    """The job, with a pattern on each download that would take every artifact of the run."""
+    if not pattern or "steps" not in job:
+        return job
+    narrowed = (step | {"with": given(step.get("with")) | {"pattern": pattern}} for step in job["steps"])
+    return job | {"steps": [new if takes_all(old) else old for old, new in zip(job["steps"], narrowed, strict=True)]}
+
+
+def takes_all(step: Data) -> bool:
+    inputs = given(step.get("with"))
+    return is_action(step, DOWNLOAD) and is_wildcard(inputs) and inputs.get("pattern", "*") == "*"
 
 
 def is_wildcard(inputs: Data) -> bool:

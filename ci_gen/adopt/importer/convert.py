@@ -10,7 +10,7 @@ from typing import Any
 
 from ci_gen.adopt.importer import holds, runners, sharing
 from ci_gen.adopt.importer.calls import inlined
-from ci_gen.adopt.importer.context import reads
+from ci_gen.adopt.importer.context import reads, without_logs
 from ci_gen.adopt.importer.factor import factor
 from ci_gen.adopt.importer.jobs import Hosts, fixed_labels, runner_labels, standing_alone, to_suite
 from ci_gen.adopt.importer.names import component_names
@@ -29,7 +29,6 @@ from ci_gen.adopt.importer.triggers import (
 from ci_gen.generate.emit import dump
 from ci_gen.generate.files import generate
 from ci_gen.generate.names import WORKFLOWS
-from ci_gen.runtime.core.cells import job_folder
 from ci_gen.runtime.core.console import UserError, some, suggest
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, SPECS
 from ci_gen.runtime.select.plan import RELEASE_LABEL
@@ -146,9 +145,9 @@ class _Run:
 
     union: Triggers
     hosts: Hosts
-    can_hold: bool
+    is_apart: bool  # each has a run of its own
     label: str  # the one that releases held jobs, if any
-    downloaders: list[Workflow] | None  # those whose patterns see every artifact; None if each has its own run
+    downloaders: list[Workflow]  # those whose patterns see every artifact of the run
 
 
 @dataclass(frozen=True)
@@ -194,9 +193,9 @@ class _Converter:
         run = _Run(
             union=union,
             hosts=hosts,
-            can_hold=not apart,
+            is_apart=bool(apart),
             label=holds.release_label(chosen),
-            downloaders=None if apart else [workflow for workflow in chosen if workflow.file not in renamed],
+            downloaders=[workflow for workflow in chosen if workflow.file not in renamed],
         )
         for workflow in chosen:
             name = names[workflow.file]
@@ -222,20 +221,20 @@ class _Converter:
 
     def _suite(self, workflow: Workflow, job_id: str, name: str, prefix: str, run: _Run) -> tuple[Data, str | None]:
         """The suite, and why it is not a script if it is not."""
-        job = standing_alone(workflow, job_id, prefix)
+        job = without_logs(standing_alone(workflow, job_id, prefix), sharing.all_but_logs(name) if run.is_apart else "")
         if "permissions" not in job and (scopes := sharing.granted(job, self.workflows)):
             job["permissions"] = {"contents": "read"} | scopes
         labels, hold = fixed_labels(job), ""
-        if labels and run.can_hold:
+        if labels and not run.is_apart:
             hold, rest = holds.held(
                 workflow.jobs | {job_id: job}, job_id, self.triggers[workflow.file].events, run.label
             )
             job = job | {"if": rest or "success()"} if hold else job
             if hold and not rest and "needs" not in job:
                 del job["if"]
-        logs = job_folder(f"{name}/{job_id}" if len(workflow.jobs) > 1 else name).rpartition("-")[0]
-        downloaders = [workflow] if run.downloaders is None else run.downloaders
-        veto = _WILDCARD if any(sharing.takes_logs(other, logs) for other in downloaders) else None
+        suite_id = f"{name}/{job_id}" if len(workflow.jobs) > 1 else name
+        downloaders = [workflow] if run.is_apart else run.downloaders
+        veto = _WILDCARD if any(sharing.takes_logs(other, suite_id, run.is_apart) for other in downloaders) else None
         scripter = Scripter(self.repository.speakers, veto or self.vetoes.get(workflow.file))
         suite, why = to_suite(job, run.hosts.named(labels, hold) if labels else "", scripter)
         return suite, self.calls[workflow.file].apart.get(job_id, why)
@@ -283,7 +282,7 @@ def _is_on_own_linux(job: Data) -> bool:
 
 def _on_scripts(suites: list[Data]) -> Iterator[str]:
     if any("container" in suite.get("github", ()) for suite in suites):
-        yield "scripts run in `github.container`, whose image seems to have Python; check for bash and python3 3.9 or later"
+        yield "scripts run in `github.container`, which seems to have Python; check for bash and Python 3.9 or later"
     if any("image" in suite for suite in suites):
         yield (
             "a container that may lack Python is now `image`; check that the runner itself has Python 3.9 and docker "

@@ -136,7 +136,7 @@ class _Reader:
 
 def _truth(item: object) -> bool | None:
     if isinstance(item, Unknown):
-        return item.value
+        return None if item is Unknown.ANY else item is Unknown.TRUTHY
     return isinstance(item, dict | list) or bool(item)
 
 

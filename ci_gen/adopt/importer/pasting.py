@@ -70,11 +70,8 @@ def _own_name(expression: str, run: str) -> str:
         name = found[1]
     else:
         name = FOLDERS.get(expression, "")
-    is_changed = (
-        re.search(rf"(?<![\w.${{]){name}\b", run)
-        or re.search(r"(?m)(^|[\s;&])(source|\.)\s", run)
-        and "env." in expression
-    )
+    may_be_sourced = expression.startswith("env.") and re.search(r"(?m)(^|[\s;&])(source|\.)\s", run)
+    is_changed = may_be_sourced or re.search(rf"(?<![\w.${{]){name}\b", run)
     return "" if is_changed else name
 
 

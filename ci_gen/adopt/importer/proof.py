@@ -62,7 +62,8 @@ def prove(
     manifest = parse(generated[MANIFEST].encode())
     files = sorted(set(files) - own_files(manifest, None, sorted(files)))
     caller = None if project.standalone else github.load(generated[ENTRY_WORKFLOW].partition("\njobs:\n")[0])
-    pairs, differences, idle = {}, [], []
+    pairs, differences = {}, []
+    idle: list[Difference] = []
     for entry in imported:
         name, file = entry.component, entry.workflow.file
         if name not in project.components:

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from ci_gen.adopt.importer import holds
-from ci_gen.adopt.importer.context import condition, moved
+from ci_gen.adopt.importer import holds, sharing
+from ci_gen.adopt.importer.context import condition, moved, without_logs
 from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.evaluate import spelled, terms
 from ci_gen.adopt.importer.github import as_list, combinations
@@ -36,6 +36,7 @@ def compare_jobs(entry: Imported, old: Data, new: Data, project: Project) -> Ite
             continue
         before = _effective(written, old)
         before = moved(before, entry.workflow.title, job_id, entry.artifact_prefix)
+        before = without_logs(before, sharing.all_but_logs(component.name) if project.standalone else "")
         after = _effective(new["jobs"][slug(suite.name)], new)
         if hold := suite.stages[0].host.hold:
             parts, label = terms(_condition(before)), project.label_prefix + RELEASE_LABEL

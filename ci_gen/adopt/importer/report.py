@@ -13,6 +13,7 @@ from ci_gen.runtime.core.console import count, printable, some
 from ci_gen.runtime.core.manifest import SPECS
 from ci_gen.spec.model import Data
 
+_KEEP_GATE = "To leave a workflow out, name the others: `ci-gen import FILE...`"
 SHOWN = 10  # files of a difference; the JSON has them all
 
 
@@ -95,7 +96,9 @@ class Report:
                 by_note.setdefault(note, []).append(entry.workflow.file)
         notes = [f"{some(files)}: {note}" for note, files in by_note.items()]
         if self.conversion.apart:
-            notes.insert(0, f"The workflows are standalone, with no gate, because {self.conversion.apart}")
+            notes.insert(
+                0, f"The workflows are standalone, with no gate, because {self.conversion.apart}. {_KEEP_GATE}"
+            )
         if notes:
             yield "To review:"
         for note in notes:

@@ -33,7 +33,7 @@ def labels(job: Data, cells: Sequence[Cell]) -> list[str]:
     found = [text for text in texts_in(typed(job.get("runs-on"))) if "${{" not in text]
     for text in (text for text in texts_in(job.get("runs-on")) if "${{" in text):
         values = [value(inner, {"matrix": typed(cell)}) for inner in expressions(text) for cell in cells]
-        found += [text for text in texts_in(values)] + re.split(r"\$\{\{.*?\}\}", text)
+        found += [*texts_in(values), *re.split(r"\$\{\{.*?\}\}", text)]
         if not values or any(isinstance(one, Unknown) for one in values):
             found += [text, *texts_in(job.get("strategy") if reads(text, "matrix") else None)]
     return list(dict.fromkeys(filter(None, found)))

@@ -75,7 +75,7 @@ class Scripter:
         own = {name: text for name, text in env.items() if _is_portable(text) and name not in changed_early}
         github = {key: value for key, value in job.items() if key not in ("steps", "env", "defaults")}
         github |= {"env": rest} if (rest := {name: text for name, text in env.items() if name not in own}) else {}
-        suite = {"env": own, "github": github, "steps": result}
+        suite: Data = {"env": own, "github": github, "steps": result}
         if first is None or not _keeps_the_checkout(late):
             suite["checkout"] = False
         return _contained(job, suite, labels, cells) if "container" in job else suite

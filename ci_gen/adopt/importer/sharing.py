@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ci_gen.adopt.importer.context import DOWNLOAD, EXPRESSION, PER_CHANGE, UPLOAD, condition, is_wildcard, moved, reads
 from ci_gen.adopt.importer.originals import Workflow
 from ci_gen.generate.names import WORKFLOWS
+from ci_gen.runtime.core.cells import job_folder
 from ci_gen.spec.document import given, listed, typed
 from ci_gen.spec.model import Data
 
@@ -51,11 +52,23 @@ def wildcards(workflow: Workflow) -> list[Data]:
     return list(filter(is_wildcard, workflow.uses(DOWNLOAD)))
 
 
-def takes_logs(workflow: Workflow, name: str) -> bool:
-    """Would a download by pattern get the logs of the script with this name? Theirs end in a digest."""
+def all_but_logs(component: str) -> str:
+    """The pattern for a download of all that a component's own steps have uploaded."""
+    return f"!{_folder(component)}-*{'[0-9a-f]' * 8}"
+
+
+def _folder(job: str) -> str:
+    return job_folder(job).rpartition("-")[0]
+
+
+def takes_logs(workflow: Workflow, suite: str, is_apart: bool) -> bool:
+    """Would a download by pattern get the logs of this suite's script? Their names end in a digest."""
+    name = _folder(suite)
     for inputs in wildcards(workflow):
         pattern = EXPRESSION.sub("*", str(inputs.get("pattern", "*")))
         start = re.split(r"[*?\[{]", pattern)[0]
+        if is_apart and inputs.get("pattern", "*") == "*":
+            continue  # see `all_but_logs`
         if pattern.endswith("*") and (name.startswith(start) or start.startswith(f"{name}-")):
             return True
     return False

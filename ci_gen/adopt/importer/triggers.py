@@ -92,7 +92,7 @@ def _why_not(workflow: Workflow, triggers: Triggers) -> str:
         return "it is for other workflows to call, which suites can do too"
     if triggers.notes:
         return triggers.notes[0]
-    return f"neither a change to the code nor a schedule starts it, only {some([*triggers.kept, *triggers.events], 5) or 'nothing'}"
+    return f"no change or schedule starts it, only {some([*triggers.kept, *triggers.events], 5) or 'nothing'}"
 
 
 def _add_change(triggers: Triggers, event: str, filters: Data, common: Sequence[str]) -> None:
