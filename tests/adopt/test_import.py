@@ -89,26 +89,22 @@ def test_an_explicit_bash_keeps_pipefail(repo):
 
 
 PASSING_THROUGH = {
-    "env": ("", f'{CHECKOUT}\n- run: echo A=1 >> "$GITHUB_ENV"\n- run: echo "$A"', "speaks to the runner"),
-    "id": ("", f"{CHECKOUT}\n- {{id: one, run: make}}", "`id`"),
-    "condition": ("", f"{CHECKOUT}\n- {{if: failure(), run: make}}", "condition"),
-    "expression": ("", f"{CHECKOUT}\n- run: make ${{{{ github.sha }}}}", "expression"),
-    "shell": ("", f"{CHECKOUT}\n- {{shell: python, run: print(1)}}", "python"),
-    "server": ("", f"{CHECKOUT}\n- run: ./serve &\n- run: make", "process"),
-    "bare": ("", "- run: make", "checkout"),
-    "elsewhere": ("", f"{CHECKOUT}\n  with: {{path: src}}\n- run: make", "checkout"),
-    "container": ("container: ubuntu:24.04", STEPS, "`container`"),
-    "windows": ("runs-on: windows-2022", STEPS, "windows"),
-    "number": ("strategy: {matrix: {v: [3.10, 3.9]}}", f"{CHECKOUT}\n- run: make ${{{{ matrix.v }}}}", "plain text"),
-    "quoted": ("strategy: {matrix: {v: [x, y]}}", f"{CHECKOUT}\n- run: echo '${{{{ matrix.v }}}}'", "matrix.v"),
-    "twice": ("strategy: {matrix: {include: [{v: 1}, {v: 1}]}}", STEPS, "matrix"),
-    "null": ("strategy:\n  matrix:\n    include:\n      - v:\n      - v: :a", STEPS, "matrix"),
+    "old": ("", f"{CHECKOUT}\n- run: echo ::set-output name=a::b", "deprecated"),
     "called": ("", f"{CHECKOUT}\n- run: ./export.sh", "export.sh"),
+    "shell": ("", f"{CHECKOUT}\n- {{shell: pwsh, run: dir}}", "pwsh"),
+    "python": ("", f"{CHECKOUT}\n- shell: python\n  run: print('${{{{ github.sha }}}}')", "expression"),
+    "server": ("", f"{CHECKOUT}\n- run: ./serve &\n- uses: some/test@v1", "process"),
+    "bare": ("runs-on: ubuntu-latest", "- run: make", "checks out"),
+    "windows": ("runs-on: windows-2022", STEPS, "windows"),
+    "mixed": ("runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [gpu, macos-15]}}", STEPS, "macos-15"),
+    "reserved": ("env: {BUILD_FLAGS: -O2}", STEPS, "BUILD_FLAGS"),
+    "order": ("", f"{CHECKOUT}\n- {{run: make, env: {{A: x, B: '${{{{ env.A }}}}'}}}}", "each other"),
+    "whole": ("outputs: {all: '${{ toJSON(steps) }}'}", STEPS, "`steps`"),
 }
 
 
 def test_jobs_that_a_script_might_change_pass_through(repo, lint_workflows):
-    repo.write({"export.sh": 'echo /opt/bin >> "$GITHUB_PATH"\n'})
+    repo.write({"export.sh": "echo ::add-path::/opt/bin\n"})
     originals = {name: workflow(job=job, steps=steps) for name, (job, steps, _) in PASSING_THROUGH.items()}
     report = imported(repo, **originals)
     reasons = {entry["component"]: entry["passed_through"]["test"] for entry in report["imported"]}
@@ -179,7 +175,7 @@ def test_what_does_not_belong_is_left_with_the_reason(repo):
         "target": (workflow("pull_request_target: {paths: [a/**]}"), "secrets"),
         "after": (workflow("workflow_run: {workflows: [A]}"), "workflow_run"),
         "shared": (workflow("workflow_call:"), "call"),
-        "nightly": (workflow("schedule: [cron: 1 2 * * *]"), "schedule"),
+        "nightly": (workflow("schedule: [cron: 1 2 * * *]", top="permissions: {contents: write}"), "deployment"),
         "empty": ("# nothing yet\n", "empty"),
         "broken": ("on: [push\n", "line 2"),
         "list": ("- a\n", "not a workflow"),
@@ -191,6 +187,72 @@ def test_what_does_not_belong_is_left_with_the_reason(repo):
     assert report["remove"] == [".github/workflows/a.yml"]
     assert any("after.yml waits" in note for note in report["imported"][0]["notes"])
     assert repo.git("status", "--short") == "?? component_specs/"
+
+
+def test_a_nightly_workflow_becomes_a_scheduled_suite(repo):
+    nightly = workflow("schedule: [cron: 1 2 * * *]", job="env: {HF_TOKEN: '${{ secrets.HF_TOKEN }}'}")
+    assert len(imported(repo, a=workflow(), nightly=nightly)["remove"]) == 2
+    assert names(repo.generate().plan("--event", "schedule")) == {"nightly"}
+    assert names(repo.plan("--files", "a/x.c", "top.c")) == {"a"}
+
+
+def test_only_the_named_workflows_are_taken(repo):
+    release = workflow(steps="- uses: actions/download-artifact@v4")
+    repo.write({".github/workflows/a.yml": workflow(), ".github/workflows/release.yml": release}).commit("a/x.c")
+    assert "'a.yml'" in repo.run("ci-gen", "import", "aa.yml", status=2).stderr.replace(" a.yml", " 'a.yml'")
+    report = repo.json("ci-gen", "import", ".github/workflows/a.yml")
+    assert report["standalone"] is None and report["left"] == [
+        {"workflow": "release.yml", "reason": "it was not named"}
+    ]
+    repo.run("ci-gen", "import", "--check", "a.yml")
+
+
+def test_jobs_that_wait_for_a_label_take_the_trigger_with_them(repo):
+    gpu = workflow("pull_request: {types: [synchronize, labeled]}", job="if: github.event.label.name == 'gpu'")
+    assert len(imported(repo, gpu=gpu, a=workflow(), b=workflow())["remove"]) == 3
+    assert "labeled" in generated(repo, "ci-gen.yml")["on"]["pull_request"]["types"]
+    repo.write({"component_specs/_project.yml": repo.read("component_specs/_project.yml").replace(" labeled,", "")})
+    assert "job test can no longer start" in repo.run("ci-gen", "import", "--check", status=1).stdout
+
+
+def test_a_job_that_only_the_original_can_start_is_named(repo):
+    tidy = "tidy: {if: github.event.action == 'closed', runs-on: cpu, steps: [run: ./tidy]}"
+    report = imported(repo, a=workflow("pull_request: {types: [synchronize, closed]}", more=tidy))
+    assert [entry["reason"] for entry in report["idle"]] == [
+        "job tidy can no longer start from the specs, only on pull_request (closed)"
+    ]
+
+
+def test_a_draft_condition_becomes_a_hold_only_where_it_means_the_same(repo):
+    tests = {
+        "same": "github.event.pull_request.draft == false",
+        "more": "github.actor != 'bot' && (github.event_name == 'push' || !github.event.pull_request.draft)",
+        "other": "github.event.pull_request.draft == false || github.actor == 'boss'",
+    }
+    imported(repo, **{name: workflow("pull_request:\npush:", job=f"if: {test}") for name, test in tests.items()})
+    assert ids(repo.generate().plan("--draft", "--files", "a/x.c")) == ["other"]
+    assert ids(repo.plan("--files", "a/x.c")) == ["more", "other", "same"]
+    assert "bot" in only_job(repo, "more")["if"] and "if" not in only_job(repo, "same")
+
+
+@pytest.mark.parametrize(("label", "prefix"), [("ci:run", "ci:"), ("gpu-run", "gpu-"), ("run-ci", False)])
+def test_a_label_condition_becomes_a_hold_if_the_label_can_stay(repo, label, prefix):
+    test = f"if: contains(github.event.pull_request.labels.*.name, '{label}')"
+    imported(repo, a=workflow("pull_request: {types: [opened, synchronize, reopened, labeled]}", job=test))
+    project = YAML(typ="safe").load(repo.read("component_specs/_project.yml"))
+    (host,) = project["hosts"].values()
+    assert (project["label-prefix"], host.get("hold")) == (prefix, "label" if prefix else None)
+
+
+def test_the_report_names_the_edits_that_save_most(repo):
+    wide = workflow(job="strategy: {matrix: {a: [x, y, z], b: [x, y]}}", steps=f"{CHECKOUT}\n- run: pytest tests")
+    hosted = workflow(job="runs-on: ubuntu-latest", steps=f"{CHECKOUT}\n- run: ctest")
+    advice = imported(repo, wide=wide, a=workflow(), hosted=hosted)["advice"]
+    assert [(entry["kind"], entry["suites"]) for entry in advice] == [
+        ("pytest", ["wide"]),
+        ("tiers", ["wide"]),
+        ("hold", ["a", "wide"]),
+    ]
 
 
 def test_a_workflow_with_other_triggers_is_kept_for_them(repo):
@@ -257,6 +319,7 @@ def test_workflows_that_cannot_share_a_run_are_standalone(repo):
     )
     assert "a.yml" in report["standalone"]
     assert generated(repo, "a_component.yml")["on"]["pull_request"]["paths"][0] == "a/**"
+    assert only_job(repo, "a")["steps"][0]["with"]["pattern"].startswith("!a-*")  # which leaves out the scripts' logs
 
 
 def test_a_lock_moves_to_the_only_job(repo):

@@ -163,6 +163,7 @@ CONTAINERS = {
     "named": ("container: python:3.12", "make", "container"),
     "calls": ("container: ghcr.io/us/ci", "python3 -m pytest", "container"),
     "installs": ("container: ubuntu:24.04", "apt-get install python3; python3 x.py", "image"),
+    "object": ("container: ${{ matrix.c }}\nstrategy: {matrix: {c: [{image: gcc}]}}", "make", ""),
     "old": ("container: {image: 'nvidia/cuda:12.2.0-devel-ubuntu20.04', options: --gpus all}", "python3 x.py", "image"),
     "unleased": ("container: {image: 'nvidia/cuda:12.8.0-devel-ubuntu24.04', options: --runtime nvidia}", "make", ""),
     "services": ("container: gcc:14\nservices: {db: {image: redis}}", "make", ""),
@@ -170,7 +171,9 @@ CONTAINERS = {
 
 
 def test_a_container_job_never_comes_to_need_a_python_that_it_may_lack(repo):
-    originals = {name: workflow(job=job, steps=f"{CHECKOUT}\n- run: {run}") for name, (job, run, _) in CONTAINERS.items()}
+    originals = {
+        name: workflow(job=job, steps=f"{CHECKOUT}\n- run: {run}") for name, (job, run, _) in CONTAINERS.items()
+    }
     entries = {entry["component"]: entry for entry in imported(repo, **originals)["imported"]}
     for name, (_, _, kind) in CONTAINERS.items():
         spec = repo.read(f"component_specs/{name}.yml")

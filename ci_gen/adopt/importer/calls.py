@@ -33,7 +33,8 @@ class _Apart(Exception):
 
 def inlined(workflow: Data, read: Reader, callers: tuple[str, ...] = ()) -> tuple[Data, dict[str, str], list[str]]:
     """The workflow; by job, why a local call stays one; and the files whose jobs were taken in."""
-    jobs = {str(name): _present(job) for name, job in workflow["jobs"].items()}
+    dotted = in_expressions(workflow["jobs"], lambda text: re.sub(r"\b(needs|inputs)\['([\w-]+)'\]", r"\1.\2", text))
+    jobs = {str(name): _present(job) for name, job in dotted.items()}
     calls, apart, files = {}, {}, []
     for name, job in jobs.items():
         file = str(job.get("uses")).removeprefix(f"./{WORKFLOWS}/")

@@ -115,7 +115,7 @@ def _check_belongs(workflow: Workflow, triggers: Triggers) -> None:
     jobs = list(workflow.jobs.values())
     if triggers.filtered:
         return
-    is_own = any(runners.is_own(runner_labels(job)) for job in jobs)
+    is_own = any(runners.is_own(runner_labels(job)) and any("run" in s for s in job.get("steps", ())) for job in jobs)
     if (
         not is_own
         and not any(True for _ in workflow.uses("actions/checkout"))

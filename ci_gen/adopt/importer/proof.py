@@ -98,21 +98,22 @@ def _callee(root: Path, file: str) -> Data | None:
 
 def _stranded(pair: _Pair) -> Iterator[tuple[str, bool]]:
     """Each job that can no longer start, and whether it tested pull requests."""
+    triggers = pair.entry.triggers  # without filters that can match nothing
+    had_requests = "pull_request" in triggers.refs or any(name.startswith("pull_request (") for name in triggers.kept)
     for job_id in pair.old["jobs"]:
         own_id = slug(job_id if len(pair.old["jobs"]) > 1 else pair.entry.component)
         before = starts(pair.old["jobs"], job_id, github.triggers(pair.old))
         after = starts(pair.new["jobs"], own_id, pair.new_on) & starts(pair.old["jobs"], job_id, pair.new_on)
         after -= {("pull_request", "edited")}  # which only repeats the verdict
         tested = sorted(activity for _, activity in before if activity not in ("", "closed", "edited"))
-        if (
-            tested
-            and not any(event == "pull_request" for event, _ in after)
-            and ("pull_request" in pair.old_on or not after & before - {("workflow_dispatch", "")})
-        ):
-            yield f"job {job_id} can no longer start on a pull request, as it did on {', '.join(tested)}", True
+        if tested and had_requests and not after - {("workflow_dispatch", "")}:
+            yield (
+                f"job {job_id} can no longer start, as it did on these pull request activities: {', '.join(tested)}",
+                True,
+            )
         elif before and not after:
-            triggers = ", ".join(sorted(f"{event} ({kind})" if kind else event for event, kind in before))
-            yield f"job {job_id} can no longer start from the specs, only on {triggers}", False
+            events = ", ".join(sorted(f"{event} ({kind})" if kind else event for event, kind in before))
+            yield f"job {job_id} can no longer start from the specs, only on {events}", False
 
 
 def _compare_selection(

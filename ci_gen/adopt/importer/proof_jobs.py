@@ -90,6 +90,7 @@ def _drop_additions(before: Data, after: Data, suite: Suite, old: Data) -> None:
         before["env"] = (container.get("env") or {}) | before["env"]
         options = shlex.split(str(container.get("options", "")).replace("--gpus=", "--gpus "))
         options += [f"--volume={volume}" for volume in as_list(container.get("volumes"))]
+        options += [f"--publish={port}" for port in as_list(container.get("ports"))]
         before["container"] = {"image": container["image"], "options": sorted(options)}
     if suite.environment.image:
         options = [

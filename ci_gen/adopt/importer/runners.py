@@ -21,10 +21,13 @@ _OLD_PYTHON = re.compile(
     r"(?i)(py|python)[:_-]?(2|3\.?[0-8](?!\d))|ubuntu[:_-]?(1\d|20)|focal|bionic|buster|centos|manylinux|leap|sles"
     r"|(rocky|alma|rhel|ubi|el)(linux)?[:_-]?[78]|pytorch:(1\.|1\d\.|2[0-2]\.|23\.0[1-4])"
 )
-_CALLS_PYTHON = re.compile(r"(?m)(^|[;&|(])\s*(\w+=\S*\s+)*(python3|pip3?|python|pytest)\s")
+_CALLS_PYTHON = re.compile(r"(?m)(^|[;&|(])\s*(\w+=\S*\s+)*(python3?|pip3?|pytest|source activate)\s")
+_INSTALLS_PYTHON = re.compile(
+    r"\b(apt|apt-get|dnf|apk)\b(\\\n|.)*\b(install|add)\b(\\\n|.)*\spython3(-pip|-venv|-dev)?\s"
+)
 _BRINGS_PYTHON = re.compile(
     r"(?i)setup-python|conda|mamba|pixi|\buv\b|pyenv|spack|GITHUB_PATH|\bPATH\b|activate|\bsource\s|\bmodule\s"
-    r"|\b(apt|apt-get|yum|dnf|apk|zypper)\b[\s\S]*(python|pip)"
+    r"|\b(apt|apt-get|yum|dnf|apk|zypper)\b[\s\S]*(python|pip)|^\./\S*\n|(install|setup|deps|bootstrap)\S*\.sh"
 )
 
 
@@ -50,29 +53,38 @@ def unfit(names: Sequence[str]) -> list[str]:
 
 
 def has_python(job: Data, cells: Sequence[Cell]) -> bool:
-    """Does the name of its image, or what its steps call before they install anything, show Python 3.9 or later?"""
-    image = str(_container(job).get("image"))
-    images = [fill_in(image, cell) for cell in cells] or [image]
-    if all(map(_NEW_PYTHON.search, images)):
+    """Will its container have Python 3.9 or later by the end of the checkout? The image's name or the steps tell."""
+    images = _images(job, cells)
+    is_named = "${{" not in images[0]
+    if is_named and all(map(_NEW_PYTHON.search, images)):
         return True
     if any(map(_OLD_PYTHON.search, images)):
         return False
-    if all(map(_SOME_PYTHON.search, images)):
+    if is_named and all(map(_SOME_PYTHON.search, images)):
         return True
-    for step in map(given, job["steps"]):
+    steps = [given(given(job.get("defaults")).get("run")) | given(step) for step in job["steps"]]
+    checkout = next((place for place, step in enumerate(steps) if is_action(step, "actions/checkout")), 0)
+    if any("if" not in step and _INSTALLS_PYTHON.search(f"{step.get('run')}\n") for step in steps[:checkout]):
+        return True
+    for step in steps:
         run = str(step.get("run", ""))
         call = _CALLS_PYTHON.search(run) if "if" not in step else None
         before = run[: call.start()] if call else run
-        if _BRINGS_PYTHON.search(f"{step.get('uses', '')}\n{before}") or str(step.get("uses")).startswith("./"):
+        if _BRINGS_PYTHON.search(f"{step.get('uses', '')}\n{before}"):
             return False
         if call:
-            return "-l" not in str(step.get("shell", given(given(job.get("defaults")).get("run")).get("shell")))
-        if re.search(r"(?i)(install|setup|deps|bootstrap)\S*\.sh", run):
-            return False
+            return not re.search(r" -\w*[li]|--login", str(step.get("shell")))  # a profile may change PATH
     return False
 
 
-def as_image(job: Data, steps: Sequence[Data], names: Sequence[str]) -> Data | None:
+def _images(job: Data, cells: Sequence[Cell]) -> list[str]:
+    """With all else that a matrix says, where that holds whole containers or is computed."""
+    image = str(_container(job).get("image"))
+    images = [fill_in(image, cell) for cell in cells]
+    return images if images and all(images) else [f"{image} {json.dumps([job.get('strategy'), cells])}"]
+
+
+def as_image(job: Data, steps: Sequence[Data], names: Sequence[str], cells: Sequence[Cell]) -> Data | None:
     """`image` and its keys, if one container started by the runtime on the host does what GitHub's did."""
     container = _container(job)
     commands = [place for place, step in enumerate(steps) if "run" in step]
@@ -82,7 +94,8 @@ def as_image(job: Data, steps: Sequence[Data], names: Sequence[str]) -> Data | N
     text = json.dumps([options, container.get("volumes"), container.get("env"), MATRIX_VALUE.sub("", image)])
     if (
         "services" in job
-        or container.keys() - {"image", "options", "volumes", "env"}
+        or container.keys() - {"image", "options", "volumes", "ports", "env"}
+        or not all(fill_in(image, cell) for cell in cells)
         or "${{" in text
         or "$" in options
         or commands[0] == 0
@@ -102,6 +115,7 @@ def as_image(job: Data, steps: Sequence[Data], names: Sequence[str]) -> Data | N
         words = shlex.split(rest) + [f"--volume={spelled(volume)}" for volume in listed(container.get("volumes"))]
     except ValueError:
         return None
+    words += [f"--publish={port}" for port in listed(container.get("ports"))]
     keys = {"image": container["image"], "container-options": words, "gpus": "all" if all_gpus else None}
     return {key: item for key, item in keys.items() if item} | {"env": given(container.get("env"))}
 

@@ -31,7 +31,7 @@ _OURS = (
 _UNSAFE = {
     OLD_COMMANDS: "uses a workflow command that GitHub has deprecated",
     r"\brm\b.*(RUNNER_TEMP|runner\.temp)[\s}\"]*(/\*|/?\"?\s*$)": "empties the folder of the job's record",
-    rf"\$\{{?0\b|BASH_SOURCE|\b({_OURS})\b": "uses a name that scripts set",
+    rf"\b({_OURS})\b": "uses a name that scripts set",
 }
 _BACKGROUND = re.compile(r"(?m)(?<![&>|<\\])&(?=\s|\)|$)|\b(nohup|setsid)\b|--daemon|--start-server|\bcuda-mps-control")
 _DISTURBS_CHECKOUT = re.compile(
@@ -60,7 +60,7 @@ class Scripter:
         early, late = steps[: first or 0], steps[first or 0 :]
         _require(any("run" in step for step in late), "it has only actions")
         if first is None:
-            is_readable = given(job.get("permissions")).get("contents") != "none" and "container" not in job
+            is_readable = given(job.get("permissions")).get("contents") != "none"
             _require(runners.is_own(labels) and is_readable, "it never checks out the code")
         self._check_commands(late)
         _require(not reads(job, r"steps(?!\.[\w-]+\.(outcome|conclusion|outputs\.))"), "it reads `steps` as a whole")
@@ -121,7 +121,7 @@ def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell])
     _require(not mounts, "a step in its container needs the host's name for a folder")
     if runners.has_python(job, cells):
         return suite
-    image = runners.as_image(job, suite["steps"], labels) if cells and "checkout" not in suite else None
+    image = runners.as_image(job, suite["steps"], labels, cells) if cells and "checkout" not in suite else None
     if not image or any("run" in step for step in suite["steps"][:1]):
         raise NotAScript("its container may have no Python 3.9, and it cannot do with `image`")
     github = {key: value for key, value in suite["github"].items() if key != "container"}

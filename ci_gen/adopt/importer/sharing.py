@@ -65,13 +65,22 @@ def takes_logs(workflow: Workflow, suite: str, is_apart: bool) -> bool:
     """Would a download by pattern get the logs of this suite's script? Their names end in a digest."""
     name = _folder(suite)
     for inputs in wildcards(workflow):
-        pattern = EXPRESSION.sub("*", str(inputs.get("pattern", "*")))
+        pattern = EXPRESSION.sub(lambda found: _start_of(found[1], workflow), str(inputs.get("pattern", "*")))
         start = re.split(r"[*?\[{]", pattern)[0]
         if is_apart and inputs.get("pattern", "*") == "*":
             continue  # see `all_but_logs`
         if pattern.endswith("*") and (name.startswith(start) or start.startswith(f"{name}-")):
             return True
     return False
+
+
+def _start_of(expression: str, workflow: Workflow) -> str:
+    """A pattern for its value: a variable's text if the workflow gives it just one, or else anything."""
+    name = expression.strip().removeprefix("env.")
+    values = {
+        str(level["env"][name]) for level in (workflow.data, *workflow.jobs.values()) if name in level.get("env", ())
+    }
+    return EXPRESSION.sub("*", values.pop()) if len(values) == 1 else "*"
 
 
 def entangled(imported: Sequence[Workflow], workflows: Mapping[str, Workflow]) -> list[Workflow]:

@@ -138,7 +138,8 @@ def _run(args: argparse.Namespace, site: Site, job: Job, supervisor: Supervisor)
     if not earlier and not is_first:
         record = record.ending("failed", "error", "its earlier steps did not run")
     record = workflow.note_actions(record) if in_parts else record
-    last = args.end or not (args.begin or any(step.state == "not-run" for step in _others(job, record, positions)))
+    is_awaiting = args.begin or any(step.state == "not-run" for step in _others(job, record, positions))
+    last = args.end or not (in_parts and is_awaiting)
 
     kept = os.path.join(f"{site.results}-state", job_folder(job.id))
     run = JobRun(site, job, supervisor, carried.take_up(kept, job.definition.given) if in_parts else carried.Carried())
