@@ -10,6 +10,7 @@ demo: .venv/.installed
 	$(BIN)/ci-select -C $(EXAMPLE) --files src/counter_analysis_toolkit/cat.c
 	$(BIN)/ci-select -C $(EXAMPLE) --files src/counters.c
 	$(BIN)/ci-select -C $(EXAMPLE) --files README.md
+	$(BIN)/ci-run -C $(EXAMPLE) net
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -27,7 +27,7 @@ def project(page, folder):
 @pytest.mark.parametrize("page", [page for page in PAGES if SPEC.search(page.read_text())], ids=lambda page: page.name)
 def test_spec_examples(page, tmp_path):
     shown = {name for name, _ in SPEC.findall(page.read_text())}
-    assert shown <= set(compile_manifest(load(project(page, tmp_path).root))["files"])
+    assert shown <= set(compile_manifest(load(project(page, tmp_path).root)).files())
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/saving.md"])

@@ -43,7 +43,7 @@ def runtime_files() -> dict[str, str]:
 
 
 def _sources(half: str) -> list[str]:
-    found = (path for path in (_TOP / half).rglob("*") if path.suffix in (".py", ".sh"))
+    found = (path for path in (_TOP / half).rglob("*") if path.suffix in (".py", ".sh", ".in"))
     return sorted(path.relative_to(_TOP).as_posix() for path in found)
 
 

@@ -7,9 +7,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_gen.generate.bundle import runtime_files
 from ci_gen.generate.names import WORKFLOWS, mark
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.manifest import HOME
+from ci_gen.runtime.core.manifest import HOME, MANIFEST
 from ci_gen.runtime.select.redefined import LINT_CONFIG
 
 
@@ -24,6 +25,9 @@ class Edit:
         return "created" if self.old is None else "removed" if self.new is None else "updated"
 
     def diff(self) -> str:
+        """Of what people read. The manifest and the runtime are only named."""
+        if self.path == MANIFEST or self.path in runtime_files():
+            return f"{self.path} would be {self.verb}\n"
         sides = [(side or "").splitlines(keepends=True) for side in (self.old, self.new)]
         return "".join(difflib.unified_diff(sides[0], sides[1], f"a/{self.path}", f"b/{self.path}"))
 

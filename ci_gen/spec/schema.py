@@ -173,7 +173,7 @@ PLACEMENT = _keys(
         "host": (TEXT, "The host that runs the suite."),
         "timeout-minutes": (MINUTES, "Limit on a job's time (60)."),
         "gpus": (
-            _either(_whole(0), {"type": "string", "pattern": "^all$", "examples": ["2 or all"]}),
+            _either(_whole(0), {"type": "string", "pattern": "^all$", "examples": ["2, or all"]}),
             "GPUs that each job leases, or all.",
         ),
         "cpus": (_whole(1), "CPUs to ask a scheduler for."),

@@ -143,7 +143,9 @@ class _Builder:
         if tests and tests.kind != "list":
             others = tuple(key for key in spec if key != "max-skipped")
             _refuse(spec, others, f"a step that {tests.kind} drives", f"{tests.kind} gives the verdicts", problems)
-        elif not (patterns or results.junit or results.tap or tests):
+        elif tests:
+            _refuse(spec, ("junit",), "a step with `list`", "each test is judged by its status and output", problems)
+        elif not (patterns or results.junit or results.tap):
             problems.add(entry.at, "`results` names no source", "give `passed` and `failed`, `junit` or `tap: true`")
         return results
 

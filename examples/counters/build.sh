@@ -75,7 +75,7 @@ for source in src/tools/*.c; do
   program "build/bin/$(basename "$source" .c)" "$source"
 done
 
-# The most specific tests come first, so that `test.sh --first` runs one of them.
+# The most specific tests come first, so that a job which runs just one takes one of them.
 if $cat; then
   tests cat src/counter_analysis_toolkit/tests src/counter_analysis_toolkit/*.c
 fi

@@ -1,19 +1,15 @@
 #!/usr/bin/env bash
-# Run the tests that build.sh built, or only the first of them.
+# Run the tests that build.sh built, or only those that are named.
 set -euo pipefail
 cd "$(dirname "$0")"
 
-if [[ $* && $* != --first ]]; then
-  echo "usage: test.sh [--first]" >&2
-  exit 2
-fi
 if [[ ! -s build/tests/list ]]; then
   echo "test.sh: nothing is built; run ./build.sh first" >&2
   exit 2
 fi
 
-mapfile -t names <build/tests/list
-[[ $* != --first ]] || names=("${names[0]}")
+names=("$@")
+(($#)) || mapfile -t names <build/tests/list
 
 status=0
 for name in "${names[@]}"; do

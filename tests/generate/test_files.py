@@ -26,7 +26,7 @@ def test_output_is_deterministic(tmp_path):
 def test_check_prints_the_diff_and_writes_nothing(repo):
     before = contents(repo.specs(a=SPEC).generate())
     output = repo.specs(a=SPEC.replace("make", "ninja")).run("ci-gen", "--check", status=1).stdout
-    assert "-  make\n+  ninja\n" in output
+    assert "-  make\n" in output and "+  ninja\n" in output
     assert contents(repo) == before
 
 

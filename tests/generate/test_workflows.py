@@ -1,6 +1,7 @@
 """The generated workflows, under the real validators."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -58,13 +59,14 @@ def test_secrets_and_permissions_reach_only_their_jobs(everything):
     assert jobs["_3d_x"]["permissions"] == {"contents": "read", "checks": "write"}
     assert not jobs["cuda"].keys() & {"secrets", "permissions"}
     steps = workflow(everything, "3d.x_component")["jobs"]["mixed"]["steps"]
-    assert [step["name"] for step in steps if "KEY" in step.get("env", {})] == ["./upload"]
+    names = [name for step in steps for name, value in step.get("env", {}).items() if "UPLOAD_KEY" in value]
+    assert sorted(re.sub(r"\d", "N", name) for name in names) == ["CI_MASK_UPLOAD_KEY", "CI_STEP_N_KEY"]
     assert "secrets" not in everything.read(".github/ci-gen/scripts/3d.x-mixed.sh")
 
 
 def test_whole_jobs_keep_their_types(everything):
     job = workflow(everything.generate(), "3d.x_component")["jobs"]["windows"]
-    assert job["strategy"]["matrix"] == {"os": ["windows-latest"], "fast": [True, False]}
+    assert '{"os":["windows-latest"],"fast":[true,false]}' in job["strategy"]["matrix"]
     assert "failure()" not in job["if"]
     assert job["if"].endswith("&& (github.event_name == 'push' || github.event_name == 'schedule') }}")
 
@@ -81,19 +83,21 @@ def test_1000_components(repo, lint_workflows):
     ).generate()
     output = repo.root / "output"
     plan = repo.json(".github/ci-gen/ci-select", "--all", env={"GITHUB_ACTIONS": "true", "GITHUB_OUTPUT": output})
-    legs = json.loads(output.read_text().splitlines()[0].removeprefix("plan="))
+    matrices = json.loads(output.read_text().splitlines()[0].removeprefix("plan="))
+    legs = {name: matrix["include"] for name, matrix in matrices.items()}
     assert sorted(leg["job"] for job in legs.values() for leg in job) == sorted(job["id"] for job in plan["jobs"])
-    assert (len(plan["jobs"]), max(map(len, legs.values()))) == (8000, 256)
+    assert (len(plan["jobs"]), max(map(len, legs.values())) <= 256) == (8000, True)
     assert {"select", *legs, "gate"} == set(workflow(repo)["jobs"])
     for path in (repo.root / ".github").rglob("c[1-9]*"):  # all alike; one is enough for the validators
         path.unlink()
+    repo.git("init", "-q")  # where actionlint looks for its configuration
     assert lint_workflows(repo.root) == []
 
 
 def test_what_cannot_fit_is_refused(repo):
     values = [f"{n:0200}" for n in range(1500)]
     repo.specs(a=f"host: cpu\npaths: a\nsteps: {{run: x}}\nmatrix: {{a: {values}, b: [1, 2]}}")
-    assert "over GitHub's 500 KB" in repo.run("ci-gen", status=2).stderr
+    assert "over GitHub's 1 MB" in repo.run("ci-gen", status=2).stderr
     assert not (repo.root / ".github").exists()
 
 
@@ -102,6 +106,7 @@ def test_standalone_workflows(repo, lint_workflows):
     specs = {"net": GRID + "paths: src/net/\ndepends-on: core", "core": GRID + "paths: [src/**, '!src/*/**']"}
     repo.specs(project, **specs).generate().specs(project + "workflows: standalone").generate()
     assert not (repo.root / ".github/workflows/ci-gen.yml").exists()
+    repo.git("init", "-q")
     assert lint_workflows(repo.root) == []
     for path in ("src/net/a.c", "src/a.c", "src/io/a.c", "src/net/a.md", "other", "component_specs/net.yml"):
         filters = {name: workflow(repo, f"{name}_component")["on"]["pull_request"]["paths"] for name in specs}

@@ -22,10 +22,11 @@ class Suite(Repo):
         records = [json.loads(path.read_text()) for path in self.results.glob("*/record.json")]
         return max((r for r in records if r["suite"] == suite), key=lambda record: record["started"])
 
-    def job(self, *args, script=SCRIPT, **options):
+    def job(self, *args, build=False, **options):
         """Run the job and return its record, with what it printed under `output`."""
-        done = self.run(script, *args, "--results", self.results, status=None, **options)
-        record = self.record(Path(script).stem)
+        command = [".github/ci-gen/ci-job", "a-build"] if build else [SCRIPT]
+        done = self.run(*command, *args, "--results", self.results, status=None, **options)
+        record = self.record("a-build" if build else "a")
         assert (done.returncode == 0) == (record["state"] == "passed"), done.stdout + done.stderr
         return record | {"output": done.stdout}
 

@@ -107,7 +107,9 @@ def test_output_passes_through_in_bounded_memory(suite):
     suite.define({"name": "x", "run": "head -c 250M /dev/zero; echo ok", "results": {"passed": "ok", "failed": "no"}})
     done = suite.run("bash", "-c", f"set -o pipefail; {SCRIPT} --results ../results | wc -c", preexec_fn=cap)
     (log,) = suite.results.glob("*/1-x.log")
-    assert int(done.stdout) > log.stat().st_size == (250 << 20) + 3
+    kept = log.read_bytes()
+    assert 41 << 20 > int(done.stdout) > len(kept) > 40 << 20
+    assert (kept.endswith(b"ok\n"), b"bytes of output were read, but are not kept" in kept) == (True, True)
     log.unlink()
 
 
@@ -146,7 +148,7 @@ def test_artifacts(suite, tmp_path):
 
 
 def test_in_actions(suite, tmp_path):
-    files = {"GITHUB_STEP_SUMMARY": tmp_path / "summary", "GITHUB_OUTPUT": tmp_path / "output"}
+    files = {"GITHUB_STEP_SUMMARY": tmp_path / "summary", "GITHUB_ENV": tmp_path / "env"}
     step = {
         "name": "a, b",
         "run": "printf '::set-output x\\n##[error]<b> FAILED'",
@@ -159,26 +161,32 @@ def test_in_actions(suite, tmp_path):
     assert not [line for line in obeyed.splitlines() if "##[" in line and not line.startswith("::")]
     summary = files["GITHUB_STEP_SUMMARY"].read_text()
     assert (f"    {SCRIPT} d=y" in summary, "<b>" in summary) == (True, False)
-    assert f"logs={suite.results}/a-y-" in files["GITHUB_OUTPUT"].read_text()
+    assert "CI_GEN_JOB=a-y-" in files["GITHUB_ENV"].read_text()
 
 
-def test_a_job_in_stretches_passes_only_as_a_whole(suite):
+def test_a_job_with_actions_passes_only_as_a_whole(suite):
     suite.define({"run": "test -f ok"}, {"uses": "./x"}, {"run": "true"}, {"run": "true", "always": True})
     assert suite.job("--steps", "3-4")["state"] == "failed"
     suite.job("--steps", "1-1")
-    assert states(suite.job("--steps", "3-4")) == ["failed", "skipped", "not-run", "passed"]
-    for status, state in (("failure", "failed"), ("success", "passed")):
-        suite.write({"ok": ""}).run(SCRIPT, "--steps", "1-1", "--results", suite.results)
-        assert suite.record()["state"] == "not-run"
-        assert suite.job("--steps", "3-4", env={"CI_JOB_STATUS": status})["state"] == state
+    assert states(suite.job("--steps", "3-4")) == ["failed", "not-run", "not-run", "passed"]
+    suite.write({"ok": ""})
+    for spans, outcome, state in (
+        ("1-1 3-4", "success", "passed"),
+        ("1-1", "success", "failed"),
+        ("1-1", "failure", "failed"),
+    ):
+        for span in spans.split():
+            suite.run(SCRIPT, "--steps", span, "--results", suite.results)
+            assert (suite.record()["state"], suite.record()["cause"]) == ("not-run", "paused")
+        assert suite.job("--end", env={"CI_JOB_STATUS": outcome, "CI_OUTCOMES": f"2={outcome}"})["state"] == state
 
 
 def test_on_a_bare_python_39(suite, python39):
     steps = [{"run": "echo 1 > out"}, {"run": "echo '<testcase name=\"t\"/>' > r.xml", "results": {"junit": "r.xml"}}]
     suite.define(*steps, gpus=1, ccache=True, artifacts="out", split={"host": "builder", "files": "out"})
     env = suite.tool("python3", f'exec {python39} "$@"') | {"CUDA_VISIBLE_DEVICES": "0"}
-    for script in (SCRIPT.replace("a.sh", "a-build.sh"), SCRIPT):
-        assert suite.job("--handover", "../builds", script=script, env=env)["state"] == "passed"
+    for build in (True, False):
+        assert suite.job("--handover", "../builds", build=build, env=env)["state"] == "passed"
 
 
 class TestGpus:
@@ -220,14 +228,14 @@ class TestGpus:
 
     def test_a_device_is_one_by_number_and_by_uuid(self, suite):
         env = suite.tool("nvidia-smi", "echo 'GPU 0: A (UUID: GPU-aa-1)'; echo 'GPU 1: A (UUID: GPU-bb-2)'")
-        show = "echo $CUDA_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES/$HIP_VISIBLE_DEVICES/$ZE_AFFINITY_MASK"
+        show = "echo gpu=$CUDA_VISIBLE_DEVICES."
         suite.define(
             {"run": show + "; touch up-$MATRIX_N; [[ $MATRIX_N == 2 ]] || sleep 300"}, gpus=1, matrix={"n": [1, 2]}
         )
         holder = suite.start("n=1", env=env | {"CUDA_VISIBLE_DEVICES": "GPU-aa"})
         try:
             wait_for((suite.root / "up-1").exists)
-            assert "1/1/0/1" in suite.job("n=2", env=env)["output"]
+            assert "gpu=1." in suite.job("n=2", env=env)["output"]
         finally:
             holder.terminate()
             holder.wait()

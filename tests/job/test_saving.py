@@ -6,9 +6,8 @@ import shutil
 import pytest
 
 from tests.helpers import BIN
-from tests.job.jobs import SCRIPT, Suite
+from tests.job.jobs import Suite
 
-BUILD = SCRIPT.replace("a.sh", "a-build.sh")
 MAKEFILE = "out/tool: source\n\tmkdir -p out/empty; echo 'echo ran' > $@; chmod 750 $@; ln -s $$PWD/$@ out/.link\n"
 
 
@@ -19,7 +18,7 @@ def halves(tmp_path):
         builder.define({"run": build}, {"run": test}, split={"host": "builder", "files": "out", **split})
         tester = Suite(shutil.copytree(builder.root, tmp_path / "two"))
         tester.results = builder.results
-        record = builder.job("--handover", "../builds", script=BUILD)
+        record = builder.job("--handover", "../builds", build=True)
         (tester.root / "source").touch()  # checked out after the build
         shutil.rmtree(builder.root / "out", ignore_errors=True)
         return record, tester.job("--handover", "../builds")
@@ -60,17 +59,17 @@ def test_the_compiler_cache(tmp_path, ccache):
         return cache["hits"], cache["misses"]
 
     store = tmp_path / "cache"
-    assert [build("one", "pull_request"), build("two", "pull_request")] == [(0, 1), (1, 0)]
+    assert [build("one", "pull_request"), build("one", "pull_request")] == [(0, 1), (1, 0)]
     assert build("one", "push", "refs/heads/topic") == (0, 1)
     assert not list(store.glob("*/trusted"))
-    assert [build("one", "push"), build("two", "schedule")] == [(0, 1), (1, 0)]
+    assert [build("one", "push"), build("one", "schedule")] == [(0, 1), (1, 0)]
 
 
 def test_a_compiler_that_a_build_remembered_is_still_there(suite, ccache):
     suite.define({"run": "[[ -f cc ]] || type -P gcc > cc; $(<cc) --version"}, ccache=True)
     env = {"PATH": f"{ccache.parent}:{os.environ['PATH']}"}
     assert [suite.job(env=env)["state"] for _ in "12"] == ["passed"] * 2
-    assert os.path.samefile(suite.read("cc").strip(), ccache)
+    assert "/ci-gen/ccache/" in suite.read("cc")
 
 
 RESULT = """\

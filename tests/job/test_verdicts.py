@@ -5,9 +5,12 @@ import sys
 
 import pytest
 
-from ci_gen.runtime.job import sanitizer, tally, verdicts
+from ci_gen.runtime.job import sanitizer
+from ci_gen.runtime.job.definition import Results
 from ci_gen.runtime.job.masks import Masks
 from ci_gen.runtime.job.output import Output
+from ci_gen.runtime.job.progress import Section
+from ci_gen.runtime.job.verdicts import Verdicts
 from tests.tools.system import program
 
 PATTERNS = {"passed": "PASSED", "failed": "FAILED", "skipped": "SKIPPED"}
@@ -148,7 +151,7 @@ def test_a_name_on_an_earlier_line(suite):
     text = "Running zero:\nnoise\nFAILED!!!\nFAILED!!!\nRunning one: PASSED\n"
     record = printing(suite, text, PATTERNS | {"name": r"^Running (\S+):"}, known_failures=["zero", "one"])
     tests = record["steps"][0]["tests"]
-    assert (tests["known_failures"], tests["now_passing"], tests["failed"]) == (["zero"], ["one"], 1)
+    assert (tests["known_failures"], tests["now_passing"], tests["failed"]) == (["zero"], ["one"], 0)
 
 
 def test_what_real_ctest_could_not_start_has_failed(suite):
@@ -180,10 +183,10 @@ def test_active_by_exact_name(suite):
 
 def test_a_pattern_cannot_hang_the_job(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr("ci_gen.runtime.job.output.MAX_MATCH_S", 0.1)
-    with (tmp_path / "log").open("wb") as log:
-        output = Output(log, Masks([]))
-        output.readers = [verdicts.Patterns({"passed": "(a+)+b"}, tally.Tests([])).read]
-        output.write(b"a" * 100 + b"\n")
+    output = Output(tmp_path / "log", Masks(), Section("x"))
+    output.readers = [Verdicts(Results("(a+)+b", "x"), [], [], str).read]
+    output.write(b"a" * 100 + b"\n")
+    output.close()
     assert "a pattern took over" in output.fault
 
 
@@ -208,17 +211,14 @@ def test_however_the_output_is_cut_up_the_tally_is_the_same(tmp_path, capfd):
     for _ in range(300):
         data, tallies = "".join(rng.choices(pieces, k=30)).encode(), []
         for size in (len(data), 1, 7):
-            tests = tally.Tests([])
-            sources = verdicts.sources(PATTERNS | {"tap": True}, [], tests)
-            with (tmp_path / "log").open("wb") as log:
-                output = Output(log, Masks([]))
-                output.readers = [source.read for source in sources]
-                for start in range(0, len(data), size):
-                    output.write(data[start : start + size])
-                output.finish()
-            for source in sources:
-                source.finish()
-            tallies.append((tests.counts, tests.faults))
+            verdicts = Verdicts(Results(**PATTERNS, tap=True), [], [], str)
+            output = Output(tmp_path / "log", Masks(), Section("x"))
+            output.readers = [verdicts.read]
+            for start in range(0, len(data), size):
+                output.write(data[start : start + size])
+            output.close()
+            verdicts.finish()
+            tallies.append((verdicts.tests()[:4], verdicts.reasons()))
         assert tallies[0] == tallies[1] == tallies[2]
 
 
@@ -237,7 +237,7 @@ def test_however_the_output_is_cut_up_the_tally_is_the_same(tmp_path, capfd):
 def test_sanitizer_logs(tmp_path, log, exit, state, errors):
     (tmp_path / "log").write_text("".join(f"========= {line}\n" for line in f"COMPUTE-SANITIZER\n{log}".split("\n")))
     verdict = sanitizer.judge("tool", str(tmp_path / "log"), exit)
-    assert (verdict["state"], verdict["errors"]) == (state, errors)
+    assert (verdict.state, verdict.errors) == (state, errors)
 
 
 def test_each_sanitizer_has_its_own_log_and_count(suite):

@@ -18,6 +18,7 @@ from pytest import approx
 from ci_gen.cli import report
 from ci_gen.report.timeline import analysis, html, terminal
 from ci_gen.report.timeline.model import Run, Task
+from tests.helpers import Repo
 
 
 @pytest.fixture
@@ -174,32 +175,31 @@ def test_a_machine_with_jobs_at_once_counts_as_several_runners(timeline):
 
 @pytest.mark.parametrize("prefix", ["{} / ", ""])
 def test_dependencies_come_from_the_manifest(timeline, tmp_path, prefix):
-    lib = [{"id": "lib/build", "slug": "lib-build"}, {"id": "lib/test", "slug": "lib-test", "receives": "lib/build"}]
-    docs = [{"id": "docs", "slug": "docs", "needs": ["lib/build"], "receives": None}]
-    (tmp_path / ".github/ci-gen").mkdir(parents=True)
-    manifest = {"components": {"lib": {"suites": lib}, "docs": {"suites": docs}}}
-    (tmp_path / ".github/ci-gen/manifest.json").write_text(json.dumps(manifest))
+    spec = "host: cpu\npaths: src/**\nsteps: [{run: make}, {run: make test}]\n"
+    specs = {"lib": spec + "split: {host: cpu, files: out}\nneeds: lint", "lint": spec, "docs": spec + "needs: lint"}
+    Repo(tmp_path).specs(**specs).generate()
     (tmp_path / "src").mkdir()
 
     def path(docs_end, cell):
         names = [
             ("lib", "lib-build (a / b)"),
             ("lib", "lib-build (no)"),
-            ("lib", f"lib-test ({cell})"),
+            ("lib", f"lib ({cell})"),
             ("docs", "docs"),
+            ("lint", "lint"),
         ]
-        times = [(10, 60), (10, 110), (110, 310), (110, docs_end)]
+        times = [(10, 60), (10, 110), (110, 310), (110, docs_end), (10, 10)]
         jobs = [job(prefix.format(c) + name, name, *time) for (c, name), time in zip(names, times, strict=True)]
         source = saved(job("select", "s", 0, 10), *jobs, job("gate", "s", 400, 405))
         return timeline("-C", tmp_path / "src", Path(source).resolve())["critical_path_s"]
 
     assert path(120, "a / b") == path(120, "gcc, a / b") == 10 + 50 + 200 + 5
-    assert path(400, "a / b") == 10 + 100 + 290 + 5
+    assert path(400, "a / b") == 10 + 290 + 5
 
-    record("lib/build:debug=yes", "r1", 0, 50)
-    record("lib/build:debug=no", "r2", 0, 100)
-    record("lib/test:cc=gcc,debug=yes", "r1", 100, 300)
-    assert timeline("results")["critical_path"] == ["lib/build:debug=yes", "lib/test:cc=gcc,debug=yes"]
+    record("lib-build:debug=yes", "r1", 0, 50)
+    record("lib-build:debug=no", "r2", 0, 100)
+    record("lib:cc=gcc,debug=yes", "r1", 100, 300)
+    assert timeline("results")["critical_path"] == ["lib-build:debug=yes", "lib:cc=gcc,debug=yes"]
 
 
 def test_a_prefix_names_whole_parts_first(run, timeline):

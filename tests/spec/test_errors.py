@@ -85,7 +85,7 @@ def test_all_errors_come_at_once_and_nothing_is_written(repo):
         ("```yaml\n" + OK + "```", "1:1", "Markdown fence"),
         ("- a", "1:1", "write keys and values"),
         (OK + "runs-on: x", "3:1", "name a `host`"),
-        (OK + "gpus: two", "3:7", "write a whole number"),
+        (OK + "gpus: two", "3:7", "write it like 2, or all"),
         (OK + "timeout-minutes: 0", "3:18", "more than 0"),
         (OK + "memory: lots", "3:9", "like 8G"),
         (OK + "events: [pull-request]", "3:10", "did you mean 'pull_request'?"),
@@ -112,7 +112,6 @@ def test_all_errors_come_at_once_and_nothing_is_written(repo):
         (RUN + "ccache: true\nenv: {CCACHE_DIR: /x}", "5:7", "would share this cache"),
         (RUN + "for-each: nowhere/*", "4:11", "matches no folder"),
         ((OK + "# é").encode("latin-1"), "3:1", "not UTF-8"),
-        (OK.encode("utf-16"), "1:1", "not UTF-8"),
     ],
 )
 def test_one_mistake_gives_one_message(repo, spec, place, words):

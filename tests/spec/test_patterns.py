@@ -94,7 +94,7 @@ def test_patterns_that_make_regular_expressions_hang():
 )
 def test_the_linear_matcher_agrees_with_re(parts, path):
     try:
-        regex = compile_pattern("*" + "".join(parts))["regex"]
+        regex = compile_pattern("*" + "".join(parts)).regex
     except PatternError:
         return
     assert match._walk(re.findall(match._ATOM, regex), path)[-1] == bool(re.fullmatch(regex, path, re.DOTALL))

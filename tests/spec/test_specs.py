@@ -57,7 +57,7 @@ def test_templates(repo):
     repo.specs(
         project, a="extends: more\nenv: {C: own}\nsuites: {one: {}, two: {host: gpu, matrix: {}, timeout-minutes: 0.5}}"
     )
-    one, two = load(repo.root).suites
+    one, two = (suite.stages[0] for suite in load(repo.root).suites)
     assert one.environment.env == {"A": "base", "B": "more", "C": "own", "H": "host"}
     assert (one.environment.modules, one.timeout_minutes) == (("gcc", "cuda"), 5)
     assert (two.host.labels, two.timeout_minutes) == (("gpu",), 0.5)
@@ -99,6 +99,8 @@ CLEAN = "host: cpu\npaths: [é/**]\nmatrix:\n  x: [1]\nsteps:\n  - run: |\n     
     [
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        ("\ufeff" + CLEAN).encode("utf-16-le"),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode("utf-16-be"),
         "\ufeff" + CLEAN,
         "\ufeff# note\r\n---\r\n" + CLEAN + "...\n",
         "---\n" + CLEAN + "---\n",
@@ -112,9 +114,10 @@ CLEAN = "host: cpu\npaths: [é/**]\nmatrix:\n  x: [1]\nsteps:\n  - run: |\n     
 )
 def test_forms_that_mean_the_same(repo, form):
     clean, other = (
-        compile_manifest(load(repo.specs(a=text.encode()).root))["components"]["a"] for text in (CLEAN, form)
+        compile_manifest(load(repo.specs(a=text if isinstance(text, bytes) else text.encode()).root)).components["a"]
+        for text in (CLEAN, form)
     )
-    assert clean | {"inputs": None} == other | {"inputs": None}
+    assert clean._replace(files={}) == other._replace(files={})
 
 
 def test_the_printed_schema_is_the_one_that_validates(repo):

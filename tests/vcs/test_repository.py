@@ -3,7 +3,7 @@ import pytest
 from ci_gen.adopt.replay.history import from_git
 from ci_gen.vcs.files import files_at
 from ci_gen.vcs.repository import GitError
-from tests.helpers import EXAMPLE, Repo
+from tests.helpers import Repo
 
 
 def test_a_project_in_a_subfolder_at_a_revision(repo):

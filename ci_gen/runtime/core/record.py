@@ -11,6 +11,7 @@ VERSION = 1
 NAME = "record.json"
 PLAN_NAME = "plan.json"
 BRIEF_NAME = "brief.json"
+SECONDS_NAME = "seconds.json"  # beside a shard's record: its part of `Brief.seconds`
 WORK = ".ci-run"  # scratch space in a results folder
 
 JobState = Literal["passed", "failed", "timed-out", "cancelled", "no-host", "not-run"]

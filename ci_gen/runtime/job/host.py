@@ -17,6 +17,7 @@ from .shell import Shell
 
 if TYPE_CHECKING:
     from .container import Container
+    from .testing.usage import GpuMeter
 
 GPU_WAIT_S = 6 * 3600
 
@@ -37,6 +38,7 @@ class Machine:
         self.devices: list[gpus.Device] = []
         self.waited_s = 0.0
         self._engine = ""
+        self._meter: GpuMeter | None = None
         self._container: Container | None = None
 
     def check(self, shell: Shell, deadline: float) -> None:
@@ -71,6 +73,8 @@ class Machine:
 
     def lease(self, shell: Shell) -> Shell:
         """The shell with the job's GPUs. The wait for them is in `waited_s`."""
+        from .testing.usage import GpuMeter
+
         resources = self.definition.resources
         wanted = len(self.pool.devices) if resources.all_gpus else resources.gpus
         start, held = time.monotonic(), gpus.try_lease(self.pool, wanted)
@@ -82,6 +86,9 @@ class Machine:
             held = gpus.try_lease(self.pool, wanted)
         self.waited_s, self.devices = time.monotonic() - start, list(held)
         shell.supervisor.hold(list(held.values()))
+        with shell.supervisor.sparing():
+            self._meter = GpuMeter(self.pool.vendor, self.devices)
+            self._meter.start()
         return shell.adding(gpus.environment(self.pool, self.devices))
 
     def enter_container(self, shell: Shell, mounts: Sequence[str], deadline: float) -> Shell:
@@ -122,7 +129,7 @@ class Machine:
     def release(self) -> GpuUse | None:
         if self._container:
             self._container.stop()
-        return None
+        return self._meter.stop() if self._meter else None
 
 
 def _repository_folders(root: str) -> tuple[str, list[str]]:

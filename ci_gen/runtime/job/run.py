@@ -162,7 +162,7 @@ class JobRun:
             output = Output(stem + ".log", self.masks, section)
             run = self._runs[position] = StepRun(self.definition, step, output, stem, deadline)
             try:
-                self._run_step(run, references[position])
+                self._run_step(run, machine, references[position])
             except (UserError, OSError) as error:
                 run.fail([str(error)])
             finally:
@@ -188,7 +188,7 @@ class JobRun:
             mounts = [self.site.folder(self.job), *filter(None, lasting)]
             self.shell = machine.enter_container(self.shell, mounts, self.deadline)
 
-    def _run_step(self, run: StepRun, reference: Shell | None) -> None:
+    def _run_step(self, run: StepRun, machine: Machine, reference: Shell | None) -> None:
         step, files = run.step, carried.new_files(self.scratch)
         if step.benchmark:
             from . import benchmark
@@ -197,6 +197,10 @@ class JobRun:
                 reference = self.shell._replace(root=reference.root, cell=reference.cell, carried=reference.carried)
                 reference = reference.adding({"GITHUB_WORKSPACE": reference.root})
             benchmark.run(run, step.benchmark, self.shell, reference)
+        elif step.tests:
+            from . import tests_step
+
+            tests_step.run(run, step.tests, self.job, self.shell, machine, self.site.brief)
         elif step.sanitize:
             run.sanitize(self.shell)
         else:

@@ -8,7 +8,7 @@ import sys
 
 from ..core import actions
 from ..core.cells import job_folder
-from ..core.record import NAME, Record, StepState
+from ..core.record import NAME, SECONDS_NAME, Record, StepState
 from .definition import Job
 from .record import JOB_STATES, with_step
 
@@ -71,5 +71,8 @@ def _send_to_gate(record: Record, folder: str) -> None:
     remarkable = any(step.tests and (step.tests.flaky or step.tests.left_out) for step in record.steps)
     if temporary and (record.state != "passed" or record.shard or record.attempt > 1 or remarkable):
         os.makedirs(os.path.join(temporary, FOR_GATE), exist_ok=True)
-        shutil.copyfile(os.path.join(folder, NAME), os.path.join(temporary, FOR_GATE, f"{job_folder(record.id)}.json"))
+        stem = os.path.join(temporary, FOR_GATE, job_folder(record.id))
+        shutil.copyfile(os.path.join(folder, NAME), f"{stem}.json")
+        if os.path.exists(os.path.join(folder, SECONDS_NAME)):
+            shutil.copyfile(os.path.join(folder, SECONDS_NAME), f"{stem}.seconds")
         actions.assign("GITHUB_ENV", {"CI_GEN_FOR_GATE": "true"})

@@ -30,12 +30,13 @@ templates:
       - &all-tests
         name: all tests
         when: {shlib: without}
-        run: ./test.sh
+        tests: {list: cat build/tests/list, timeout-minutes: 1}  # side by side, each with a verdict of its own
+        run: ./test.sh "$CI_TEST"
         results: {passed: PASSED, failed: FAILED, skipped: SKIPPED}
       - &one-test
         name: one test
         when: {shlib: with}
-        run: ./test.sh --first
+        run: ./test.sh "$(head -n 1 build/tests/list)"
         results: {passed: PASSED, failed: FAILED, skipped: SKIPPED}
 
   # The same builds, of the components and with the options that `env` names.

@@ -1,0 +1,61 @@
+"""`tests` in a spec, through the generated script."""
+
+import json
+import sys
+
+from ci_gen.runtime.core.record import load, shard_faults
+from tests.tools.system import program
+
+PYTEST = {"PATH": f"{sys.exec_prefix}/bin:/usr/bin:/bin"}
+
+
+def test_each_listed_test_gets_the_steps_shell(suite):
+    step = {
+        "tests": {"list": 'printf "%s\\n" "one $STEP" two'},
+        "run": 'greet; echo "<$CI_TEST|$STEP|${BUILD_FLAGS[*]}|${PWD##*/}|$EARLIER>"; [[ $CI_TEST != two ]]',
+        "env": {"STEP": "s"},
+        "working-directory": "d",
+    }
+    host = {"setup": "echo set-up >> count; greet() { echo hello; }"}
+    suite.define({"run": "mkdir d; echo EARLIER=e >> $GITHUB_ENV"}, step, host=host, matrix={"x": {"y": "-a -b"}})
+    record = suite.job()
+    assert "hello\n<one s|s|-a -b|d|e>" in record["output"] + next(suite.results.glob("*/2-*.log")).read_text()
+    assert (record["state"], record["steps"][1]["tests"]["failed_names"]) == ("failed", ["two"])
+    assert suite.read("count") == "set-up\n" * 2
+
+
+def test_pytest_with_a_flaky_test_and_a_known_failure(suite):
+    tests = """\
+        import os
+        def test_flaky():
+            assert os.path.exists("tried") or open("tried", "w").close()
+        def test_known():
+            assert False
+    """
+    suite.write({"test_a.py": tests}).define({"tests": {"pytest": None, "retries": 1}}, known_failures="*::test_kn*")
+    record = suite.job(env=PYTEST)
+    tests = record["steps"][0]["tests"]
+    assert (record["state"], tests["flaky"], tests["known"]) == ("passed", ["test_a.py::test_flaky"], 1)
+    assert "flaky, and passed on a retry" in record["output"]
+
+
+def test_ctest_in_shards_runs_each_test_once(suite):
+    suite.write({"b/CTestTestfile.cmake": "".join(f'add_test(t{n} /bin/sh -c "echo {n} >> ran")\n' for n in range(7))})
+    suite.define({"tests": {"ctest": "--test-dir ${{ matrix.d }}"}}, shards=3, matrix={"d": "b"})
+    env = {"PATH": f"{program('ctest').parent}:/usr/bin:/bin"}
+    assert [suite.job(f"shard={n}", env=env)["id"] for n in (1, 2, 3)] == [f"a:d=b,shard={n}" for n in (1, 2, 3)]
+    assert sorted(suite.read("b/ran").split()) == list("0123456")
+    records = [load(path.parent) for path in suite.results.glob("*/record.json")]
+    assert shard_faults(records) == []
+    assert shard_faults([records[0], records[0], records[1]])
+    assert sum(len(json.loads(p.read_text())["a:d=b 1"]) for p in suite.results.glob("*/seconds.json")) == 7
+
+
+def test_a_job_records_how_busy_its_gpu_was(suite):
+    tool = """[[ $1 == -L ]] && exec echo 'GPU 0: A (UUID: GPU-aa)'
+        while :; do echo 'GPU-aa, 0, 300, 8000, 4, A'; touch "$SAMPLED"; sleep .1; done"""
+    env = suite.tool("nvidia-smi", tool) | {"SAMPLED": suite.root / "sampled"}
+    use = suite.define({"run": "until [[ -f sampled ]]; do sleep .05; done; sleep .2"}, gpus="all").job(env=env)[
+        "gpu_use"
+    ]
+    assert (use["busy_percent"], use["peak_memory_mb"], use["memory_mb"]) == (4, 300, 8000)
