@@ -1,4 +1,4 @@
-"""Whatever the plan, the steps' outcomes and the jobs' results, nothing is green while a planned test has not passed."""
+"""Whatever the plan and the outcomes of steps and jobs, nothing is green while a planned test has not passed."""
 
 import json
 import random

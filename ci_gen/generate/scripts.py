@@ -111,15 +111,19 @@ def _step(step: Step, run_steps: Collection[str]) -> Iterator[str]:
 
 
 def _commands(step: Step) -> list[str]:
-    lines = step.run.strip("\n").split("\n")
-    is_watched = step.results and step.results.failure_status and not step.tests
-    if (
-        is_watched
-        and re.match(r"(exit|exec)\s", lines[-1] + " ")
-        and not "".join(lines[-2:-1]).endswith(("\\", "|", "&"))
-    ):
-        lines.insert(-1, "ci_last_command && :")
+    commands = step.run.strip("\n")
+    if step.results and step.results.failure_status and not step.tests:
+        commands = _marking_the_end(commands)
+    lines = commands.split("\n")
     return [f"  {line}" if line else "" for line in lines] if _can_indent(lines) else lines
+
+
+def _marking_the_end(commands: str) -> str:
+    """Tell the runtime that a closing `exit` or `exec` leaves no command unrun."""
+    last = re.search(r"(?:^|(?<![\\|&])\n|;) *((?:exit|exec)(?: [^;&|\n]*)?)$", commands)
+    if not last or not _can_indent([commands[: last.start(1)].rpartition("\n")[2]]):  # it is within quotes
+        return commands
+    return f"{commands[: last.start(1)]}ci_last_command && :; {last[1]}"
 
 
 def _can_indent(lines: list[str]) -> bool:

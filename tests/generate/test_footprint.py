@@ -10,7 +10,12 @@ from ci_gen.generate import loader
 from ci_gen.generate.bundle import runtime_files
 from tests.helpers import CHECKOUT, HOSTS
 
-SPEC = "host: cpu\npaths: src/${{ component }}/**\nmatrix: {d: {y: -g, n: -O2}, s: [w, o]}\nsteps: [{run: a}, {run: b}, {run: c}]\n"
+SPEC = """\
+host: cpu
+paths: src/${{ component }}/**
+matrix: {d: {y: -g, n: -O2}, s: [w, o]}
+steps: [{run: a}, {run: b}, {run: c}]
+"""
 
 
 def test_35_components_take_under_2558_lines(repo):
@@ -47,7 +52,8 @@ def test_a_traceback_points_at_the_line_in_the_bundle(repo):
 def test_an_old_python3_hands_over_to_a_newer_one(repo, python39):
     repo.specs(a=SPEC).generate().write({"bin/python3.9": f'#!/bin/sh\necho newer; exec {python39} "$@"\n'})
     (repo.root / "bin/python3.9").chmod(0o755)
-    old = "import runpy, sys; sys.version_info = 3, 6; sys.argv[:] = sys.argv[1:]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    old = "import runpy, sys; sys.version_info = 3, 6; sys.argv[:] = sys.argv[1:]\n"
+    old += "runpy.run_path(sys.argv[0], run_name='__main__')"
     done = repo.run(python39, "-c", old, ".github/ci-gen/ci-select", "--all", env={"PATH": repo.root / "bin"})
     assert done.stdout.startswith("newer\n4 jobs")
 

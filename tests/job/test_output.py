@@ -81,6 +81,7 @@ DRIVER = "driver() { echo ok PASSED; echo flaky FAILED; return 1; }; export -f d
         ("s=0; d || s=$?; d || s=$?\nexit $s", "passed"),
         ("d || s=$?; set +e; false\nexit", "passed"),
         ("exec bash -c driver", "passed"),
+        ("d || s=$?; exit $s", "passed"),
         ("d\ntouch more", "failed"),
         ("d && touch more", "failed"),
         ("(d; touch more)", "failed"),

@@ -218,7 +218,7 @@ def test_however_the_output_is_cut_up_the_tally_is_the_same(tmp_path, capfd):
                 output.write(data[start : start + size])
             output.close()
             verdicts.finish()
-            tallies.append((verdicts.tests()[:4], verdicts.reasons()))
+            tallies.append((verdicts.tests()[:4], sorted(failure.name for failure in verdicts.tests().failures)))
         assert tallies[0] == tallies[1] == tallies[2]
 
 
