@@ -9,7 +9,7 @@ from tests.helpers import Repo
 from tests.job.packing import run
 
 # Workers that load only these plug-ins start sooner.
-ENV = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": ""}
+ENV = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONUNBUFFERED": ""}
 XDIST = "-p xdist"
 
 # `meet` waits for a second worker, so that a test does not depend on which starts first.
@@ -200,6 +200,12 @@ def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     ran = suite(tmp_path, "-x", test_a=test_a, parallel=1, retries=1)
     assert (ran.counts, ran.tests.flaky) == ((1, 1, 0), ("test_a.py::test_flaky",))
     assert ran.reasons[1] == "1 test got no verdict, as pytest was told to stop at 1 failure: test_a.py::test_never"
+
+
+def test_uncaptured_output_stays_with_its_test(tmp_path):
+    ran = suite(tmp_path, "-s", test_a="def test_1(): print('first')\ndef test_2(): assert print('second')", parallel=1)
+    assert "s)\nfirst\nFAILED" in ran.log
+    assert "\nsecond\n" in ran.tests.failures[0].detail and "\nfirst" not in ran.tests.failures[0].detail
 
 
 def test_a_pytest_that_a_test_starts_is_a_plain_one(tmp_path):

@@ -109,6 +109,9 @@ class Backlog:
     def alone(self) -> int:
         return len(self._alone.units)
 
+    def shared_seconds(self) -> float:
+        return sum(map(self._time, [*self._lanes.values(), *self._files.values()]))
+
     def add(self, tests: Iterable[Test], alone: bool = False) -> None:
         tests = list(tests)
         if self._listing.self_scheduled:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 
 from .backlog import Backlog, Guess
 from .choose import by_group
@@ -179,7 +180,7 @@ class Engine:
         full = {worker.seat.gpu for worker in workers if worker.state == "idle"}
         gpus = [gpu for gpu in range(self._watch.interchangeable_gpus()) if gpu not in full]
         starting = sum(worker.state == "starting" for worker in workers)
-        if not gpus or starting >= self._backlog.shared:
+        if not gpus or starting >= self._backlog.shared or not self._worth_starting():
             return False
         gpu = min(gpus, key=lambda gpu: sum(worker.seat.gpu == gpu for worker in workers))
         largest = max((usage.memory_mb for usage in self._watch.held.values()), default=0.0)
@@ -187,6 +188,11 @@ class Engine:
             return False
         workers.append(self._source.worker(self._seat(gpu, alone=False), self))
         return True
+
+    def _worth_starting(self) -> bool:
+        """Not if the others will be done before a new worker is ready. A test that has run for long may run on."""
+        ages = [time.monotonic() - attempt.started for worker in self._workers for attempt in worker.running.values()]
+        return not ages or self._backlog.shared_seconds() / len(ages) + max(ages) >= self._listing.start_s
 
     def _unblock(self) -> bool:
         """If no test fits though none runs, idle workers hold the memory, or the next test needs all of it."""

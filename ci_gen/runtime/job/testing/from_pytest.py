@@ -32,6 +32,7 @@ class PytestSource:
         with open(self.session.path(f"plugin/{PLUGIN}.py"), "wb") as file:
             file.write(pkgutil.get_data(__package__, "plugin.py.in") or b"")
         self.argv = self.session.command("pytest", fallback="python3 -m pytest")
+        started = time.monotonic()
         worker = PytestWorker(self, seat, boss, "list")
         while worker.state == "starting":
             self.session.wait()
@@ -41,7 +42,8 @@ class PytestSource:
             found = json.load(listing)
         self._measures_coverage = found["coverage"]
         tests = [Test(name, file, group) for name, file, group, _ in found["tests"]]
-        return Listing(tests, found["parallel"], found["max_failures"], found["junit"]), [worker]
+        start_s = time.monotonic() - started
+        return Listing(tests, found["parallel"], found["max_failures"], found["junit"], start_s=start_s), [worker]
 
     def worker(self, seat: Seat, boss: Boss) -> Worker:
         return PytestWorker(self, seat, boss, "run")
@@ -163,7 +165,6 @@ class PytestWorker(Worker):
 
     def _done(self, event: dict[str, Any]) -> None:
         (attempt,) = self.running.values()
-        attempt.seconds = event["seconds"]
         attempt.usage = attempt.usage.peak(Usage(gpu_mb=event["gpu_mb"]))
         self.end(attempt, Result(event["state"], event["note"], evidence=event["evidence"], flaky=event["flaky"]))
         if self._next:

@@ -16,6 +16,7 @@ from .usage import Sample, Sampler
 from .worker import Worker
 
 INTERVAL_S = 0.1
+NO_GPU_INTERVAL_S = 0.25
 MACHINE_INTERVAL_S = 0.5
 FIRST_SAMPLE_S = 5.0
 STALE_S = 1.0  # the driver no longer lists the process
@@ -97,7 +98,7 @@ class Watch:
 
     def sample(self, workers: Collection[Worker]) -> None:
         now = time.monotonic()
-        if now - self._sampled < INTERVAL_S:
+        if now - self._sampled < (INTERVAL_S if self._first else NO_GPU_INTERVAL_S):
             return
         self._sampled = now
         sessions = {worker.child.process.pid: worker for worker in workers if worker.child}
