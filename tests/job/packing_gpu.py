@@ -42,6 +42,7 @@ def nvidia_smi(query, *options):
         held = list(allocations(os.environ["FAKE_GPU"]))
         by_process = {}
         for pid, gpu, size in held:
+            pid += int(os.environ.get("FAKE_PID_SHIFT", 0))  # as the host's ids look from a container
             by_process[pid, gpu] = by_process.get((pid, gpu), 0) + size
         rows = [{"gpu_uuid": f"GPU-{gpu}", "pid": pid, "used_memory": size} for (pid, gpu), size in by_process.items()]
         if kind == "--query-gpu":

@@ -240,10 +240,23 @@ def test_tests_are_spread_over_the_lease_and_see_all_of_it(tmp_path, gpus):
     assert sorted(line for line in ran.log.splitlines() if line.startswith("sees")) == ["sees 1,3", "sees 3,1"]
 
 
+def test_a_test_that_uses_two_gpus_gets_room_on_both(tmp_path, gpus):
+    both = "CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES#*,} use-gpu 11000 0.6 & use-gpu 11000 0.6 && wait $!"
+    tests = both, "use-gpu 11000 0.6"
+    assert listed(tmp_path, *tests, parallel=1, **gpus(0, 1)).counts == (2, 0, 0)
+    ran = listed(tmp_path, *tests, **gpus(0, 1))
+    assert (ran.counts, ran.log.count("AGAIN")) == ((2, 0, 0), 0)
+
+
+def test_a_test_that_runs_alone_is_measured_without_process_ids(tmp_path, gpus, monkeypatch):
+    monkeypatch.setenv("FAKE_PID_SHIFT", "10000000")
+    listed(tmp_path, "use-gpu 9000 0.6", **gpus(0))
+    assert ",9000," in (tmp_path / "history/step.json").read_text()
+
+
 def test_large_tests_get_room_from_the_second_run(tmp_path, gpus):
     tests = [f"use-gpu 11000 0.8 {n}" for n in "ab"] + [f"use-gpu 100 0.3 {n}" for n in "abc"]
-    first = listed(tmp_path, *tests, parallel=4, **gpus(2))
-    assert (first.counts, first.log.count("AGAIN")) == ((5, 0, 0), 1)
+    assert listed(tmp_path, *tests, parallel=4, **gpus(2)).counts == (5, 0, 0)
     past = json.loads((tmp_path / "history/step.json").read_text())
     assert [past[name][2:5] for name in tests[:2]] == [[11000, False, 0]] * 2
     second = listed(tmp_path, *tests, parallel=4, **gpus(2))

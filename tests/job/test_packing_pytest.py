@@ -200,6 +200,7 @@ def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     ran = suite(tmp_path, "-x", test_a=test_a, parallel=1, retries=1)
     assert (ran.counts, ran.tests.flaky) == ((1, 1, 0), ("test_a.py::test_flaky",))
     assert ran.reasons[1] == "1 test got no verdict, as pytest was told to stop at 1 failure: test_a.py::test_never"
+    assert suite(tmp_path, "-x", test_a=test_a, parallel=1).counts == (0, 1, 0)
 
 
 def test_uncaptured_output_stays_with_its_test(tmp_path):

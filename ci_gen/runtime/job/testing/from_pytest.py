@@ -24,6 +24,7 @@ class PytestSource:
         self.argv: list[str] = []
         self.summaries: set[bytes] = set()
         self._run_id = os.urandom(16).hex()
+        self.max_failures = 0
         self._measures_coverage = False
 
     def list_tests(self, seat: Seat, boss: Boss) -> tuple[Listing, list[Worker]]:
@@ -40,10 +41,10 @@ class PytestSource:
             raise Fault(f"pytest did not collect the tests: {worker.how_it_ended}")
         with open(self.session.path("listing"), "rb") as listing:
             found = json.load(listing)
-        self._measures_coverage = found["coverage"]
+        self._measures_coverage, self.max_failures = found["coverage"], found["max_failures"]
         tests = [Test(name, file, group) for name, file, group, _ in found["tests"]]
         start_s = time.monotonic() - started
-        return Listing(tests, found["parallel"], found["max_failures"], found["junit"], start_s=start_s), [worker]
+        return Listing(tests, found["parallel"], self.max_failures, found["junit"], start_s=start_s), [worker]
 
     def worker(self, seat: Seat, boss: Boss) -> Worker:
         return PytestWorker(self, seat, boss, "run")
@@ -156,8 +157,9 @@ class PytestWorker(Worker):
     def _answer(self, failed: bool, evidence: str) -> None:
         """pytest must know the next test before it tears one down, to keep the fixtures that they share."""
         self._spoilt = _spoils(evidence)
-        may_retry = failed and self.session.request.source.retries  # and then on new fixtures
-        if not self._spoilt and not self.todo and not may_retry and self.state == "busy":
+        # A retry gets new fixtures, and under -x there may be no next test.
+        undecided = failed and (self.session.request.source.retries or self._source.max_failures)
+        if not self._spoilt and not self.todo and not undecided:
             self.todo = self.boss.more(self)
         if self.todo and not self._spoilt:
             self._next = self.todo.pop(0)
