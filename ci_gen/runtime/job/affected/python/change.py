@@ -1,0 +1,239 @@
+"""From the statements that changed to the tests that must run."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import functools
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from .. import Reach
+from . import actions, known, summary
+from .graph import PLUGIN, Graph, is_conftest
+from .importing import Importers
+from .program import LOAD, OUTSIDE, Module, Program, key_of
+from .settings import entry_points, plugins
+from .summary import IMPORT, OBJECT, SCRIPT, Statement
+from .syntax import parse
+from .tree import File, Store, Tree
+
+_TEST_CODE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+_PYX_IMPORT = re.compile(r"^[ \t]*(from[ \t]+[\w.]+[ \t]+)?c?import[ \t]+(\([^)]*\)|[^\n;]*)", re.MULTILINE)
+
+
+class Everything(Exception):
+    """Every test must run; the message says why."""
+
+
+class Analysis:
+    """A changed file is read as its new statements and those that it lost, so that what was removed is followed too."""
+
+    def __init__(self, tree: Tree, old: Mapping[str, File | None], tests: Sequence[str], cache: Store) -> None:
+        self.tree, self.old, self.tests, self.cache = tree, old, dict.fromkeys(tests), cache
+        self.differing: dict[str, list[int]] = {}  # by changed file, the places of its added and removed statements
+        self.kept: dict[str, int] = {}  # by changed file, how many statements it has now
+        self.program = Program((path for path in tree if path.endswith((".py", ".pyx"))), self._read)
+
+    def _summary(self, path: str, file: File, reader: str = "summarise") -> list[Statement]:
+        def make() -> list[tuple[object, ...]] | None:
+            source = _as_python(file[1]()) if path.endswith(".pyx") else file[1]()
+            found = summary.examples(source) if reader == "examples" else summary.summarise(source)
+            return None if found is None else [tuple(statement) for statement in found]
+
+        rows = self.cache.get(f"{reader} {file[0]}", make)
+        if rows is None:
+            raise Everything(f"{path} has syntax that this Python cannot parse")
+        return list(map(Statement._make, rows))
+
+    def _read(self, path: str) -> list[Statement]:
+        statements = self._summary(path, self.tree[path])
+        if path in self.tests:
+            statements += self._summary(path, self.tree[path], "examples")
+        if path in self.old:
+            old = self.old[path]
+            now, earlier = _dumps(self.tree[path]), _dumps(old) if old else []
+            edits = difflib.SequenceMatcher(None, earlier, now, autojunk=False).get_opcodes()
+            added = [place for tag, _, _, start, end in edits if tag != "equal" for place in range(start, end)]
+            removed = [place for tag, start, end, _, _ in edits if tag != "equal" for place in range(start, end)]
+            self.kept[path] = len(statements)
+            self.differing[path] = [*added, *range(len(statements), len(statements) + len(removed))]
+            if old:
+                earlier_statements = self._summary(path, old)
+                statements += [earlier_statements[place] for place in removed]
+        return statements
+
+    def _bodies(self, path: str) -> dict[str, actions.Actions]:
+        found: dict[str, actions.Actions] = {}
+        for file in filter(None, (self.tree[path], self.old.get(path))):
+            for name, (calls, writes) in self.cache.get(f"bodies {file[0]}", lambda: actions.bodies(file[1]())).items():  # noqa: B023
+                other = found.get(name, ((), ()))
+                found[name] = other[0] + calls, other[1] + writes
+        return found
+
+    def run(self, arguments: Sequence[str]) -> Reach:
+        program = self.program
+        followed = [test for test in self.tests if test.endswith(".py") and test in self.tree]
+        graph = self.graph = Graph(program, followed, plugins(self.tree, arguments), entry_points(self.tree))
+        loaded = set(program.modules)
+        for path in self.old:
+            self._check_place(path, loaded)
+        graph.add_effects(functools.lru_cache(None)(self._bodies))
+        modules = [program.modules[path] for path in self.old if path in loaded]
+        changed = {module.path: [module.nodes[place] for place in self.differing[module.path]] for module in modules}
+        importers = Importers(graph, {node for nodes in changed.values() for node in nodes}, self._removed(modules))
+        for module in modules:
+            self._check_effects(module, changed[module.path], importers)
+
+        always = dict.fromkeys([test for test in self.tests if test not in graph.tests], "it is not a Python module")
+        always.update(self._always())
+        starts = {node: module.path for module in modules for node in self._starts(module, changed[module.path])}
+        ways = graph.reached(starts)
+        if graph.process in ways:
+            chain = self._chain(ways, graph.process, starts)
+            place = self._place(ways[graph.process])
+            raise Everything(f"{chain[0]} changed, and {place} can make that matter to any test")
+        chains = {test: self._chain(ways, node, starts, test) for test, node in graph.tests.items() if node in ways}
+        for path, node in self._imported_anew(modules, ways):
+            chain = self._chain(ways, node, starts) if node in ways else (path,)
+            for test in importers.to_try(program.modules[path], {*chains, *always}, path in changed):
+                chains[test] = chain if chain[-1] == test else (*chain, test)
+        return Reach(chains=chains, always={test: why for test, why in always.items() if test not in chains})
+
+    def _removed(self, modules: list[Module]) -> set[int]:
+        return {node for module in modules for node in module.nodes[self.kept[module.path] :]}
+
+    def _check_place(self, path: str, loaded: set[str]) -> None:
+        program = self.program
+        if posixpath.basename(path) == "__init__.py" and not self.old[path]:
+            paths = [program.paths.get(key) for key in program.under(key_of(path))]
+            if any(each and (each not in self.old or self.old[each]) for each in paths):
+                raise Everything(f"{path} is new, which changes how the files beside it are imported")
+        if path in loaded or _TEST_CODE.search(path):
+            return
+        top = program.top_package(path)
+        if top is None or program.paths[top] not in loaded or re.search(r"(^|/)test(s|ing|data)?/|/setup\.py$", path):
+            raise Everything(f"{path} changed, and no test imports it")
+        statements = self._read(path)
+        if any(statements[place].writes or _may_register(statements[place]) for place in self.differing[path]):
+            raise Everything(f"{path} changed, no test imports it, and it acts when it is imported")
+
+    def _check_effects(self, module: Module, changed: list[int], importers: Importers) -> None:
+        program = self.program
+        for node in changed:
+            statement = program.statements[node][1]
+            if self._acts_elsewhere(node):
+                raise Everything(f"{self._place(node)} changed, and has effects when it is imported")
+            if statement.kind == IMPORT and self._is_bare_import(module, node, statement):
+                raise Everything(f"{self._place(node)} changed, and may import a library for its effects")
+        for other in importers.loaded_only_through(changed):
+            for node in other.nodes:
+                if self._acts_elsewhere(node):
+                    raise Everything(f"{module.path} changed its imports, and {self._place(node)} has effects")
+
+    def _acts_elsewhere(self, node: int) -> bool:
+        module = self.program.statements[node][0]
+        return any(written not in module.nodes for written in self.graph.writes.get(node, ()))
+
+    def _is_bare_import(self, module: Module, node: int, statement: Statement) -> bool:
+        """`import x` of another library, where nothing uses `x`."""
+        if any(user in self.program.statements for user in self.graph.users.get(node, ())):
+            return False
+        return any(
+            reference.endswith(":")
+            and name not in known.WRAPPING_LIBRARIES
+            and any(hit.node == OUTSIDE for hit in self.program.resolve(module, reference))
+            for _, reference, name in statement.imports
+        )
+
+    def _starts(self, module: Module, changed: list[int]) -> list[int]:
+        graph, program = self.graph, self.program
+        starts = list(changed)
+        if module.path in graph.tests:
+            starts.append(graph.tests[module.path])
+        if is_conftest(module.path):
+            starts.append(program.node(PLUGIN, module.path))
+        if "__getattr__" in module.bindings and module.path.endswith("__init__.py"):
+            lazy = graph.reached(changed)
+            if any(node in lazy for node, _ in module.bindings["__getattr__"]):
+                starts.append(program.node(LOAD, module.key))
+        ways = graph.reached(starts)
+        if graph.process not in ways and not any(node in ways for node in graph.tests.values()):
+            # No test names what changed, so take those that name anything else in the file.
+            starts += [node for node in module.nodes if node not in graph.writes]
+        return starts
+
+    def _always(self) -> dict[str, str]:
+        graph = self.graph
+        ways = graph.reached(graph.unfollowed)
+
+        def why(node: int) -> str:
+            while (previous := ways[node]) is not None:
+                node = previous
+            return f"{self._place(node)} {graph.unfollowed[node]}"
+
+        if graph.process in ways:
+            raise Everything(f"{why(graph.process)}, which can matter to any test")
+        return {test: why(node) for test, node in graph.tests.items() if node in ways}
+
+    def _imported_anew(self, changed: list[Module], ways: Mapping[int, int | None]) -> Iterable[tuple[str, int]]:
+        """The modules that may now fail to import, each with a statement that tells why."""
+        program = self.program
+        found = {module.path: OUTSIDE for module in changed}
+        lost = {
+            node
+            for module in changed
+            for bindings in module.bindings.values()
+            if all(node in module.nodes[self.kept[module.path] :] for node, _ in bindings)
+            for node, _ in bindings
+        }
+        for node in ways:
+            module, statement = program.statements.get(node, (None, None))
+            if module and statement and module.path not in found and statement.kind != SCRIPT:
+                hits = [hit for reference in statement.eager for hit in program.resolve(module, reference)]
+                if any(hit.node in ways for hit in hits) or node in self.graph.writes:
+                    found[module.path] = node
+        # An import can name what is gone, and `import *` does so through `__all__`.
+        lost |= {node for module in changed for node, _ in module.bindings.get("__all__", ()) if node in ways}
+        for node in self.graph.imports if lost else ():
+            module, statement = program.statements[node]
+            for _, reference, _ in statement.imports:
+                for hit in program.resolve(module, reference.replace("*", "__all__")):
+                    if hit.node in lost:
+                        found.setdefault(module.path, hit.node)
+        return found.items()
+
+    def _place(self, node: int | None) -> str:
+        if node not in self.program.statements:
+            return "a pytest plugin or entry point"
+        module, statement = self.program.statements[node]
+        return f"{module.path}:{statement.line}"
+
+    def _chain(self, ways: Mapping[int, int | None], end: int, starts: Mapping[int, str], *last: str) -> tuple[str, ...]:
+        paths = list(last)
+        node = end
+        while (previous := ways[node]) is not None:
+            if node in self.program.statements:
+                paths.append(self.program.statements[node][0].path)
+            node = previous
+        paths.append(starts[node])
+        return tuple(path for path, following in zip(paths[::-1], [*paths[-2::-1], ""]) if path != following)
+
+
+def _may_register(statement: Statement) -> bool:
+    return any(how == actions.DROPPED or known.CHANGES_STATE.search(called) for called, how in statement.calls)
+
+
+def _dumps(file: File) -> list[str]:
+    module = parse(file[1]())
+    return [ast.dump(node) for node in summary.top_level(module)] if module else []
+
+
+def _as_python(cython: bytes) -> bytes:
+    """A Cython module, as one in which every name uses all that it imports."""
+    lines = [match.group().strip().replace("cimport", "import") for match in _PYX_IMPORT.finditer(cython.decode("latin-1"))]
+    imports = [node for line in lines if (module := parse(line)) for node in module.body]
+    names = [(each.asname or each.name) for node in imports for each in getattr(node, "names", ()) if each.name != "*"]
+    body = [ast.unparse(node) for node in imports] + [f"return [{', '.join(names)}]"]
+    return "\n ".join(["def __getattr__(name):", *body]).encode()

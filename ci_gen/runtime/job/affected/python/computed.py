@@ -1,0 +1,125 @@
+"""What can be told of the modules and programs that code names at run time."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+
+from . import known
+from .syntax import Scan, dotted, text
+
+OWN_MODULE = "<module>"
+IMPORTERS = frozenset({"import_module", "__import__", "importorskip"})
+_DEPTH = 4
+
+
+class Values:
+    """The strings that an expression can give, with `*` for each part that cannot be told."""
+
+    def __init__(self, scans: Sequence[Scan], parameters: Sequence[str]) -> None:
+        self.scans, self.parameters = scans, parameters
+
+    def of(self, node: ast.AST | None, depth: int = 0) -> list[str]:
+        literal = text(node)
+        if literal is not None:
+            return [literal]
+        if depth > _DEPTH or node is None:
+            return ["*"]
+        if isinstance(node, ast.Name):
+            return self._variable(node.id, depth)
+        if isinstance(node, ast.FormattedValue):
+            return self.of(node.value, depth)
+        if isinstance(node, ast.JoinedStr):
+            return self._joined(node.values, depth)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            return self._joined([node.left, node.right], depth)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+            return [re.sub(r"%(\(\w+\))?\w", "*", each) for each in self.of(node.left, depth)]
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            if node.func.attr == "format":
+                return [re.sub(r"\{.*?\}", "*", each) for each in self.of(node.func.value, depth)]
+            if node.func.attr == "get":
+                return self._any([node.func.value, *node.args[1:]], depth)
+        if isinstance(node, ast.IfExp):
+            return self._any([node.body, node.orelse], depth)
+        # A table stands for any of its entries. An empty one is filled elsewhere.
+        if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name) and not isinstance(node.slice, ast.Slice):
+            return self.of(node.value, depth)
+        if isinstance(node, ast.Dict):
+            return self._any(node.values, depth) or ["*"]
+        if isinstance(node, (ast.List, ast.Tuple, ast.Set)):
+            return self._any(node.elts, depth) or ["*"]
+        return ["*"]
+
+    def _variable(self, name: str, depth: int) -> list[str]:
+        if name == "__name__":
+            return [OWN_MODULE]
+        if name == "__package__":
+            return ["."]
+        if name in self.parameters:
+            return ["*"]
+        values = [value for scan in self.scans for value in scan.values(name)]
+        looped = [each.iter for scan in self.scans for each in scan.assignments if hasattr(each, "iter")]
+        if any(value in looped and not self._is_list(value) for value in values):
+            return ["*"]
+        return self._any(values, depth + 1) or ["*"]
+
+    def _is_list(self, node: ast.expr | None) -> bool:
+        """A loop over anything else, such as a dict, does not give its entries."""
+        values = [node]
+        if isinstance(node, ast.Name):
+            values = [value for scan in self.scans for value in scan.values(node.id)]
+        return all(isinstance(value, (ast.List, ast.Tuple, ast.Set)) for value in values)
+
+    def _any(self, nodes: Sequence[ast.AST | None], depth: int) -> list[str]:
+        return [each for node in nodes for each in self.of(node, depth)]
+
+    def _joined(self, parts: Sequence[ast.AST], depth: int) -> list[str]:
+        whole = [""]
+        for part in parts:
+            choices = self.of(part, depth)
+            if len(whole) * len(choices) > 1000:
+                choices = ["*"]
+            whole = [start + choice for start in whole for choice in choices]
+        return whole
+
+    def modules(self, name: ast.AST | None, package: ast.AST | None = None) -> list[str] | None:
+        """The modules that an import by name can load, or None if it could be any."""
+        found = []
+        for each in self.of(name):
+            if each.startswith("..") and isinstance(name, (ast.JoinedStr, ast.BinOp)) and package is None:
+                each = each[1:]  # __package__ + ".x"
+            if package is None or not each.startswith((".", "*")):
+                found.append(each)
+                continue
+            for start in self.of(package):
+                if start in (".", OWN_MODULE) and each.startswith("."):
+                    found.append(each)
+                    if start == OWN_MODULE and each.startswith(".."):  # a sibling, unless this file is a package
+                        found.append(each[1:])
+                elif not each.startswith(("..", "*")):
+                    found.append(start + each)
+                else:
+                    return None
+        if any(not re.match(r"(\.|\w+\.|\w+$|<module>)", each) for each in found):
+            return None
+        return found
+
+
+def argument(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
+    if len(call.args) > position:
+        return call.args[position]
+    return next((each.value for each in call.keywords if each.arg == keyword), None)
+
+
+def runs_tool(call: ast.Call, values: Values) -> bool:
+    """Whether a command starts a program that runs none of the project's Python."""
+    command = argument(call, 0, "args")
+    if isinstance(command, ast.Call) and dotted(command.func).endswith("split"):
+        command = command.args[0] if command.args else getattr(command.func, "value", None)
+    if isinstance(command, (ast.List, ast.Tuple)) and command.elts:
+        command = command.elts[0]
+    if isinstance(command, ast.Call) and dotted(command.func) == "os.path.join" and command.args:
+        command = command.args[-1]
+    return all(known.TOOLS.match(each) for each in values.of(command))

@@ -1,0 +1,288 @@
+"""Who depends on whom, from the tests down to each top-level statement that they may load."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from . import known
+from .actions import Actions
+from .effects import AUTO_CLASSES, PROCESS, Effects
+from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, WHOLE, Hit, Module, Program
+from .summary import ANY_FIXTURE, AUTOUSE, COMPUTED, FORWARDS, FUNCTION, IMPORT, SCRIPT, TOOL, Statement
+
+TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
+_HOOKS = ("pytest_", "collect_ignore")
+_PACKAGE_SETUP = ("setup_module", "teardown_module", "setUpModule", "tearDownModule")
+
+
+def is_conftest(path: str) -> bool:
+    return posixpath.basename(path) == "conftest.py"
+
+
+class Graph:
+    def __init__(self, program: Program, tests: Sequence[str], plugins: Iterable[str], entries: Iterable[str]) -> None:
+        self.program = program
+        self.users: defaultdict[int, list[int]] = defaultdict(list)  # by node, those that depend on it
+        self.process = program.node(PROCESS, "")
+        self.unfollowed: dict[int, str] = {}  # by statement, what it does
+        self.writes: dict[int, set[int]] = {}  # by statement, what it writes to at import time
+        self.imports: dict[int, list[tuple[str, bool]]] = {}  # by statement, the keys it loads, and whether surely
+        self.conftests: dict[str, list[str]] = {}  # by test
+        self.tests = {test: program.node(TEST, test) for test in tests}
+        self._lazy_loads: defaultdict[int, list[int]] = defaultdict(list)
+        self._listed: set[int] = set()
+        self.plugins: list[int] = []  # those for every test
+        self._outside: dict[str, str] = {}
+        self._discovered: set[str | None] = set()
+        self._linked = self._others_linked = 0
+
+        for test in tests:
+            self._link_test(test)
+        for name in plugins:
+            self._add_plugin(None, name)
+        for name in entries:
+            for key, _ in program.loaded_by(None, name):
+                self.users[program.node(WHOLE, key)].append(self.process)
+        self._link_all()
+
+    def _link_all(self) -> None:
+        program = self.program
+        while self._linked < len(program.opened) or self._others_linked < len(program.others_in_order):
+            if self._linked < len(program.opened):
+                self._linked += 1
+                self._link_module(program.opened[self._linked - 1])
+            else:
+                self._others_linked += 1
+                self._link_other(*program.others_in_order[self._others_linked - 1])
+
+    def add_effects(self, bodies: Callable[[str], dict[str, Actions]]) -> None:
+        effects = Effects(self.program, bodies, self._listed)
+        for node, (module, statement) in list(self.program.statements.items()):
+            if statement.calls or statement.writes or statement.bases:
+                outcome = effects.of(node)
+                if outcome.written:
+                    self.writes[node] = outcome.written
+                    self.users[node] += outcome.written
+                for ran in (node, *outcome.ran) if statement.kind != FUNCTION else outcome.ran:
+                    for load in self._lazy_loads.get(ran, ()):
+                        self.users[load].append(self.program.node(LOAD, module.key))
+
+    def _depend(self, user: int, module: Module, references: Iterable[str]) -> None:
+        for reference in references:
+            for hit in self.program.resolve(module, reference):
+                if hit.node != OUTSIDE:
+                    self.users[hit.node].append(user)
+
+    def _link_test(self, test: str) -> None:
+        program, node = self.program, self.tests[test]
+        module = program.open(test)
+        self.users[program.node(LOAD, module.key)].append(node)
+        for each in module.nodes:
+            self.users[each].append(node)
+            statement = program.statements[each][1]
+            for _, reference, _ in statement.imports:  # pytest collects imported tests and fixtures too
+                hits = program.resolve(module, reference.rstrip("*"))
+                for hit in hits:
+                    if hit.node != OUTSIDE and (hit.node not in program.wholes or reference.endswith("*")):
+                        self.users[hit.node].append(node)
+        self.conftests[test] = []
+        folder = test
+        while folder:
+            folder = posixpath.dirname(folder)
+            conftest = program.paths.get(posixpath.join(folder, "conftest"))
+            if conftest:
+                self.conftests[test].append(conftest)
+                self.users[program.node(PLUGIN, conftest)].append(node)
+            if folder in program.paths:
+                package = program.open(program.paths[folder])
+                self._depend(node, package, [name for name in _PACKAGE_SETUP if name in package.bindings])
+
+    def _add_plugin(self, origin: Module | None, name: str) -> None:
+        for key, _ in self.program.locate(origin, name):
+            if key in self.program.paths:
+                self.plugins.append(self.program.node(PLUGIN, self.program.paths[key]))
+                self.users[self.plugins[-1]].append(self.process)
+
+    def _link_other(self, kind: str, key: str) -> None:
+        program, node = self.program, self.program.node(kind, key)
+        if kind == PLUGIN:
+            self._link_plugin(node, program.open(key))
+        elif kind == LOAD:
+            if key in program.paths:
+                program.open(program.paths[key])
+            if "/" in key:
+                self.users[program.node(LOAD, posixpath.dirname(key))].append(node)
+        elif kind == WHOLE:
+            for child in program.children.get(key, ()):
+                if not child.endswith(("/__main__", "/conftest", "/tests", "/setup")):
+                    self.users[program.node(WHOLE, child)].append(node)
+            self.users[program.node(NAMESPACE_WRITERS, key)].append(node)
+            if key in program.paths:
+                self._link_whole(node, program.open(program.paths[key]))
+
+    def _link_whole(self, node: int, module: Module) -> None:
+        for each in module.nodes:
+            self.users[each].append(node)
+            imports = self.program.statements[each][1].imports
+            self._depend(node, module, [reference.rstrip("*") for name, reference, _ in imports if reference != f"{name}:"])
+
+    def _link_plugin(self, node: int, plugin: Module) -> None:
+        """A conftest file or plugin gives hooks, fixtures that all tests get, and fixtures that they ask for."""
+        program = self.program
+        self.users[program.node(LOAD, plugin.key)].append(node)
+        modules, names = [plugin], set()
+        for module in modules:  # grows
+            names.update(module.bindings)
+            for _, reference in module.bindings.get("*", ()):
+                paths = [program.paths.get(key) for key, _ in program.locate(module, reference[:-2])]
+                modules += [program.open(path) for path in paths if path and program.open(path) not in modules]
+        for name in sorted(names - {"*"}):
+            definitions = [statement for _, statement, _ in program.definitions(plugin, name)]
+            if name.startswith(_HOOKS):
+                self._depend(node, plugin, [name])
+                self._depend(self.process, plugin, [name])
+            elif any(AUTOUSE in statement.marks for statement in definitions):
+                self._depend(node, plugin, [name])
+            elif definitions:
+                for fixture in {name, *(each for statement in definitions for each in statement.fixtures)}:
+                    self._depend(node if fixture == ANY_FIXTURE else self._fixture(fixture), plugin, [name])
+
+    def _fixture(self, name: str) -> int:
+        is_new = (FIXTURE, name) not in self.program.others
+        node = self.program.node(FIXTURE, name)
+        if is_new and name != ANY_FIXTURE:
+            self.users[node].append(self._fixture(ANY_FIXTURE))
+        return node
+
+    def _link_module(self, module: Module) -> None:
+        program, users = self.program, self.users
+        load = program.node(LOAD, module.key)
+        is_test_code = module.path in self.tests or is_conftest(module.path)
+        for node in module.nodes:
+            statement = program.statements[node][1]
+            if statement.imports:
+                self._link_imports(node, module, statement, load)
+            if statement.kind == IMPORT or (statement.kind == SCRIPT and module.path in self.tests):
+                continue
+            for reference in statement.uses:
+                for hit in program.resolve(module, reference):
+                    if hit.node == OUTSIDE:
+                        self._use_outside(node, hit.name)
+                    else:
+                        users[hit.node].append(node)
+                        if hit.rest == "__subclasses__":
+                            self._listed.add(hit.node)
+                        elif hit.node in program.forwarders and hit.name:
+                            self._cannot_follow(node, "imports a module by a computed name")
+            for reference, name in statement.named_calls:
+                self._link_named_call(node, module, program.resolve(module, reference), name)
+            for name in statement.loads:
+                self._load_later(node, module, name)
+            for string in statement.strings:
+                self._link_string(node, module, string, is_test_code)
+            if statement.marks or statement.asks or statement.fixtures or statement.binds[:1] == ("__getattr__",):
+                self._link_marks(node, module, statement, is_test_code)
+            if statement.loads and ("pytest_plugins" in statement.binds or "pytest_plugins" in statement.writes):
+                for name in statement.loads:
+                    self._add_plugin(module, name)
+        if "__getattr__" in module.bindings:
+            for node, reference in module.bindings["__getattr__"]:
+                if reference or self.program.statements[node][1].kind != FUNCTION:  # made by a lazy loader
+                    users[program.node(WHOLE, module.key)].append(node)
+
+    def _link_imports(self, node: int, module: Module, statement: Statement, load: int) -> None:
+        found = self.imports[node] = []
+        for _, _, name in statement.imports:
+            keys = self.program.loaded_by(module, name.rstrip("*").rstrip(".") or name.rstrip("*"))
+            is_sure = statement.kind == IMPORT and sum(is_usual for _, is_usual in keys) == 1
+            for key, is_usual in keys:
+                found.append((key, is_sure and is_usual))
+                self.users[self.program.node(LOAD, key)].append(node if statement.kind == SCRIPT else load)
+
+    def _load_later(self, node: int, module: Module, name: str) -> None:
+        for key, _ in self.program.loaded_by(module, name):
+            load = self.program.node(LOAD, key)
+            self.users[load].append(node)
+            self._lazy_loads[node].append(load)
+
+    def _link_named_call(self, node: int, module: Module, hits: list[Hit], name: str) -> None:
+        for hit in hits:
+            if hit.node == OUTSIDE:
+                self._use_outside(node, hit.name)
+                continue
+            self.users[hit.node].append(node)
+            if hit.node in self.program.forwarders and hit.name:
+                self._load_later(node, module, name)
+                self._depend(node, module, [f"{name}:"])
+
+    def _link_string(self, node: int, module: Module, string: str, is_test_code: bool) -> None:
+        program = self.program
+        if not string.endswith(".py"):
+            first, _, rest = string.replace(":", ".").partition(".")
+            if any(is_usual for _, is_usual in program.locate(None, first)):
+                self._depend(node, module, [f"{first}:{rest}"])
+                self._load_later(node, module, f"{first}.{rest}")
+        elif is_test_code and ("*" in string or string == ".py"):
+            self._cannot_follow(node, "reads source files")
+        elif is_test_code:
+            name = posixpath.basename(string)
+            for key in program.named.get(name[:-3], ()):
+                self.users[program.node(WHOLE, key)].append(node)
+
+    def _link_marks(self, node: int, module: Module, statement: Statement, is_test_code: bool) -> None:
+        for name in set(statement.asks):
+            self.users[self._fixture(name)].append(node)
+        if known.PROCESS_FIXTURES.intersection(statement.asks) or (is_test_code and TOOL in statement.marks):
+            self._cannot_follow(node, "starts a process")
+        if "__getattr__" in statement.binds and {COMPUTED, FORWARDS}.intersection(statement.marks):
+            self.users[self.program.node(WHOLE, module.package)].append(node)
+        elif COMPUTED in statement.marks or (FORWARDS in statement.marks and (is_test_code or statement.eager)):
+            self._cannot_follow(node, "loads code that it does not name")
+
+    def _use_outside(self, node: int, name: str) -> None:
+        what = self._outside.get(name)
+        if what is None:
+            what = self._outside[name] = _classify(name)
+        if what == AUTO_CLASSES:
+            self.users[self.program.node(AUTO_CLASSES, "")].append(node)
+        elif what:
+            self._cannot_follow(node, what)
+
+    def _cannot_follow(self, node: int, what: str) -> None:
+        """It may be finding plugins, so every module of its package may be loaded, and have its effects."""
+        self.unfollowed.setdefault(node, what)
+        module = self.program.statements[node][0]
+        top = self.program.top_package(module.path)
+        if top and what != "starts a process" and module.path not in self.tests:
+            everything = self.program.node("package", top)
+            self._lazy_loads[node].append(everything)
+            if top not in self._discovered:
+                self._discovered.add(top)
+                for key in self.program.under(top):
+                    if not _NOT_A_PLUGIN.search(key):
+                        self.users[self.program.node(LOAD, key)].append(everything)
+
+    def reached(self, starts: Iterable[int], stop: int | None = None) -> Mapping[int, int | None]:
+        """The nodes that depend on the starts, nearest first, each with the node through which it does."""
+        ways: dict[int, int | None] = dict.fromkeys(starts)
+        queue = list(ways)
+        for node in queue:  # grows
+            for user in self.users.get(node, ()):
+                if user not in ways and user != stop:
+                    ways[user] = node
+                    queue.append(user)
+        return ways
+
+
+_NOT_A_PLUGIN = re.compile(r"/(__main__|conftest|setup|tests?|test_\w*)(/|$)")
+
+
+def _classify(name: str) -> str:
+    if known.STARTS_PROCESS.match(name):
+        return "starts a process"
+    if known.LOADS_CODE.match(name):
+        return "loads code that it does not name"
+    return AUTO_CLASSES if known.AUTO_BY_NAME.match(name) else ""

@@ -1,0 +1,328 @@
+"""A file as its top-level statements: the names that each binds, and the references that it makes.
+
+A reference is `name.attribute` in the file's own scope, or `module:name.attribute`. The module may be relative, and
+may hold `*` where it is computed.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from . import known
+from .actions import NAMESPACE, Calls, calls_in, localise, target, written_in
+from .computed import IMPORTERS, OWN_MODULE, Values, argument, runs_tool
+from .syntax import FUNCTIONS, Function, Scan, dotted, imported, join, leading_name, parameters, parse, scan_bodies, text
+
+# Kinds of statement.
+IMPORT, FUNCTION, CLASS, CONSTANT = "import", "function", "class", "constant"
+CONTAINER = "container"  # binds a new list, dict or set
+OBJECT = "object"  # any other; what it binds may be another name's value too
+SCRIPT = "script"  # if __name__ == "__main__"
+# Marks.
+COMPUTED = "computed"  # loads code that cannot be told
+FORWARDS = "forwards"  # imports the module that its first argument names
+TOOL = "tool"  # starts a program that runs none of the project's Python
+AUTOUSE = "autouse"
+HOOKED = "hooked"  # a class that sees its subclasses being made
+ANY_FIXTURE = "*"
+
+_NAMES_CODE = re.compile(r"[A-Za-z_]\w*([.:][A-Za-z_]\w*)+$|[\w/*.-]*\.py$")
+_NOTABLE = IMPORTERS | {"exec", "eval", "globals", "getfixturevalue", "__subclasses__", "get"}
+_NOTABLE |= {"run", "call", "check_call", "check_output", "Popen", "getoutput", "system", "popen"}
+
+
+class Statement(NamedTuple):
+    kind: str
+    line: int
+    binds: tuple[str, ...] = ()
+    imports: tuple[tuple[str, str, str], ...] = ()  # made at import time: name, reference, module loaded
+    uses: tuple[str, ...] = ()
+    eager: tuple[str, ...] = ()  # the uses that are evaluated at import time
+    calls: Calls = ()  # at import time
+    writes: tuple[str, ...] = ()  # at import time
+    bases: tuple[str, ...] = ()
+    loads: tuple[str, ...] = ()  # modules that it imports in a function, or by name
+    strings: tuple[str, ...] = ()  # those that may name code
+    named_calls: tuple[tuple[str, str], ...] = ()  # what is called with a literal name, and that name
+    fixtures: tuple[str, ...] = ()  # those that it defines
+    asks: tuple[str, ...] = ()  # words that may name fixtures
+    marks: tuple[str, ...] = ()
+    skips: str = ""  # its source, if it can skip the rest of the file
+
+
+def top_level(module: ast.Module) -> list[ast.stmt]:
+    """The statements, with each name of an import as one of its own."""
+    found: list[ast.stmt] = []
+    for node in module.body:
+        if isinstance(node, ast.ImportFrom) and len(node.names) > 1:
+            found += [ast.ImportFrom(node.module, [each], node.level, lineno=node.lineno) for each in node.names]
+        else:
+            found.append(node)
+    return found
+
+
+def summarise(source: bytes) -> list[Statement] | None:
+    module = parse(source)
+    return None if module is None else _File(top_level(module), b"globals" in source).statements()
+
+
+def examples(source: bytes) -> list[Statement] | None:
+    """A file's doctest examples, as if they were the body of one more function in it."""
+    if b">>>" not in source:
+        return []
+    import doctest
+
+    module = parse(source)
+    if module is None:
+        return None
+    body: list[ast.stmt] = []
+    for node in ast.walk(module):
+        string = text(node) or ""
+        try:
+            found = doctest.DocTestParser().get_examples(string) if ">>>" in string else []
+        except ValueError:
+            return None
+        for example in found:
+            code = parse(example.source)
+            body += code.body if code else []
+    template = ast.parse("def examples(): pass").body[0]
+    assert isinstance(template, ast.FunctionDef)
+    function = copy.copy(template)
+    function.name, function.body = "<examples>", body
+    return _File([function], True).statements()
+
+
+class _File:
+    def __init__(self, nodes: list[ast.stmt], open_scope: bool) -> None:
+        self.nodes = nodes
+        self.scans = [None if isinstance(node, (ast.Import, ast.ImportFrom)) else Scan([node]) for node in nodes]
+        self.later = [scan and scan.functions and scan_bodies(scan.functions) for scan in self.scans]
+        self.imports = [
+            [each for one in (scan.imports if scan else [node]) for each in imported(one)]  # type: ignore[arg-type]
+            for node, scan in zip(nodes, self.scans)
+        ]
+        self.binds = [_binds(node, scan) if scan else [] for node, scan in zip(nodes, self.scans)]
+        for binds, later in zip(self.binds, self.later):
+            if later:
+                binds += later.globals
+        self.scope = {name for binds in self.binds for name in binds}
+        self.scope.update(name for imports in self.imports for name, _, _ in imports)
+        # In a package's own file, importing from a submodule binds that too.
+        self.scope.update(part for imports in self.imports for _, _, module in imports for part in module.split("."))
+        self.open_scope = open_scope or "*" in self.scope  # any name may be bound
+
+    def statements(self) -> list[Statement]:
+        found = []
+        for node, scan, later, binds, imports in zip(self.nodes, self.scans, self.later, self.binds, self.imports):
+            if scan is None:
+                found.append(Statement(IMPORT, node.lineno, (), tuple(imports)))
+            else:
+                found.append(self._statement(node, scan, later or _NOTHING, tuple(binds), tuple(imports)))
+        return found
+
+    def _references(self, names: Iterable[str], aliases: dict[str, list[str]]) -> set[str]:
+        scope = self.scope
+        found = set(names) if self.open_scope else {name for name in names if name.partition(".")[0] in scope}
+        if aliases:
+            for name in names:
+                first, _, rest = name.partition(".")
+                found.update(join(reference, rest) for reference in aliases.get(first, ()))
+        return found
+
+    def _statement(
+        self, node: ast.stmt, now: Scan, later: Scan, binds: tuple[str, ...], imports: tuple[tuple[str, str, str], ...]
+    ) -> Statement:
+        aliases = localise(later) if later.imports else {}
+        run_time = _RunTime(self, node, now, later)
+        eager = self._references(now.names.union([called for called, _ in now.calls if called]), {})
+        uses = self._references(now.names | later.names | run_time.called, aliases) | run_time.uses
+        loads = run_time.loads
+        for local in later.imports:
+            for _, reference, module in imported(local):
+                loads.append(module)
+                if not reference.endswith(":"):
+                    uses.add(reference.rstrip("*"))
+        named_calls = [
+            (reference, name)
+            for called, name in run_time.named_calls
+            if aliases or self.open_scope or called.partition(".")[0] in self.scope
+            for reference in self._references([called], aliases)
+        ]
+        strings = now.strings | later.strings
+        marks, fixtures, asks = run_time.marks, *_fixtures(now, strings, binds)
+        asks += run_time.asks
+        if any(keyword.arg == "autouse" for _, call in now.calls for keyword in call.keywords):
+            marks.add(AUTOUSE)
+        if now.classes and _is_hooked(now):
+            marks.add(HOOKED)
+        if "pytest_plugins" in binds or any(name.startswith("pytest_plugins.") for name in eager):
+            loads += now.strings
+        kind = _kind(node, now)
+        statement = Statement(
+            kind,
+            node.lineno,
+            binds,
+            imports,
+            uses=tuple(uses),
+            loads=tuple(loads),
+            strings=tuple([each for each in strings if "." in each or ":" in each if _NAMES_CODE.match(each)]),
+            named_calls=tuple(named_calls),
+            fixtures=tuple(fixtures),
+            asks=tuple(asks),
+            marks=tuple(marks),
+        )
+        if kind == SCRIPT or not (eager or now.stores or now.calls or now.classes):
+            return statement
+        return _with_import_time(statement, node, now, eager)
+
+
+_NOTHING = Scan()
+
+
+def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: set[str]) -> Statement:
+    calls = calls_in(now)
+    writes = {target(written) for written, _ in written_in(now)}
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        writes.add(node.target.id)
+    if any(called == "exec" for called, _ in calls):
+        writes.add(NAMESPACE)
+    bases = [leading_name(base) for each in now.classes for base in (*each.bases, *(k.value for k in each.keywords))]
+    can_skip = any(called.endswith(("importorskip", "skip", "SkipTest")) for called, _ in calls)
+    return statement._replace(
+        eager=tuple(eager),
+        calls=tuple([call for call in calls if call[0] in eager and not call[0].startswith("__all__")]),
+        writes=tuple(writes - {"", "__all__"}),
+        bases=tuple([base for base in bases if base in eager or base == "type"]),
+        skips=ast.dump(node) if can_skip and statement.kind not in (FUNCTION, CLASS) else "",
+    )
+
+
+class _RunTime:
+    """The calls of one statement, and what those that take code by name can load."""
+
+    def __init__(self, file: _File, node: ast.stmt, now: Scan, later: Scan) -> None:
+        self.file, self.node, self.now, self.later = file, node, now, later
+        self.called: set[str] = set()
+        self.named_calls: set[tuple[str, str]] = set()
+        self.uses: set[str] = set()
+        self.loads: list[str] = []
+        self.asks: list[str] = []
+        self.marks: set[str] = set()
+        for called, call in now.calls + later.calls:
+            last = called.rpartition(".")[2]
+            if last in _NOTABLE and self._is_followed(called, last, call):
+                continue
+            name = text(call.args[0]) if call.args else None
+            if name and name.replace(".", "_").isidentifier():
+                self.named_calls.add((called, name))
+            else:
+                self.called.add(called)
+        self.called.discard("")
+        for key in now.module_keys + later.module_keys:
+            self._find_loaded(key)
+
+    def _values(self) -> Values:
+        functions: list[Function] = self.now.functions + self.later.functions
+        scans = [scan for scan in self.file.scans if scan]
+        return Values([self.later, *scans], [name for function in functions for name in parameters(function)])
+
+    def _is_followed(self, called: str, last: str, call: ast.Call) -> bool:
+        if last in IMPORTERS:
+            self._import(call, argument(call, 1, "package") if last == "import_module" else None)
+            return called.partition(".")[0] in ("importlib", "pytest", last)
+        if called == "exec":
+            self.marks.add(COMPUTED)
+        elif called in ("eval", "globals"):
+            self.uses.add(f"{OWN_MODULE}:")
+        elif called == "sys.modules.get" and call.args:
+            self._find_loaded(call.args[0])
+        elif last == "getfixturevalue":
+            self.asks.append(text(argument(call, 0, "argname")) or ANY_FIXTURE)
+        elif called.startswith(("subprocess.", "os.")) and last != "get" and runs_tool(call, self._values()):
+            self.marks.add(TOOL)
+            return True
+        elif last == "__subclasses__" and called.partition(".")[0] not in self.file.scope:
+            self.marks.add(HOOKED if self.now.classes and called == "cls.__subclasses__" else COMPUTED)
+        return False
+
+    def _import(self, call: ast.Call, package: ast.expr | None) -> None:
+        name = argument(call, 0, "name")
+        modules = self._values().modules(name, package)
+        if modules is not None:
+            self.loads += modules
+            self.uses.update(f"{module}:" for module in modules)
+            if dotted(call.func) == "__import__" and len(call.args) + len(call.keywords) == 1:
+                self.uses.update(f"{module.partition('.')[0]}:" for module in modules)  # it returns the top package
+        elif package is None and name and self._is_first_parameter(dotted(name)):
+            self.marks.add(FORWARDS)
+        else:
+            self.marks.add(COMPUTED)
+
+    def _is_first_parameter(self, name: str) -> bool:
+        is_function = isinstance(self.node, FUNCTIONS)
+        return is_function and parameters(self.now.functions[0])[:1] == [name] and name not in self.later.bound
+
+    def _find_loaded(self, key: ast.expr) -> None:
+        modules = self._values().modules(key)
+        if modules is not None:
+            self.uses.update(f"{module}:" for module in modules)
+        elif not (isinstance(key, ast.Attribute) and key.attr == "__module__"):  # that of an object already in hand
+            self.marks.add(COMPUTED)
+
+
+def _binds(node: ast.stmt, scan: Scan) -> list[str]:
+    if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+        return [node.name]
+    if isinstance(node, ast.Expr) and text(node.value) is not None:
+        return ["__doc__"]
+    if isinstance(node, ast.Delete):
+        return [dotted(each) for each in node.targets if isinstance(each, ast.Name)]
+    methods = {each for owner in scan.classes for each in owner.body}
+    names = [each.name for each in scan.functions if each not in methods] + [each.name for each in scan.classes]
+    if any(called.startswith("__all__.") for called, _ in scan.calls):
+        names.append("__all__")
+    return list(dict.fromkeys(scan.bound + names))
+
+
+def _kind(node: ast.stmt, scan: Scan) -> str:
+    if isinstance(node, FUNCTIONS):
+        return FUNCTION
+    if isinstance(node, ast.ClassDef):
+        return CLASS
+    if isinstance(node, ast.If) and not node.orelse and "__main__" in scan.strings:
+        return SCRIPT if ast.unparse(node.test) == "__name__ == '__main__'" else OBJECT
+    value = node.value if isinstance(node, (ast.Assign, ast.AnnAssign)) else None
+    if isinstance(value, (ast.Constant, ast.Compare)):
+        return CONSTANT
+    if isinstance(value, (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)):
+        return CONTAINER
+    return OBJECT
+
+
+def _is_hooked(scan: Scan) -> bool:
+    metaclasses = [dotted(k.value) for each in scan.classes for k in each.keywords if k.arg == "metaclass"]
+    if any(not name.endswith("ABCMeta") for name in metaclasses):
+        return True
+    return any(function.name == "__init_subclass__" for function in scan.functions)
+
+
+def _fixtures(scan: Scan, strings: set[str], binds: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The fixtures that a statement defines, and the words in it that may ask for one."""
+    defined, asks = [], []
+    is_pytest = "pytestmark" in binds or any(called.endswith(("fixture", "fixtures", "lf")) for called, _ in scan.calls)
+    for function in scan.functions:
+        decorators = [each for each in function.decorator_list if "fixture" in leading_name(each)]
+        if decorators:
+            renamed = [text(k.value) for each in decorators for k in getattr(each, "keywords", ()) if k.arg == "name"]
+            defined += [name or ANY_FIXTURE for name in renamed] or [function.name]
+        if decorators or function.name.startswith("test"):
+            is_pytest = True
+        if is_pytest or function.decorator_list:
+            asks += parameters(function)
+    if is_pytest:
+        asks += [each for each in strings if each.isidentifier()]
+    return defined, asks if is_pytest else []
