@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from . import known
-from .computed import OWN_MODULE
+from .computed import IMPORTERS, OWN_MODULE
 from .syntax import FUNCTIONS, Function, Scan, dotted, imported, join, leading_name, parameters, parse
 
 # How a call's result is used.
 VALUE, DROPPED, DECORATOR = "value", "dropped", "decorator"
 # What is written to, when it has no name in the module.
 SELF, OWN_CLASS, ARGUMENT, NAMESPACE = "<self>", "<class>", "<argument>", "<namespace>"
+MODULES = "<modules>"  # written to by any import
 
 Calls = tuple[tuple[str, str], ...]  # a reference, and how the result is used
 Actions = tuple[Calls, tuple[str, ...]]  # the calls, and the references written to
 
 
-def calls_in(scan: Scan) -> set[tuple[str, str]]:
+def calls_in(scan: Scan, without: Container[ast.Call] = ()) -> set[tuple[str, str]]:
     dropped = set(scan.dropped)
     found = set()
     for called, node in scan.calls:
         if node in dropped:
             # In `register(name)(function)` it is `register` that acts.
             found.add((called or leading_name(node), DROPPED))
-        elif called:
+        elif called and node not in without:
             found.add((called, VALUE))
     for function in scan.functions:
         # A test's decorators matter to that test alone.
@@ -108,6 +109,8 @@ class _Body:
     def actions(self) -> Actions:
         calls: set[tuple[str, str]] = set()
         writes = {f"{OWN_MODULE}:{name}" for name in self.scan.globals}
+        if self.scan.imports or any(called.rpartition(".")[2] in IMPORTERS for called, _ in self.scan.calls):
+            writes.add(MODULES)
         for node, is_attribute in written_in(self.scan):
             writes.update(self._written(target(node), is_attribute))
         for called, how in calls_in(self.scan):

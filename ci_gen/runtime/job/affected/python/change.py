@@ -11,11 +11,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .. import Reach
 from . import actions, known, summary
+from .effects import OPERATORS
 from .graph import PLUGIN, Graph, is_conftest
 from .importing import Importers
+from .keyed import KeyedImports, narrow_by_key
 from .program import LOAD, OUTSIDE, Module, Program, key_of
 from .settings import entry_points, plugins
-from .summary import IMPORT, OBJECT, SCRIPT, Statement
+from .summary import IMPORT, Statement
 from .syntax import parse
 from .tree import File, Store, Tree
 
@@ -80,6 +82,9 @@ class Analysis:
         for path in self.old:
             self._check_place(path, loaded)
         graph.add_effects(functools.lru_cache(None)(self._bodies))
+        for module in list(program.opened):
+            if module.path not in self.old and any("*" in name for name in _loads(program, module)):
+                narrow_by_key(graph, module, KeyedImports(self.tree[module.path][1]()))
         modules = [program.modules[path] for path in self.old if path in loaded]
         changed = {module.path: [module.nodes[place] for place in self.differing[module.path]] for module in modules}
         importers = Importers(graph, {node for nodes in changed.values() for node in nodes}, self._removed(modules))
@@ -134,7 +139,7 @@ class Analysis:
 
     def _acts_elsewhere(self, node: int) -> bool:
         module = self.program.statements[node][0]
-        return any(written not in module.nodes for written in self.graph.writes.get(node, ()))
+        return bool(self.graph.writes.get(node, set()) - {*module.nodes, self.program.node(OPERATORS, "")})
 
     def _is_bare_import(self, module: Module, node: int, statement: Statement) -> bool:
         """`import x` of another library, where nothing uses `x`."""
@@ -190,7 +195,7 @@ class Analysis:
         }
         for node in ways:
             module, statement = program.statements.get(node, (None, None))
-            if module and statement and module.path not in found and statement.kind != SCRIPT:
+            if module and statement and module.path not in found:
                 hits = [hit for reference in statement.eager for hit in program.resolve(module, reference)]
                 if any(hit.node in ways for hit in hits) or node in self.graph.writes:
                     found[module.path] = node
@@ -219,6 +224,10 @@ class Analysis:
             node = previous
         paths.append(starts[node])
         return tuple(path for path, following in zip(paths[::-1], [*paths[-2::-1], ""]) if path != following)
+
+
+def _loads(program: Program, module: Module) -> list[str]:
+    return [name for node in module.nodes for name in program.statements[node][1].loads]
 
 
 def _may_register(statement: Statement) -> bool:

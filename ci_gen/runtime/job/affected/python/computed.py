@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from . import known
-from .syntax import Scan, dotted, text
+from .syntax import Scan, dotted, leading_name, text
 
 OWN_MODULE = "<module>"
 IMPORTERS = frozenset({"import_module", "__import__", "importorskip"})
@@ -17,8 +17,8 @@ _DEPTH = 4
 class Values:
     """The strings that an expression can give, with `*` for each part that cannot be told."""
 
-    def __init__(self, scans: Sequence[Scan], parameters: Sequence[str]) -> None:
-        self.scans, self.parameters = scans, parameters
+    def __init__(self, scans: Sequence[Scan], parameters: Sequence[str], given: Mapping[str, str] = {}) -> None:
+        self.scans, self.parameters, self.given = scans, parameters, given
 
     def of(self, node: ast.AST | None, depth: int = 0) -> list[str]:
         literal = text(node)
@@ -39,20 +39,32 @@ class Values:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             if node.func.attr == "format":
                 return [re.sub(r"\{.*?\}", "*", each) for each in self.of(node.func.value, depth)]
-            if node.func.attr == "get":
-                return self._any([node.func.value, *node.args[1:]], depth)
+            if node.func.attr == "get" and node.args:
+                return self._entries(node.func.value, node.args[0], depth) + self._any(node.args[1:], depth)
         if isinstance(node, ast.IfExp):
             return self._any([node.body, node.orelse], depth)
         # A table stands for any of its entries. An empty one is filled elsewhere.
         if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name) and not isinstance(node.slice, ast.Slice):
-            return self.of(node.value, depth)
+            return self._entries(node.value, node.slice, depth)
         if isinstance(node, ast.Dict):
             return self._any(node.values, depth) or ["*"]
         if isinstance(node, (ast.List, ast.Tuple, ast.Set)):
             return self._any(node.elts, depth) or ["*"]
         return ["*"]
 
+    def _entries(self, table: ast.expr, key: ast.expr, depth: int) -> list[str]:
+        wanted = self.given.get(dotted(key))
+        values = [value for scan in self.scans for value in scan.values(dotted(table))] if dotted(table) else []
+        only = values[0] if len(values) == 1 else None
+        if any(leading_name(store) == dotted(table) for scan in self.scans for store in scan.stores):
+            return ["*"]
+        if wanted and isinstance(only, ast.Dict) and only.keys and all(map(text, only.keys)):
+            return self._any([value for name, value in zip(only.keys, only.values) if text(name) == wanted], depth)
+        return self.of(table, depth)
+
     def _variable(self, name: str, depth: int) -> list[str]:
+        if name in self.given:
+            return [self.given[name]]
         if name == "__name__":
             return [OWN_MODULE]
         if name == "__package__":
@@ -83,6 +95,10 @@ class Values:
                 choices = ["*"]
             whole = [start + choice for start in whole for choice in choices]
         return whole
+
+    def imported_by(self, call: ast.Call) -> list[str] | None:
+        package = argument(call, 1, "package") if dotted(call.func).endswith("import_module") else None
+        return self.modules(argument(call, 0, "name"), package)
 
     def modules(self, name: ast.AST | None, package: ast.AST | None = None) -> list[str] | None:
         """The modules that an import by name can load, or None if it could be any."""

@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from . import known
-from .actions import ARGUMENT, DECORATOR, DROPPED, NAMESPACE, OWN_CLASS, SELF, VALUE, Actions
+from .actions import ARGUMENT, DECORATOR, DROPPED, MODULES, NAMESPACE, OWN_CLASS, SELF, VALUE, Actions
 from .program import NAMESPACE_WRITERS, OUTSIDE, WHOLE, Hit, Module, Program
 from .summary import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
 from .syntax import join
 
 PROCESS = "process"  # a node: the state that all tests share, such as another library's
 AUTO_CLASSES = "auto"  # a node: what is registered with transformers
+OPERATORS = "operators"  # a node: torch's custom operators
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _SUBCLASS_HOOKS = ("__init_subclass__", "__new__", "__init__", "__prepare__")
 
@@ -24,6 +25,7 @@ class Outcome:
     def __init__(self) -> None:
         self.written: set[int] = set()
         self.ran: set[int] = set()  # the statements that define the code that runs
+        self.imports = False  # whether that code imports anything
         self.writes_argument = False
 
 
@@ -46,7 +48,8 @@ class Effects:
                 elif hit.name:
                     called = self._call(hit, how)
                     run.written |= called.written
-                    run.ran |= called.ran
+                    if called.imports:
+                        run.ran |= called.ran
                     if called.writes_argument:
                         run.write_variables(module, statement.eager)
         if statement.bases:
@@ -74,8 +77,7 @@ class Effects:
         if node not in self._ancestors:
             found = self._ancestors[node] = []
             module, statement = self.program.statements[node]
-            is_alias = statement.kind != CLASS and not statement.bases
-            for reference in statement.eager if is_alias else statement.bases:
+            for reference in statement.bases or [reference for _, reference in statement.sources]:
                 for _, _, hit in self.program.definitions(module, reference):
                     for each in [(hit.node, hit.name), *self.ancestors(hit.node)]:
                         if each not in found:
@@ -122,25 +124,40 @@ class _Run(Outcome):
             return
         if hit.node == OUTSIDE:
             may_register = how == DECORATOR and hit.name.partition(".")[0] not in known.WRAPPING_LIBRARIES
-            if how == DROPPED or may_register or known.CHANGES_STATE.search(hit.name):
+            if known.NEW_OPERATOR.match(hit.name):
+                self.written.add(self.program.node(OPERATORS, ""))
+            elif how == DROPPED or may_register or known.CHANGES_STATE.search(hit.name):
                 self.written.add(self.process)
             return
         method = hit.rest.rpartition(".")[2]
         if self._is_repeat(hit.node, f"{hit.name}.{method}", how):
             return
         module, statement = self.program.statements[hit.node]
+        libraries = self._libraries(module, statement, hit.name)
+        if method and libraries:  # such as `backend = getattr(torch, name)`
+            for library in libraries:
+                self.call(Hit(OUTSIDE, f"{library}.{hit.rest}"), how)
+            return
         is_read = not method and self._enter(hit.node, hit.name)
         if statement.kind != FUNCTION:
             called = ("__call__",) if how != VALUE else ()
             is_read |= self._methods(hit.node, hit.name, [method] if method else [*_CONSTRUCTORS, *called])
         if statement.kind == OBJECT:  # an instance, a closure, or another name for something
             self.receivers.add(hit.node)
-            for reference in statement.eager:
+            for reference in statement.sources_of(hit.name):
                 for source in self.program.resolve(module, join(reference, method)):
                     if source.node != OUTSIDE or not method:
                         self._call_source(source, how)
         if method and (not is_read or "." in hit.rest) and (how != VALUE or known.CHANGES_STATE.search(method)):
-            self._write_to(hit.node, can_be_handle=not is_read)
+            self._write_to(hit, can_be_handle=not is_read)
+
+    def _libraries(self, module: Module, statement: Statement, variable: str) -> list[str]:
+        """The libraries that a variable is a part of."""
+        sources = statement.sources_of(variable)
+        if any(called in sources and called != "getattr" for called, _ in statement.calls):
+            return []
+        hits = [hit for reference in sources for hit in self.program.resolve(module, reference)]
+        return [hit.name for hit in hits if hit.node == OUTSIDE and "." not in hit.name]
 
     def _call_source(self, source: Hit, how: str) -> None:
         is_class = source.node in self.program.statements and self.program.statements[source.node][1].kind == CLASS
@@ -187,6 +204,8 @@ class _Run(Outcome):
     def write(self, module: Module, reference: str) -> None:
         if reference == SELF:
             self.writes_self = True
+        elif reference == MODULES:
+            self.imports = True
         elif reference == ARGUMENT:
             self.writes_argument = True
         elif reference == NAMESPACE:
@@ -196,7 +215,7 @@ class _Run(Outcome):
                 if hit.node == OUTSIDE or self._is_module(hit):
                     self.written.add(self.process)
                 elif hit.name:
-                    self._write_to(hit.node, can_be_handle=True)
+                    self._write_to(hit, can_be_handle=True)
 
     def _is_module(self, hit: Hit) -> bool:
         return hit.node in self.program.wholes
@@ -207,25 +226,24 @@ class _Run(Outcome):
                 if statement.kind in (OBJECT, CONTAINER):
                     self.written.add(hit.node)
 
-    def _write_to(self, node: int, can_be_handle: bool) -> None:
+    def _write_to(self, target: Hit, can_be_handle: bool) -> None:
         """Writing to a variable also writes to whatever its value came from."""
-        if self._is_repeat(node, "", "write"):
+        node = target.node
+        if self._is_repeat(node, target.name, "write"):
             return
         self.written.add(node)
         module, statement = self.program.statements[node]
         if statement.kind == FUNCTION:
             self.write_variables(module, statement.uses)
         elif statement.kind == OBJECT:
-            if can_be_handle and self._is_handle(module, statement):
-                self.written.add(self.process)
             called = {reference for reference, _ in statement.calls}
-            for reference in statement.eager:
+            for reference in statement.sources_of(target.name):
                 for hit in self.program.resolve(module, reference):
                     if hit.node == OUTSIDE or self._is_module(hit):
-                        if can_be_handle and reference not in called and not known.PLAIN_OBJECTS.match(hit.name):
+                        if can_be_handle and not known.PLAIN_OBJECTS.match(hit.name):
                             self.written.add(self.process)
                     elif hit.name and not (reference in called and self.program.statements[hit.node][1].kind == CLASS):
-                        self._write_to(hit.node, can_be_handle)
+                        self._write_to(hit, can_be_handle)
 
     def _is_handle(self, module: Module, statement: Statement) -> bool:
         """Whether another library made a variable's value."""

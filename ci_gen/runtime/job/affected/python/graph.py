@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from . import known
 from .actions import Actions
-from .effects import AUTO_CLASSES, PROCESS, Effects
+from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
 from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, WHOLE, Hit, Module, Program
-from .summary import ANY_FIXTURE, AUTOUSE, COMPUTED, FORWARDS, FUNCTION, IMPORT, SCRIPT, TOOL, Statement
+from .summary import ANY_FIXTURE, AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, TOOL, Statement
 
 TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
 _HOOKS = ("pytest_", "collect_ignore")
@@ -66,7 +66,7 @@ class Graph:
                 if outcome.written:
                     self.writes[node] = outcome.written
                     self.users[node] += outcome.written
-                for ran in (node, *outcome.ran) if statement.kind != FUNCTION else outcome.ran:
+                for ran in (node, *outcome.ran) if statement.kind not in (FUNCTION, CLASS) else outcome.ran:
                     for load in self._lazy_loads.get(ran, ()):
                         self.users[load].append(self.program.node(LOAD, module.key))
 
@@ -165,7 +165,7 @@ class Graph:
             statement = program.statements[node][1]
             if statement.imports:
                 self._link_imports(node, module, statement, load)
-            if statement.kind == IMPORT or (statement.kind == SCRIPT and module.path in self.tests):
+            if statement.kind == IMPORT:
                 continue
             for reference in statement.uses:
                 for hit in program.resolve(module, reference):
@@ -200,7 +200,7 @@ class Graph:
             is_sure = statement.kind == IMPORT and sum(is_usual for _, is_usual in keys) == 1
             for key, is_usual in keys:
                 found.append((key, is_sure and is_usual))
-                self.users[self.program.node(LOAD, key)].append(node if statement.kind == SCRIPT else load)
+                self.users[self.program.node(LOAD, key)].append(load)
 
     def _load_later(self, node: int, module: Module, name: str) -> None:
         for key, _ in self.program.loaded_by(module, name):
@@ -239,15 +239,15 @@ class Graph:
             self._cannot_follow(node, "starts a process")
         if "__getattr__" in statement.binds and {COMPUTED, FORWARDS}.intersection(statement.marks):
             self.users[self.program.node(WHOLE, module.package)].append(node)
-        elif COMPUTED in statement.marks or (FORWARDS in statement.marks and (is_test_code or statement.eager)):
+        elif COMPUTED in statement.marks or (FORWARDS in statement.marks and is_test_code):
             self._cannot_follow(node, "loads code that it does not name")
 
     def _use_outside(self, node: int, name: str) -> None:
         what = self._outside.get(name)
         if what is None:
             what = self._outside[name] = _classify(name)
-        if what == AUTO_CLASSES:
-            self.users[self.program.node(AUTO_CLASSES, "")].append(node)
+        if what in (AUTO_CLASSES, OPERATORS):
+            self.users[self.program.node(what, "")].append(node)
         elif what:
             self._cannot_follow(node, what)
 
@@ -285,4 +285,6 @@ def _classify(name: str) -> str:
         return "starts a process"
     if known.LOADS_CODE.match(name):
         return "loads code that it does not name"
+    if known.OPERATORS.match(name):
+        return OPERATORS
     return AUTO_CLASSES if known.AUTO_BY_NAME.match(name) else ""

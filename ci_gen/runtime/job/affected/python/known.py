@@ -1,6 +1,13 @@
 """What is known of code outside the project, which the analysis cannot read. Names are dotted, as imported."""
 
+import pkgutil
 import re
+import sys
+import sysconfig
+
+STANDARD_LIBRARY = frozenset(sys.builtin_module_names).union(
+    module.name for module in pkgutil.iter_modules([sysconfig.get_path("stdlib")])
+) - {"test"}
 
 # These run code that the source does not name.
 LOADS_CODE = re.compile(
@@ -33,15 +40,17 @@ ONLY_REPORTS = re.compile(
     r"(^|\.)(print|debug|info|warn|warning|warning_once|error|exception|critical|update_wrapper|importorskip|skip)$"
 )
 # Apart from those that CHANGES_STATE matches, these libraries' decorators only wrap. Any other's may register.
-WRAPPING_LIBRARIES = frozenset(
-    {"abc", "contextlib", "dataclasses", "enum", "functools", "types", "typing", "typing_extensions", "warnings"}
-    | {"os", "platform", "sys"}
-    | {"hypothesis", "mock", "pytest", "pytest_asyncio", "unittest"}
+WRAPPING_LIBRARIES = STANDARD_LIBRARY.union(
+    {"hypothesis", "mock", "packaging", "pytest", "pytest_asyncio", "typing_extensions"}
     | {"attr", "attrs", "beartype", "cachetools", "click", "jaxtyping", "pydantic", "typeguard"}
     | {"cupy", "cutlass", "helion", "jax", "numba", "numpy", "tilelang", "torch", "transformers", "triton", "warp"}
 )
 # These make objects whose state is their own. Any other library's object may be a handle on the whole process.
 PLAIN_OBJECTS = re.compile(r"(collections|contextvars|functools|itertools|re|threading|types|typing|weakref)\.")
+
+# A new torch operator is reached through the name that it was defined under, or through torch.ops.
+NEW_OPERATOR = re.compile(r"torch\.library\.(custom_op|triton_op)$")
+OPERATORS = re.compile(r"torch\.(_?ops|library)\b(?!\.(custom_op|triton_op|wrap_triton)$)")
 
 # transformers files a model under its config class. `from_config` must be given that class; the rest go by name.
 AUTO_REGISTER = re.compile(r"transformers\.(\w+\.)*Auto\w+\.register$")

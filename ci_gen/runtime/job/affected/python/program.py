@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .computed import OWN_MODULE
+from .known import STANDARD_LIBRARY
 from .summary import FORWARDS, IMPORT, Statement
 
 OUTSIDE = -1
@@ -132,7 +133,8 @@ class Program:
         if name not in self._located:
             first, _, tail = name.partition(".")
             starts = self.named.get(first, ())
-            self._located[name] = [x for key in starts for x in self._matching(key, tail, not self.top_package(key))]
+            found = [each for key in starts for each in self._matching(key, tail, not self.top_package(key))]
+            self._located[name] = [each for each in found if each[1] or first not in STANDARD_LIBRARY]
         return self._located[name]
 
     def _matching(self, start: str, tail: str, is_usual: bool) -> list[tuple[str, bool]]:
@@ -216,9 +218,9 @@ class _Search:
                 self.hits.append(Hit(node, first, rest))
         for node, reference in module.bindings.get("*", ()):
             is_found |= self._through_star(module, node, reference[:-1], name)
-        if rest or not is_found:
-            is_found |= self._submodule(module.key, name)
-        if is_attribute or not is_found:
+        is_submodule = bool(rest or not is_found) and self._submodule(module.key, name)
+        is_found |= is_submodule
+        if not is_found or (is_attribute and not is_submodule and not first.startswith("__")):
             self.hits.append(Hit(self.program.node(NAMESPACE_WRITERS, module.key)))
         if is_attribute and "__getattr__" in module.bindings and not self._is_plain(module, first):
             is_found = True

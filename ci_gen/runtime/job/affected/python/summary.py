@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import copy
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from . import known
@@ -21,7 +21,6 @@ from .syntax import FUNCTIONS, Function, Scan, dotted, imported, join, leading_n
 IMPORT, FUNCTION, CLASS, CONSTANT = "import", "function", "class", "constant"
 CONTAINER = "container"  # binds a new list, dict or set
 OBJECT = "object"  # any other; what it binds may be another name's value too
-SCRIPT = "script"  # if __name__ == "__main__"
 # Marks.
 COMPUTED = "computed"  # loads code that cannot be told
 FORWARDS = "forwards"  # imports the module that its first argument names
@@ -45,6 +44,7 @@ class Statement(NamedTuple):
     calls: Calls = ()  # at import time
     writes: tuple[str, ...] = ()  # at import time
     bases: tuple[str, ...] = ()
+    sources: tuple[tuple[str, str], ...] = ()  # a variable that it binds, and a reference in that variable's value
     loads: tuple[str, ...] = ()  # modules that it imports in a function, or by name
     strings: tuple[str, ...] = ()  # those that may name code
     named_calls: tuple[tuple[str, str], ...] = ()  # what is called with a literal name, and that name
@@ -52,6 +52,9 @@ class Statement(NamedTuple):
     asks: tuple[str, ...] = ()  # words that may name fixtures
     marks: tuple[str, ...] = ()
     skips: str = ""  # its source, if it can skip the rest of the file
+
+    def sources_of(self, variable: str) -> list[str]:
+        return [reference for name, reference in self.sources if name == variable]
 
 
 def top_level(module: ast.Module) -> list[ast.stmt]:
@@ -98,6 +101,8 @@ def examples(source: bytes) -> list[Statement] | None:
 
 class _File:
     def __init__(self, nodes: list[ast.stmt], open_scope: bool) -> None:
+        # That block runs only in a process of its own, and a test that starts one always runs.
+        nodes = [ast.Pass(lineno=node.lineno) if _is_main_block(node) else node for node in nodes]
         self.nodes = nodes
         self.scans = [None if isinstance(node, (ast.Import, ast.ImportFrom)) else Scan([node]) for node in nodes]
         self.later = [scan and scan.functions and scan_bodies(scan.functions) for scan in self.scans]
@@ -161,7 +166,7 @@ class _File:
             marks.add(HOOKED)
         if "pytest_plugins" in binds or any(name.startswith("pytest_plugins.") for name in eager):
             loads += now.strings
-        kind = _kind(node, now)
+        kind = _kind(node)
         statement = Statement(
             kind,
             node.lineno,
@@ -175,7 +180,7 @@ class _File:
             asks=tuple(asks),
             marks=tuple(marks),
         )
-        if kind == SCRIPT or not (eager or now.stores or now.calls or now.classes):
+        if not (eager or now.stores or now.calls or now.classes):
             return statement
         return _with_import_time(statement, node, now, eager)
 
@@ -184,7 +189,7 @@ _NOTHING = Scan()
 
 
 def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: set[str]) -> Statement:
-    calls = calls_in(now)
+    calls = calls_in(now, without={call for each in now.lambdas for _, call in Scan([each.body]).calls})
     writes = {target(written) for written, _ in written_in(now)}
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         writes.add(node.target.id)
@@ -197,8 +202,17 @@ def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: se
         calls=tuple([call for call in calls if call[0] in eager and not call[0].startswith("__all__")]),
         writes=tuple(writes - {"", "__all__"}),
         bases=tuple([base for base in bases if base in eager or base == "type"]),
+        sources=tuple(_sources(now, eager)) if statement.kind == OBJECT else (),
         skips=ast.dump(node) if can_skip and statement.kind not in (FUNCTION, CLASS) else "",
     )
+
+
+def _sources(scan: Scan, eager: set[str]) -> Iterator[tuple[str, str]]:
+    for variable in set(scan.bound):
+        values = scan.values(variable)
+        value = Scan(values)
+        named = eager if None in values else eager & value.names.union(called for called, _ in value.calls)
+        yield from ((variable, reference) for reference in named)
 
 
 class _RunTime:
@@ -232,7 +246,7 @@ class _RunTime:
 
     def _is_followed(self, called: str, last: str, call: ast.Call) -> bool:
         if last in IMPORTERS:
-            self._import(call, argument(call, 1, "package") if last == "import_module" else None)
+            self._import(call)
             return called.partition(".")[0] in ("importlib", "pytest", last)
         if called == "exec":
             self.marks.add(COMPUTED)
@@ -249,15 +263,14 @@ class _RunTime:
             self.marks.add(HOOKED if self.now.classes and called == "cls.__subclasses__" else COMPUTED)
         return False
 
-    def _import(self, call: ast.Call, package: ast.expr | None) -> None:
-        name = argument(call, 0, "name")
-        modules = self._values().modules(name, package)
+    def _import(self, call: ast.Call) -> None:
+        modules = self._values().imported_by(call)
         if modules is not None:
             self.loads += modules
             self.uses.update(f"{module}:" for module in modules)
             if dotted(call.func) == "__import__" and len(call.args) + len(call.keywords) == 1:
                 self.uses.update(f"{module.partition('.')[0]}:" for module in modules)  # it returns the top package
-        elif package is None and name and self._is_first_parameter(dotted(name)):
+        elif len(call.args) == 1 and not call.keywords and self._is_first_parameter(dotted(call.args[0])):
             self.marks.add(FORWARDS)
         else:
             self.marks.add(COMPUTED)
@@ -279,8 +292,6 @@ def _binds(node: ast.stmt, scan: Scan) -> list[str]:
         return [node.name]
     if isinstance(node, ast.Expr) and text(node.value) is not None:
         return ["__doc__"]
-    if isinstance(node, ast.Delete):
-        return [dotted(each) for each in node.targets if isinstance(each, ast.Name)]
     methods = {each for owner in scan.classes for each in owner.body}
     names = [each.name for each in scan.functions if each not in methods] + [each.name for each in scan.classes]
     if any(called.startswith("__all__.") for called, _ in scan.calls):
@@ -288,13 +299,19 @@ def _binds(node: ast.stmt, scan: Scan) -> list[str]:
     return list(dict.fromkeys(scan.bound + names))
 
 
-def _kind(node: ast.stmt, scan: Scan) -> str:
+def _is_main_block(node: ast.stmt) -> bool:
+    if not isinstance(node, ast.If) or node.orelse:
+        return False
+    is_all = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
+    conditions = getattr(node.test, "values") if is_all else [node.test]  # noqa: B009
+    return any(ast.unparse(each) == "__name__ == '__main__'" for each in conditions)
+
+
+def _kind(node: ast.stmt) -> str:
     if isinstance(node, FUNCTIONS):
         return FUNCTION
     if isinstance(node, ast.ClassDef):
         return CLASS
-    if isinstance(node, ast.If) and not node.orelse and "__main__" in scan.strings:
-        return SCRIPT if ast.unparse(node.test) == "__name__ == '__main__'" else OBJECT
     value = node.value if isinstance(node, (ast.Assign, ast.AnnAssign)) else None
     if isinstance(value, (ast.Constant, ast.Compare)):
         return CONSTANT

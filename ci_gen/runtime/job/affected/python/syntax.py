@@ -70,6 +70,7 @@ class Scan:
         self.assignments: list[ast.Assign | ast.AnnAssign | ast.AugAssign | ast.For | ast.comprehension] = []
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.functions: list[Function] = []
+        self.lambdas: list[ast.Lambda] = []
         self.classes: list[ast.ClassDef] = []
         self.globals: list[str] = []
         self.module_keys: list[ast.expr] = []  # each x of sys.modules[x]
@@ -82,10 +83,10 @@ class Scan:
         for node in stack:
             kind = type(node)
             if kind is ast.Name:
-                if type(node.ctx) is ast.Store:
-                    self.bound.append(node.id)
-                else:
+                if type(node.ctx) is ast.Load:
                     name(node.id)
+                else:
+                    self.bound.append(node.id)
             elif kind is ast.Constant:
                 if type(node.value) is str:
                     self.strings.add(node.value)
@@ -152,6 +153,8 @@ class Scan:
             self.imports.append(node)
         elif isinstance(node, ast.ClassDef):
             self.classes.append(node)
+        elif isinstance(node, ast.Lambda):
+            self.lambdas.append(node)
         elif isinstance(node, ast.Global):
             self.globals += node.names
         elif isinstance(node, (ast.AnnAssign, ast.AugAssign, ast.For, ast.comprehension)):
@@ -169,7 +172,8 @@ class Scan:
         return found
 
 
-_NOTED = {ast.Import, ast.ImportFrom, ast.ClassDef, ast.Global, ast.AnnAssign, ast.AugAssign, ast.For, ast.comprehension}
+_NOTED = {ast.Import, ast.ImportFrom, ast.ClassDef, ast.Lambda, ast.Global}
+_NOTED |= {ast.AnnAssign, ast.AugAssign, ast.For, ast.comprehension}
 
 
 def scan_bodies(functions: Iterable[Function]) -> Scan:
