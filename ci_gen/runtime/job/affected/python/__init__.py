@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from .. import Reach
 from .collect import test_files
-from .tree import LINK, Cache, File, Tree, in_memory, on_disk
+from .tree import LINK, TEST_FILE, Cache, File, Tree, in_memory, on_disk
 
 __all__ = ["Cache", "Tree", "reach", "reach_in", "test_files"]
 
@@ -46,7 +46,7 @@ def reach_in(
     for path in changed:
         if not path.endswith(".py") and path not in tests:
             return Reach(everything=f"{path} changed, and is not Python source")
-        if path.endswith(".py") and path not in tree:
+        if path.endswith(".py") and path not in tree and not TEST_FILE.search(path):
             return Reach(everything=f"{path} was deleted")
         if path in tree and tree[path][0].startswith(LINK):
             return Reach(everything=f"{path} changed, and is a link")

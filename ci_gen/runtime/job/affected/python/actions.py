@@ -6,14 +6,14 @@ import ast
 from collections.abc import Container, Iterator
 
 from . import known
-from .computed import IMPORTERS, OWN_MODULE
+from .computed import OWN_MODULE
 from .syntax import FUNCTIONS, Function, Scan, dotted, imported, join, leading_name, parameters, parse
 
 # How a call's result is used.
 VALUE, DROPPED, DECORATOR = "value", "dropped", "decorator"
 # What is written to, when it has no name in the module.
 SELF, OWN_CLASS, ARGUMENT, NAMESPACE = "<self>", "<class>", "<argument>", "<namespace>"
-MODULES = "<modules>"  # written to by any import
+IMPORTS = "<imports>"  # among the writes, followed by the module if it is written out
 
 Calls = tuple[tuple[str, str], ...]  # a reference, and how the result is used
 Actions = tuple[Calls, tuple[str, ...]]  # the calls, and the references written to
@@ -109,8 +109,9 @@ class _Body:
     def actions(self) -> Actions:
         calls: set[tuple[str, str]] = set()
         writes = {f"{OWN_MODULE}:{name}" for name in self.scan.globals}
-        if self.scan.imports or any(called.rpartition(".")[2] in IMPORTERS for called, _ in self.scan.calls):
-            writes.add(MODULES)
+        writes.update(IMPORTS + module for node in self.scan.imports for _, _, module in imported(node))
+        if any("import" in called or called.endswith("load") for called, _ in self.scan.calls):
+            writes.add(IMPORTS)
         for node, is_attribute in written_in(self.scan):
             writes.update(self._written(target(node), is_attribute))
         for called, how in calls_in(self.scan):

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .. import Reach
 from . import actions, known, summary
-from .effects import OPERATORS
 from .graph import PLUGIN, Graph, is_conftest
 from .importing import Importers
 from .keyed import KeyedImports, narrow_by_key
@@ -19,9 +18,9 @@ from .program import LOAD, OUTSIDE, Module, Program, key_of
 from .settings import entry_points, plugins
 from .summary import IMPORT, Statement
 from .syntax import parse
-from .tree import File, Store, Tree
+from .tree import TEST_FILE, File, Store, Tree, in_memory
 
-_TEST_CODE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+_NOT_SOURCE = re.compile(r"(^|/)test(s|ing|data)?/|/setup\.py$")  # such a file may be data, or part of the build
 _PYX_IMPORT = re.compile(r"^[ \t]*(from[ \t]+[\w.]+[ \t]+)?c?import[ \t]+(\([^)]*\)|[^\n;]*)", re.MULTILINE)
 
 
@@ -33,7 +32,9 @@ class Analysis:
     """A changed file is read as its new statements and those that it lost, so that what was removed is followed too."""
 
     def __init__(self, tree: Tree, old: Mapping[str, File | None], tests: Sequence[str], cache: Store) -> None:
-        self.tree, self.old, self.tests, self.cache = tree, old, dict.fromkeys(tests), cache
+        self.deleted = [path for path in old if path not in tree]  # only test files
+        self.tree = tree = {**tree, **dict.fromkeys(self.deleted, in_memory(b""))}
+        self.old, self.tests, self.cache = old, dict.fromkeys(tests), cache
         self.differing: dict[str, list[int]] = {}  # by changed file, the places of its added and removed statements
         self.kept: dict[str, int] = {}  # by changed file, how many statements it has now
         self.program = Program((path for path in tree if path.endswith((".py", ".pyx"))), self._read)
@@ -88,12 +89,14 @@ class Analysis:
         modules = [program.modules[path] for path in self.old if path in loaded]
         changed = {module.path: [module.nodes[place] for place in self.differing[module.path]] for module in modules}
         importers = Importers(graph, {node for nodes in changed.values() for node in nodes}, self._removed(modules))
+        starts = {}
         for module in modules:
-            self._check_effects(module, changed[module.path], importers)
+            self._check_effects(module, changed[module.path])
+            seeds = self._starts(module, changed[module.path]) + self._new_effects(module, changed[module.path], importers)
+            starts.update(dict.fromkeys(seeds, module.path))
 
         always = dict.fromkeys([test for test in self.tests if test not in graph.tests], "it is not a Python module")
         always.update(self._always())
-        starts = {node: module.path for module in modules for node in self._starts(module, changed[module.path])}
         ways = graph.reached(starts)
         if graph.process in ways:
             chain = self._chain(ways, graph.process, starts)
@@ -115,31 +118,39 @@ class Analysis:
             paths = [program.paths.get(key) for key in program.under(key_of(path))]
             if any(each and (each not in self.old or self.old[each]) for each in paths):
                 raise Everything(f"{path} is new, which changes how the files beside it are imported")
-        if path in loaded or _TEST_CODE.search(path):
+        if path in self.deleted and path in loaded:
+            raise Everything(f"{path} was deleted")
+        is_test_code = TEST_FILE.search(path) or is_conftest(path)
+        if path in loaded or (is_test_code and path not in self.deleted):  # the latter is another suite's
             return
         top = program.top_package(path)
-        if top is None or program.paths[top] not in loaded or re.search(r"(^|/)test(s|ing|data)?/|/setup\.py$", path):
+        in_package = top and program.paths[top] in loaded and not _NOT_SOURCE.search(path)
+        if not in_package and not is_test_code:
             raise Everything(f"{path} changed, and no test imports it")
         statements = self._read(path)
         if any(statements[place].writes or _may_register(statements[place]) for place in self.differing[path]):
-            raise Everything(f"{path} changed, no test imports it, and it acts when it is imported")
+            raise Everything(f"{path} changed, and has effects when it is imported")
 
-    def _check_effects(self, module: Module, changed: list[int], importers: Importers) -> None:
+    def _check_effects(self, module: Module, changed: list[int]) -> None:
         program = self.program
         for node in changed:
             statement = program.statements[node][1]
-            if self._acts_elsewhere(node):
+            if self._acts_elsewhere(node) or node in self.graph.namespace_code:
                 raise Everything(f"{self._place(node)} changed, and has effects when it is imported")
             if statement.kind == IMPORT and self._is_bare_import(module, node, statement):
                 raise Everything(f"{self._place(node)} changed, and may import a library for its effects")
-        for other in importers.loaded_only_through(changed):
-            for node in other.nodes:
-                if self._acts_elsewhere(node):
-                    raise Everything(f"{module.path} changed its imports, and {self._place(node)} has effects")
+
+    def _new_effects(self, module: Module, changed: list[int], importers: Importers) -> list[int]:
+        """The effects that may come or go with the imports that changed."""
+        others = importers.loaded_only_through(changed)
+        nodes = [node for other in others for node in other.nodes if node in self.graph.writes]
+        for node in filter(self._acts_elsewhere, nodes):
+            raise Everything(f"{module.path} changed its imports, and {self._place(node)} has effects")
+        return nodes
 
     def _acts_elsewhere(self, node: int) -> bool:
         module = self.program.statements[node][0]
-        return bool(self.graph.writes.get(node, set()) - {*module.nodes, self.program.node(OPERATORS, "")})
+        return node not in self.graph.exact and not self.graph.writes.get(node, set()).issubset(module.nodes)
 
     def _is_bare_import(self, module: Module, node: int, statement: Statement) -> bool:
         """`import x` of another library, where nothing uses `x`."""
@@ -222,6 +233,8 @@ class Analysis:
             if node in self.program.statements:
                 paths.append(self.program.statements[node][0].path)
             node = previous
+        if node in self.program.statements:
+            paths.append(self.program.statements[node][0].path)
         paths.append(starts[node])
         return tuple(path for path, following in zip(paths[::-1], [*paths[-2::-1], ""]) if path != following)
 
@@ -231,7 +244,8 @@ def _loads(program: Program, module: Module) -> list[str]:
 
 
 def _may_register(statement: Statement) -> bool:
-    return any(how == actions.DROPPED or known.CHANGES_STATE.search(called) for called, how in statement.calls)
+    calls = [(called, how) for called, how in statement.calls if not known.ONLY_REPORTS.search(called)]
+    return any(how == actions.DROPPED or known.CHANGES_STATE.search(called) for called, how in calls)
 
 
 def _dumps(file: File) -> list[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from . import known
-from .actions import ARGUMENT, DECORATOR, DROPPED, MODULES, NAMESPACE, OWN_CLASS, SELF, VALUE, Actions
+from .actions import ARGUMENT, DECORATOR, DROPPED, IMPORTS, NAMESPACE, OWN_CLASS, SELF, VALUE, Actions
 from .program import NAMESPACE_WRITERS, OUTSIDE, WHOLE, Hit, Module, Program
 from .summary import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
 from .syntax import join
@@ -25,7 +25,7 @@ class Outcome:
     def __init__(self) -> None:
         self.written: set[int] = set()
         self.ran: set[int] = set()  # the statements that define the code that runs
-        self.imports = False  # whether that code imports anything
+        self.imports: set[tuple[int, str]] = set()  # by such a statement, a module; or nothing, for any that it loads
         self.writes_argument = False
 
 
@@ -48,8 +48,8 @@ class Effects:
                 elif hit.name:
                     called = self._call(hit, how)
                     run.written |= called.written
-                    if called.imports:
-                        run.ran |= called.ran
+                    run.ran |= called.ran
+                    run.imports |= called.imports
                     if called.writes_argument:
                         run.write_variables(module, statement.eager)
         if statement.bases:
@@ -104,6 +104,8 @@ class _Run(Outcome):
             for reference in writes:
                 if reference == OWN_CLASS:
                     self.written.add(node)
+                elif reference.startswith(IMPORTS):
+                    self.imports.add((node, reference[len(IMPORTS) :]))
                 else:
                     self.write(module, reference)
             for reference, how in calls:
@@ -204,8 +206,6 @@ class _Run(Outcome):
     def write(self, module: Module, reference: str) -> None:
         if reference == SELF:
             self.writes_self = True
-        elif reference == MODULES:
-            self.imports = True
         elif reference == ARGUMENT:
             self.writes_argument = True
         elif reference == NAMESPACE:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from . import known
 from .actions import Actions
 from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
-from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, WHOLE, Hit, Module, Program
+from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
 from .summary import ANY_FIXTURE, AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, TOOL, Statement
 
 TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
@@ -29,6 +29,8 @@ class Graph:
         self.process = program.node(PROCESS, "")
         self.unfollowed: dict[int, str] = {}  # by statement, what it does
         self.writes: dict[int, set[int]] = {}  # by statement, what it writes to at import time
+        self.exact: set[int] = set()  # the writers to a registry whose every reader is known
+        self.namespace_code: set[int] = set()  # runs at import time, and binds names that it does not write out
         self.imports: dict[int, list[tuple[str, bool]]] = {}  # by statement, the keys it loads, and whether surely
         self.conftests: dict[str, list[str]] = {}  # by test
         self.tests = {test: program.node(TEST, test) for test in tests}
@@ -60,15 +62,38 @@ class Graph:
 
     def add_effects(self, bodies: Callable[[str], dict[str, Actions]]) -> None:
         effects = Effects(self.program, bodies, self._listed)
+        registries = {self.program.node(AUTO_CLASSES, ""), self.program.node(OPERATORS, "")}
         for node, (module, statement) in list(self.program.statements.items()):
             if statement.calls or statement.writes or statement.bases:
                 outcome = effects.of(node)
                 if outcome.written:
                     self.writes[node] = outcome.written
                     self.users[node] += outcome.written
-                for ran in (node, *outcome.ran) if statement.kind not in (FUNCTION, CLASS) else outcome.ran:
-                    for load in self._lazy_loads.get(ran, ()):
+                    if self.process not in outcome.written and outcome.written & registries:
+                        self.exact.add(node)
+                if module.binds_by_name and self.program.node(NAMESPACE_WRITERS, module.key) in outcome.written:
+                    self._link_overrides(module, {node, *outcome.ran}.intersection(module.nodes))
+                if statement.kind not in (FUNCTION, CLASS):
+                    outcome.imports.add((node, ""))
+                for importer, name in outcome.imports:
+                    for load in self._loads(importer, name):
                         self.users[load].append(self.program.node(LOAD, module.key))
+
+    def _loads(self, node: int, name: str) -> list[int]:
+        if not name:
+            return self._lazy_loads.get(node, [])
+        module = self.program.statements[node][0]
+        return [self.program.node(LOAD, key) for key, _ in self.program.loaded_by(module, name)]
+
+    def _link_overrides(self, module: Module, writers: set[int]) -> None:
+        """Code that binds names through globals() reads them all, but does not make each depend on the others."""
+        overrides = self.program.node(OVERRIDES, module.key)
+        self.namespace_code |= writers
+        for writer in writers:
+            for reference in self.program.statements[writer][1].uses:
+                for hit in self.program.resolve(module, reference):
+                    if hit.node not in (OUTSIDE, self.program.node(WHOLE, module.key), overrides, *writers):
+                        self.users[hit.node].append(overrides)
 
     def _depend(self, user: int, module: Module, references: Iterable[str]) -> None:
         for reference in references:

@@ -74,6 +74,7 @@ def narrow_by_key(graph: Graph, loader: Module, keyed: KeyedImports) -> None:
     # What leads from the plugins into the loader: its imports of them, and what they register with it.
     inputs = {program.node(kind, key) for key in keys for kind in (WHOLE, LOAD)}
     inputs.update(node for plugin in plugins for node in plugin.nodes if node in graph.writes)
+    graph.exact.update(node for node in inputs if node in graph.writes and graph.writes[node] & own)
     any_key = program.node("any key", loader.key)
     relays = []
     for node in inputs:

@@ -12,9 +12,11 @@ from .known import STANDARD_LIBRARY
 from .summary import FORWARDS, IMPORT, Statement
 
 OUTSIDE = -1
+_ITSELF = f"{OWN_MODULE}:"
 # Each statement is a node. So is each of these, for a module.
 WHOLE = "whole"  # all that it holds, submodules included
 NAMESPACE_WRITERS = "writers"  # the code that binds names in it without writing them out
+OVERRIDES = "overrides"  # what that code may wrap around the names that are written out
 LOAD = "load"  # importing it succeeds
 
 
@@ -32,6 +34,7 @@ class Module:
         self.package = posixpath.dirname(path)
         self.nodes: list[int] = []
         self.bindings: dict[str, list[tuple[int, str]]] = {}  # by name: a statement, and what it imports if anything
+        self.binds_by_name = False  # whether it may, as through globals()
         self.resolved: dict[str, list[Hit]] = {}
 
 
@@ -96,6 +99,8 @@ class Program:
                 self.statements[node] = module, statement
                 if FORWARDS in statement.marks:
                     self.forwarders.add(node)
+                if _ITSELF in statement.uses:
+                    module.binds_by_name = True
                 for name in statement.binds:
                     bindings.setdefault(name, []).append((node, ""))
                 for name, reference, _ in statement.imports:
@@ -104,11 +109,11 @@ class Program:
         return module
 
     def top_package(self, path: str) -> str | None:
-        """The outermost folder above a path that has an `__init__.py`."""
+        """The outermost folder above a path that has an `__init__.py`. One in `src/` is a common slip."""
         top = None
         while "/" in path:
             path = path.rpartition("/")[0]
-            if path in self.paths and "__init__" in self.paths[path]:
+            if path in self.paths and "__init__" in self.paths[path] and not (top and posixpath.basename(path) == "src"):
                 top = path
         return top
 
@@ -133,9 +138,13 @@ class Program:
         if name not in self._located:
             first, _, tail = name.partition(".")
             starts = self.named.get(first, ())
-            found = [each for key in starts for each in self._matching(key, tail, not self.top_package(key))]
+            found = [each for key in starts for each in self._matching(key, tail, self._is_top(key))]
             self._located[name] = [each for each in found if each[1] or first not in STANDARD_LIBRARY]
         return self._located[name]
+
+    def _is_top(self, key: str) -> bool:
+        top = self.top_package(key)
+        return top is None or posixpath.dirname(key) == top and posixpath.basename(top) == "src"
 
     def _matching(self, start: str, tail: str, is_usual: bool) -> list[tuple[str, bool]]:
         key = inside(start, tail.replace(".", "/")) if tail else start
@@ -160,7 +169,7 @@ class Program:
         if hits is None:
             hits = []
             bound = origin.bindings.get(reference)
-            if bound and len(bound) == 1 and not bound[0][1] and "*" not in origin.bindings:  # the common case
+            if bound and len(bound) == 1 and not bound[0][1] and "*" not in origin.bindings and not origin.binds_by_name:
                 hits.append(Hit(bound[0][0], reference))
             else:
                 _Search(self, hits).reference(origin, reference)
@@ -220,8 +229,10 @@ class _Search:
             is_found |= self._through_star(module, node, reference[:-1], name)
         is_submodule = bool(rest or not is_found) and self._submodule(module.key, name)
         is_found |= is_submodule
-        if not is_found or (is_attribute and not is_submodule and not first.startswith("__")):
+        if not is_found:
             self.hits.append(Hit(self.program.node(NAMESPACE_WRITERS, module.key)))
+        elif not is_submodule and module.binds_by_name and not first.startswith("__"):
+            self.hits.append(Hit(self.program.node(OVERRIDES, module.key)))
         if is_attribute and "__getattr__" in module.bindings and not self._is_plain(module, first):
             is_found = True
             if inside(module.key, first) not in self.program.keys:

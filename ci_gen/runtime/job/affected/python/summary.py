@@ -143,6 +143,8 @@ class _File:
     ) -> Statement:
         aliases = localise(later) if later.imports else {}
         run_time = _RunTime(self, node, now, later)
+        for variable, references in run_time.aliases.items():
+            aliases.setdefault(variable, []).extend(references)
         eager = self._references(now.names.union([called for called, _ in now.calls if called]), {})
         uses = self._references(now.names | later.names | run_time.called, aliases) | run_time.uses
         loads = run_time.loads
@@ -157,7 +159,7 @@ class _File:
             if aliases or self.open_scope or called.partition(".")[0] in self.scope
             for reference in self._references([called], aliases)
         ]
-        strings = now.strings | later.strings
+        strings = (now.strings | later.strings) - run_time.followed
         marks, fixtures, asks = run_time.marks, *_fixtures(now, strings, binds)
         asks += run_time.asks
         if any(keyword.arg == "autouse" for _, call in now.calls for keyword in call.keywords):
@@ -190,6 +192,8 @@ _NOTHING = Scan()
 
 def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: set[str]) -> Statement:
     calls = calls_in(now, without={call for each in now.lambdas for _, call in Scan([each.body]).calls})
+    if any(called.endswith("catch_warnings") for called, _ in calls):  # the filters are put back
+        calls = {(called, how) for called, how in calls if not called.endswith(("simplefilter", "filterwarnings"))}
     writes = {target(written) for written, _ in written_in(now)}
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         writes.add(node.target.id)
@@ -224,6 +228,8 @@ class _RunTime:
         self.named_calls: set[tuple[str, str]] = set()
         self.uses: set[str] = set()
         self.loads: list[str] = []
+        self.aliases: dict[str, list[str]] = {}  # the local variables that hold a module found by name
+        self.followed: set[str | None] = set()  # those names
         self.asks: list[str] = []
         self.marks: set[str] = set()
         for called, call in now.calls + later.calls:
@@ -253,7 +259,7 @@ class _RunTime:
         elif called in ("eval", "globals"):
             self.uses.add(f"{OWN_MODULE}:")
         elif called == "sys.modules.get" and call.args:
-            self._find_loaded(call.args[0])
+            self._find_loaded(call.args[0], call)
         elif last == "getfixturevalue":
             self.asks.append(text(argument(call, 0, "argname")) or ANY_FIXTURE)
         elif called.startswith(("subprocess.", "os.")) and last != "get" and runs_tool(call, self._values()):
@@ -267,7 +273,7 @@ class _RunTime:
         modules = self._values().imported_by(call)
         if modules is not None:
             self.loads += modules
-            self.uses.update(f"{module}:" for module in modules)
+            self._use_modules(modules, call)
             if dotted(call.func) == "__import__" and len(call.args) + len(call.keywords) == 1:
                 self.uses.update(f"{module.partition('.')[0]}:" for module in modules)  # it returns the top package
         elif len(call.args) == 1 and not call.keywords and self._is_first_parameter(dotted(call.args[0])):
@@ -279,10 +285,21 @@ class _RunTime:
         is_function = isinstance(self.node, FUNCTIONS)
         return is_function and parameters(self.now.functions[0])[:1] == [name] and name not in self.later.bound
 
-    def _find_loaded(self, key: ast.expr) -> None:
+    def _use_modules(self, modules: list[str], call: ast.Call | None) -> None:
+        references = [f"{module}:" for module in modules]
+        assignments = [each for each in self.later.assignments if isinstance(each, ast.Assign) and each.value is call]
+        targets = [target for each in assignments for target in each.targets]
+        is_local = len(targets) == 1 and isinstance(targets[0], ast.Name) and not self.later.globals
+        if call and call.args and text(call.args[0]) and is_local and not self.now.classes:
+            self.aliases.setdefault(dotted(targets[0]), []).extend(references)
+            self.followed.add(text(call.args[0]))
+        else:
+            self.uses.update(references)
+
+    def _find_loaded(self, key: ast.expr, call: ast.Call | None = None) -> None:
         modules = self._values().modules(key)
         if modules is not None:
-            self.uses.update(f"{module}:" for module in modules)
+            self._use_modules(modules, call)
         elif not (isinstance(key, ast.Attribute) and key.attr == "__module__"):  # that of an object already in hand
             self.marks.add(COMPUTED)
 

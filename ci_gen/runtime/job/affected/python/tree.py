@@ -7,6 +7,7 @@ import functools
 import hashlib
 import marshal
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,7 @@ Tree = Mapping[str, File]  # by path from the project's root
 T = TypeVar("T")
 
 LINK = "link:"  # starts the id of a symbolic link; the path that it leads to follows
+TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 PYTEST_CONFIGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _FORMAT = 1  # raise it when a summary or an answer would come out differently
 _SETTLED_NS = 2 * 10**9  # a newer file could change again without its time doing so
