@@ -20,6 +20,7 @@ from .summary import IMPORT, Statement
 from .syntax import parse
 from .tree import TEST_FILE, File, Store, Tree, in_memory
 
+_UNPARSED = "{} has syntax that this Python cannot parse"
 _NOT_SOURCE = re.compile(r"(^|/)test(s|ing|data)?/|/setup\.py$")  # such a file may be data, or part of the build
 _PYX_IMPORT = re.compile(r"^[ \t]*(from[ \t]+[\w.]+[ \t]+)?c?import[ \t]+(\([^)]*\)|[^\n;]*)", re.MULTILINE)
 
@@ -47,7 +48,7 @@ class Analysis:
 
         rows = self.cache.get(f"{reader} {file[0]}", make)
         if rows is None:
-            raise Everything(f"{path} has syntax that this Python cannot parse")
+            raise Everything(_UNPARSED.format(path))
         return list(map(Statement._make, rows))
 
     def _read(self, path: str) -> list[Statement]:
@@ -56,7 +57,7 @@ class Analysis:
             statements += self._summary(path, self.tree[path], "examples")
         if path in self.old:
             old = self.old[path]
-            now, earlier = _dumps(self.tree[path]), _dumps(old) if old else []
+            now, earlier = _dumps(path, self.tree[path]), _dumps(path, old) if old else []
             edits = difflib.SequenceMatcher(None, earlier, now, autojunk=False).get_opcodes()
             added = [place for tag, _, _, start, end in edits if tag != "equal" for place in range(start, end)]
             removed = [place for tag, start, end, _, _ in edits if tag != "equal" for place in range(start, end)]
@@ -92,7 +93,9 @@ class Analysis:
         starts = {}
         for module in modules:
             self._check_effects(module, changed[module.path])
-            seeds = self._starts(module, changed[module.path]) + self._new_effects(module, changed[module.path], importers)
+            seeds = self._starts(module, changed[module.path]) + self._new_effects(
+                module, changed[module.path], importers
+            )
             starts.update(dict.fromkeys(seeds, module.path))
 
         always = dict.fromkeys([test for test in self.tests if test not in graph.tests], "it is not a Python module")
@@ -120,7 +123,8 @@ class Analysis:
                 raise Everything(f"{path} is new, which changes how the files beside it are imported")
         if path in self.deleted and path in loaded:
             raise Everything(f"{path} was deleted")
-        is_test_code = TEST_FILE.search(path) or is_conftest(path)
+        beside = [f"{key}.py" for key in program.under(posixpath.dirname(path))] if is_conftest(path) else [path]
+        is_test_code = any(map(TEST_FILE.search, beside))
         if path in loaded or (is_test_code and path not in self.deleted):  # the latter is another suite's
             return
         top = program.top_package(path)
@@ -168,6 +172,9 @@ class Analysis:
         starts = list(changed)
         if module.path in graph.tests:
             starts.append(graph.tests[module.path])
+        if module.path in graph.tests and not self.old[module.path]:  # pytest can refuse two files of one name
+            namesakes = [f"{key}.py" for key in program.named[posixpath.basename(module.key)]]
+            starts += [graph.tests[path] for path in namesakes if path in graph.tests]
         if is_conftest(module.path):
             starts.append(program.node(PLUGIN, module.path))
         if "__getattr__" in module.bindings and module.path.endswith("__init__.py"):
@@ -226,7 +233,9 @@ class Analysis:
         module, statement = self.program.statements[node]
         return f"{module.path}:{statement.line}"
 
-    def _chain(self, ways: Mapping[int, int | None], end: int, starts: Mapping[int, str], *last: str) -> tuple[str, ...]:
+    def _chain(
+        self, ways: Mapping[int, int | None], end: int, starts: Mapping[int, str], *last: str
+    ) -> tuple[str, ...]:
         paths = list(last)
         node = end
         while (previous := ways[node]) is not None:
@@ -248,14 +257,18 @@ def _may_register(statement: Statement) -> bool:
     return any(how == actions.DROPPED or known.CHANGES_STATE.search(called) for called, how in calls)
 
 
-def _dumps(file: File) -> list[str]:
+def _dumps(path: str, file: File) -> list[str]:
     module = parse(file[1]())
-    return [ast.dump(node) for node in summary.top_level(module)] if module else []
+    if module is None:
+        raise Everything(_UNPARSED.format(path))
+    return [ast.dump(node) for node in summary.top_level(module)]
 
 
 def _as_python(cython: bytes) -> bytes:
     """A Cython module, as one in which every name uses all that it imports."""
-    lines = [match.group().strip().replace("cimport", "import") for match in _PYX_IMPORT.finditer(cython.decode("latin-1"))]
+    lines = [
+        match.group().strip().replace("cimport", "import") for match in _PYX_IMPORT.finditer(cython.decode("latin-1"))
+    ]
     imports = [node for line in lines if (module := parse(line)) for node in module.body]
     names = [(each.asname or each.name) for node in imports for each in getattr(node, "names", ()) if each.name != "*"]
     body = [ast.unparse(node) for node in imports] + [f"return [{', '.join(names)}]"]

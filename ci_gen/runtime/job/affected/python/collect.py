@@ -15,15 +15,21 @@ _DEFAULTS = {
     "norecursedirs": ["*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}"],
 }
 _TAKE_A_VALUE = frozenset(
-    "-k -m -p -c -o -r -n -W --config-file --override-ini --rootdir --ignore --ignore-glob --deselect --doctest-glob"
-    " --basetemp --confcutdir --junitxml --junit-xml --log-file --cov-config --cov-report --dist --tb".split()
+    ["-k", "-m", "-p", "-c", "-o", "-r", "-n", "-W", "--config-file", "--override-ini", "--rootdir", "--ignore", "--ignore-glob", "--deselect", "--doctest-glob", "--basetemp", "--confcutdir", "--junitxml", "--junit-xml", "--log-file", "--cov-config", "--cov-report", "--dist", "--tb"]
 )
 _TAKE_NONE = frozenset(
-    "--doctest-modules --exitfirst --verbose --quiet --strict-markers --strict-config --showlocals --no-header"
-    " --disable-warnings --forked --lf --ff --continue-on-collection-errors".split()
+    ["--doctest-modules", "--exitfirst", "--verbose", "--quiet", "--strict-markers", "--strict-config", "--showlocals", "--no-header", "--disable-warnings", "--forked", "--lf", "--ff", "--continue-on-collection-errors"]
 )
 # With these, what is collected depends on what is installed.
-_UNTOLD = ("--pyargs", "--collect-in-virtualenv", "--nb", "--doctest-plus", "--doctest-rst", "--doctest-cython", "--xdoc")
+_UNTOLD = (
+    "--pyargs",
+    "--collect-in-virtualenv",
+    "--nb",
+    "--doctest-plus",
+    "--doctest-rst",
+    "--doctest-cython",
+    "--xdoc",
+)
 _UNTOLD += ("--mypy", "--flake8", "--ruff", "--black", "--pylint", "--markdown-docs", "--codeblocks", "@")
 
 
@@ -105,7 +111,11 @@ class _Collection:
         if not starts:
             at_home = self.directory == self.home and not self.command.values("--rootdir")
             patterns = self.options.get("testpaths", []) if at_home else []
-            starts = [path for each in patterns for path in glob.glob(os.path.join(glob.escape(self.home), each), recursive=True)]
+            starts = [
+                path
+                for each in patterns
+                for path in glob.glob(os.path.join(glob.escape(self.home), each), recursive=True)
+            ]
             starts = [os.path.normpath(path) for path in starts] or [self.directory]
         starts += [path for path in map(self._absolute, self.command.doubtful) if os.path.exists(path)]
         for start in starts:

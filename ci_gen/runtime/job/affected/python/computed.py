@@ -44,7 +44,11 @@ class Values:
         if isinstance(node, ast.IfExp):
             return self._any([node.body, node.orelse], depth)
         # A table stands for any of its entries. An empty one is filled elsewhere.
-        if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name) and not isinstance(node.slice, ast.Slice):
+        if (
+            isinstance(node, ast.Subscript)
+            and isinstance(node.value, ast.Name)
+            and not isinstance(node.slice, ast.Slice)
+        ):
             return self._entries(node.value, node.slice, depth)
         if isinstance(node, ast.Dict):
             return self._any(node.values, depth) or ["*"]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from . import known
 from .actions import ARGUMENT, DECORATOR, DROPPED, IMPORTS, NAMESPACE, OWN_CLASS, SELF, VALUE, Actions
-from .program import NAMESPACE_WRITERS, OUTSIDE, WHOLE, Hit, Module, Program
+from .program import NAMESPACE_WRITERS, OUTSIDE, Hit, Module, Program
 from .summary import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
 from .syntax import join
 

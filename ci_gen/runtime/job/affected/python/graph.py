@@ -35,6 +35,7 @@ class Graph:
         self.conftests: dict[str, list[str]] = {}  # by test
         self.tests = {test: program.node(TEST, test) for test in tests}
         self._lazy_loads: defaultdict[int, list[int]] = defaultdict(list)
+        self._offered: list[tuple[int, int]] = []  # a fixture, and the conftest file or plugin that has it
         self._listed: set[int] = set()
         self.plugins: list[int] = []  # those for every test
         self._outside: dict[str, str] = {}
@@ -49,6 +50,12 @@ class Graph:
             for key, _ in program.loaded_by(None, name):
                 self.users[program.node(WHOLE, key)].append(self.process)
         self._link_all()
+        for fixture, plugin in self._offered:
+            # Another library may ask for a fixture that the project does not, as anyio does for `anyio_backend`.
+            if not any(
+                user in program.statements for user in self.users[fixture] + self.users[self._fixture(ANY_FIXTURE)]
+            ):
+                self.users[fixture].append(plugin)
 
     def _link_all(self) -> None:
         program = self.program
@@ -152,7 +159,9 @@ class Graph:
         for each in module.nodes:
             self.users[each].append(node)
             imports = self.program.statements[each][1].imports
-            self._depend(node, module, [reference.rstrip("*") for name, reference, _ in imports if reference != f"{name}:"])
+            self._depend(
+                node, module, [reference.rstrip("*") for name, reference, _ in imports if reference != f"{name}:"]
+            )
 
     def _link_plugin(self, node: int, plugin: Module) -> None:
         """A conftest file or plugin gives hooks, fixtures that all tests get, and fixtures that they ask for."""
@@ -172,7 +181,9 @@ class Graph:
             elif any(AUTOUSE in statement.marks for statement in definitions):
                 self._depend(node, plugin, [name])
             elif definitions:
-                for fixture in {name, *(each for statement in definitions for each in statement.fixtures)}:
+                fixtures = {each for statement in definitions for each in statement.fixtures}
+                self._offered += [(self._fixture(fixture), node) for fixture in fixtures - {ANY_FIXTURE}]
+                for fixture in {name, *fixtures}:
                     self._depend(node if fixture == ANY_FIXTURE else self._fixture(fixture), plugin, [name])
 
     def _fixture(self, name: str) -> int:
@@ -224,6 +235,8 @@ class Graph:
             keys = self.program.loaded_by(module, name.rstrip("*").rstrip(".") or name.rstrip("*"))
             is_sure = statement.kind == IMPORT and sum(is_usual for _, is_usual in keys) == 1
             for key, is_usual in keys:
+                if not is_usual and statement.kind != IMPORT:  # an optional library, named like one of our files
+                    continue
                 found.append((key, is_sure and is_usual))
                 self.users[self.program.node(LOAD, key)].append(load)
 
@@ -246,7 +259,7 @@ class Graph:
     def _link_string(self, node: int, module: Module, string: str, is_test_code: bool) -> None:
         program = self.program
         if not string.endswith(".py"):
-            first, _, rest = string.replace(":", ".").partition(".")
+            first, _, rest = string.replace(":", ".").rstrip(".").partition(".")
             if any(is_usual for _, is_usual in program.locate(None, first)):
                 self._depend(node, module, [f"{first}:{rest}"])
                 self._load_later(node, module, f"{first}.{rest}")

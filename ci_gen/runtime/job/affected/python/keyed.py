@@ -83,7 +83,7 @@ def narrow_by_key(graph: Graph, loader: Module, keyed: KeyedImports) -> None:
     relays = list(set(relays))
     for relay in relays:  # grows
         relays += {user for user in users[relay] if user in own}.difference(relays)
-    for user in {user for relay in relays for user in users[relay]} - own - inputs:
+    for user in {user for relay in relays for user in users[relay]} - own - inputs - set(graph.tests.values()):
         given = _keys_given(graph, user, set(relays), keyed.entries)
         if given is None:
             users[any_key].append(user)

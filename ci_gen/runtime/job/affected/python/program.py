@@ -113,7 +113,11 @@ class Program:
         top = None
         while "/" in path:
             path = path.rpartition("/")[0]
-            if path in self.paths and "__init__" in self.paths[path] and not (top and posixpath.basename(path) == "src"):
+            if (
+                path in self.paths
+                and "__init__" in self.paths[path]
+                and not (top and posixpath.basename(path) == "src")
+            ):
                 top = path
         return top
 
@@ -144,7 +148,7 @@ class Program:
 
     def _is_top(self, key: str) -> bool:
         top = self.top_package(key)
-        return top is None or posixpath.dirname(key) == top and posixpath.basename(top) == "src"
+        return top is None or (posixpath.dirname(key) == top and posixpath.basename(top) == "src")
 
     def _matching(self, start: str, tail: str, is_usual: bool) -> list[tuple[str, bool]]:
         key = inside(start, tail.replace(".", "/")) if tail else start
@@ -169,7 +173,13 @@ class Program:
         if hits is None:
             hits = []
             bound = origin.bindings.get(reference)
-            if bound and len(bound) == 1 and not bound[0][1] and "*" not in origin.bindings and not origin.binds_by_name:
+            if (
+                bound
+                and len(bound) == 1
+                and not bound[0][1]
+                and "*" not in origin.bindings
+                and not origin.binds_by_name
+            ):
                 hits.append(Hit(bound[0][0], reference))
             else:
                 _Search(self, hits).reference(origin, reference)

@@ -8,14 +8,25 @@ from __future__ import annotations
 
 import ast
 import copy
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from . import known
+from .abridge import NAMES_CODE, abridged
 from .actions import NAMESPACE, Calls, calls_in, localise, target, written_in
 from .computed import IMPORTERS, OWN_MODULE, Values, argument, runs_tool
-from .syntax import FUNCTIONS, Function, Scan, dotted, imported, join, leading_name, parameters, parse, scan_bodies, text
+from .syntax import (
+    FUNCTIONS,
+    Function,
+    Scan,
+    dotted,
+    imported,
+    join,
+    leading_name,
+    parameters,
+    parse,
+    scan_bodies,
+    text,
+)
 
 # Kinds of statement.
 IMPORT, FUNCTION, CLASS, CONSTANT = "import", "function", "class", "constant"
@@ -29,7 +40,6 @@ AUTOUSE = "autouse"
 HOOKED = "hooked"  # a class that sees its subclasses being made
 ANY_FIXTURE = "*"
 
-_NAMES_CODE = re.compile(r"[A-Za-z_]\w*([.:][A-Za-z_]\w*)+$|[\w/*.-]*\.py$")
 _NOTABLE = IMPORTERS | {"exec", "eval", "globals", "getfixturevalue", "__subclasses__", "get"}
 _NOTABLE |= {"run", "call", "check_call", "check_output", "Popen", "getoutput", "system", "popen"}
 
@@ -69,8 +79,13 @@ def top_level(module: ast.Module) -> list[ast.stmt]:
 
 
 def summarise(source: bytes) -> list[Statement] | None:
-    module = parse(source)
-    return None if module is None else _File(top_level(module), b"globals" in source).statements()
+    short = abridged(source)
+    module = (parse(short) if short else None) or parse(source)
+    return None if module is None else statements_of(module, source)
+
+
+def statements_of(module: ast.Module, source: bytes) -> list[Statement]:
+    return _File(top_level(module), open_scope=b"globals" in source).statements()
 
 
 def examples(source: bytes) -> list[Statement] | None:
@@ -176,7 +191,7 @@ class _File:
             imports,
             uses=tuple(uses),
             loads=tuple(loads),
-            strings=tuple([each for each in strings if "." in each or ":" in each if _NAMES_CODE.match(each)]),
+            strings=tuple([each for each in strings if "." in each or ":" in each if NAMES_CODE.match(each)]),
             named_calls=tuple(named_calls),
             fixtures=tuple(fixtures),
             asks=tuple(asks),
@@ -237,7 +252,7 @@ class _RunTime:
             if last in _NOTABLE and self._is_followed(called, last, call):
                 continue
             name = text(call.args[0]) if call.args else None
-            if name and name.replace(".", "_").isidentifier():
+            if called and name and name.replace(".", "_").isidentifier():
                 self.named_calls.add((called, name))
             else:
                 self.called.add(called)
