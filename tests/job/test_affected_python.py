@@ -70,7 +70,7 @@ BREAK_F = {"lib/a.py": ("return 1", "return 0")}
         {IT: "from unittest import mock\n@mock.patch('lib.a.f')\ndef test(_): pass"},
         {IT: "def test(monkeypatch):\n    monkeypatch.setattr('lib.a.' 'f', 0)"},
         {IT: "import importlib\ndef test():\n    m = importlib.import_module('lib.a')\n    m.f()"},
-        {IT: "import pytest\nm = pytest.importorskip('lib.a')\ndef test(): m.f()"},
+        {IT: "import importlib\nm = importlib.import_module('lib.a')\ndef test(): m.f()"},
         {IT: "from helper import h\ndef test(): h()", "tests/helper.py": "from lib import f as h"},
         {IT: "import h\ndef test(): h.f()", "tools/__init__.py": "", "tools/h.py": "from lib import f"},
         {IT: "from base import TestBase", "tests/base.py": "import lib\nclass TestBase:\n    def test(s): lib.f()"},

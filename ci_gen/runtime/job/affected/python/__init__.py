@@ -81,13 +81,15 @@ def _analyse(
 ) -> tuple[str, dict[str, tuple[str, ...]], dict[str, str]]:
     from .change import Analysis, Everything
 
+    analysis = Analysis(tree, old, tests, cache.files)
     gc.disable()  # it would take longer than the analysis, over objects that all stay in use
     try:
-        found = Analysis(tree, old, tests, cache.files).run(arguments)
+        found = analysis.run(arguments)
     except Everything as error:
         return str(error), {}, {}
     except RecursionError:
         return "the source is nested too deeply to follow", {}, {}
     finally:
+        vars(analysis).clear()  # breaks its cycles, which frees it more quickly than a collection
         gc.enable()
     return "", dict(found.chains), dict(found.always)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import keyword
 import re
 
 NAMES_CODE = re.compile(r"[A-Za-z_]\w*([.:][A-Za-z_]\w*)+\.?$|[\w/*.-]*\.py$")
@@ -13,17 +14,15 @@ _STRING = "|".join(
     for quote in "\"'"
 )
 _BODY = rf"""(?:[^'"#\n\\]+|\n(?=(?P=indent)[ \t]|[ \t]*[#\n])|{_STRING}|#[^\n]*|\\\n)*"""
-_HEADER = r"""\n(?P<indent>[ \t]*)(?:async )?def (?P<name>\w+)\((?:[^'"#\\:]|:(?!\n)|"[^"\\\n]*"(?!")|'[^'\\\n]*'(?!'))*:(?=\n)"""
+_SIGNATURE = r"""(?:[^'"#\\:]|:(?!\n)|"[^"\\\n]*"(?!")|'[^'\\\n]*'(?!'))*"""
+_HEADER = rf"\n(?P<indent>[ \t]*)(?:async )?def (?P<name>\w+)\({_SIGNATURE}:(?=\n)"
 _FUNCTION = re.compile(rf"(?P<header>{_HEADER})(?P<body>{_BODY})|{_STRING}|#[^\n]*", re.DOTALL)
 _NAME = r"(?<![\w.])[^\W\d][\w.]*"
 _TOKEN = re.compile(rf"""{_NAME}(?:\((?:"[\w.]+"|'[\w.]+')(?=[,)])|{_STRING})?|{_STRING}|#[^\n]*""", re.DOTALL)
 _WORD = re.compile(r"[^\W\d]\w*")
 # A body with one of these is parsed in full, since more than its names matter.
-_NEEDS_SYNTAX = ("import", "global", "exec", "eval", "modules", "subprocess", "system", "popen", "attr", "object")
-_NEEDS_SYNTAX += ("getfixturevalue", "__subclasses__")
-_KEYWORDS = frozenset(
-    ["False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del", "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while", "with", "yield"]
-)
+_NEEDS_SYNTAX = ["import", "global", "exec", "eval", "modules", "subprocess", "system", "popen", "attr", "object"]
+_NEEDS_SYNTAX += ["getfixturevalue", "__subclasses__"]
 
 
 def abridged(source: bytes) -> str | None:
@@ -35,7 +34,7 @@ def abridged(source: bytes) -> str | None:
     if "import *" in code or "import*" in code or "globals" in code or "\r" in code or "\f" in code:
         return None
     kept, bodies, end = [], [], 0
-    binding = []  # the text in which the module's own names may be bound
+    binding: list[str] = []  # the text in which the module's own names may be bound
     for match in _FUNCTION.finditer(code):
         body = match["body"]
         if (
@@ -48,7 +47,7 @@ def abridged(source: bytes) -> str | None:
             binding += code[end : match.start()], match["name"]
             end = match.end()
     last = code[end:]
-    scope = set(_WORD.findall(" ".join([*binding, last]))) - _KEYWORDS
+    scope = set(_WORD.findall(" ".join([*binding, last]))) - set(keyword.kwlist)
     parts = [part for start, body in zip(kept, bodies) for part in (start, _mentions(body, scope))]
     return "".join([*parts, last])[1:]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from .settings import Options, Unreadable, options
@@ -14,23 +15,16 @@ _DEFAULTS = {
     "python_files": ["test_*.py", "*_test.py"],
     "norecursedirs": ["*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}"],
 }
-_TAKE_A_VALUE = frozenset(
-    ["-k", "-m", "-p", "-c", "-o", "-r", "-n", "-W", "--config-file", "--override-ini", "--rootdir", "--ignore", "--ignore-glob", "--deselect", "--doctest-glob", "--basetemp", "--confcutdir", "--junitxml", "--junit-xml", "--log-file", "--cov-config", "--cov-report", "--dist", "--tb"]
-)
-_TAKE_NONE = frozenset(
-    ["--doctest-modules", "--exitfirst", "--verbose", "--quiet", "--strict-markers", "--strict-config", "--showlocals", "--no-header", "--disable-warnings", "--forked", "--lf", "--ff", "--continue-on-collection-errors"]
-)
+_TAKE_A_VALUE = {"-k", "-m", "-p", "-c", "-o", "-r", "-n", "-W", "--config-file", "--override-ini", "--rootdir"}
+_TAKE_A_VALUE |= {"--ignore", "--ignore-glob", "--deselect", "--doctest-glob", "--basetemp", "--confcutdir"}
+_TAKE_A_VALUE |= {"--junitxml", "--junit-xml", "--log-file", "--cov-config", "--cov-report", "--dist", "--tb"}
+_TAKE_NONE = {"--doctest-modules", "--exitfirst", "--verbose", "--quiet", "--strict-markers", "--strict-config"}
+_TAKE_NONE |= {"--showlocals", "--no-header", "--disable-warnings", "--forked", "--continue-on-collection-errors"}
 # With these, what is collected depends on what is installed.
-_UNTOLD = (
-    "--pyargs",
-    "--collect-in-virtualenv",
-    "--nb",
-    "--doctest-plus",
-    "--doctest-rst",
-    "--doctest-cython",
-    "--xdoc",
+_UNTOLD = re.compile(
+    r"@|--(pyargs|collect-in-virtualenv|nb|xdoc|doctest-(plus|rst|cython)|markdown-docs|codeblocks"
+    r"|mypy|flake8|ruff|black|pylint)"
 )
-_UNTOLD += ("--mypy", "--flake8", "--ruff", "--black", "--pylint", "--markdown-docs", "--codeblocks", "@")
 
 
 class _Command:
@@ -41,7 +35,7 @@ class _Command:
         remaining = iter(words)
         takes_unknown = False
         for word in remaining:
-            if word.startswith(_UNTOLD):
+            if _UNTOLD.match(word):
                 raise Unreadable
             if not word.startswith("-"):
                 (self.doubtful if takes_unknown else self.paths).append(word.partition("::")[0])
@@ -137,9 +131,8 @@ class _Collection:
             if not entry.is_dir():
                 if self._is_test(path):
                     yield path
-            elif entry.name != "__pycache__" and not _matches(path, self.options["norecursedirs"]):
-                if not is_environment(os.listdir(path)):
-                    yield from self._walk(path)
+            elif not _matches(path, self.options["norecursedirs"]) and not is_environment(os.listdir(path)):
+                yield from self._walk(path)
 
     def _is_test(self, path: str) -> bool:
         if path.endswith(".py"):

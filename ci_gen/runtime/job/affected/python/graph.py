@@ -167,7 +167,8 @@ class Graph:
         """A conftest file or plugin gives hooks, fixtures that all tests get, and fixtures that they ask for."""
         program = self.program
         self.users[program.node(LOAD, plugin.key)].append(node)
-        modules, names = [plugin], set()
+        modules = [plugin]
+        names: set[str] = set()
         for module in modules:  # grows
             names.update(module.bindings)
             for _, reference in module.bindings.get("*", ()):

@@ -120,15 +120,14 @@ class _File:
         nodes = [ast.Pass(lineno=node.lineno) if _is_main_block(node) else node for node in nodes]
         self.nodes = nodes
         self.scans = [None if isinstance(node, (ast.Import, ast.ImportFrom)) else Scan([node]) for node in nodes]
-        self.later = [scan and scan.functions and scan_bodies(scan.functions) for scan in self.scans]
+        self.later = [scan_bodies(scan.functions) if scan and scan.functions else _NOTHING for scan in self.scans]
         self.imports = [
             [each for one in (scan.imports if scan else [node]) for each in imported(one)]  # type: ignore[arg-type]
             for node, scan in zip(nodes, self.scans)
         ]
         self.binds = [_binds(node, scan) if scan else [] for node, scan in zip(nodes, self.scans)]
         for binds, later in zip(self.binds, self.later):
-            if later:
-                binds += later.globals
+            binds += later.globals
         self.scope = {name for binds in self.binds for name in binds}
         self.scope.update(name for imports in self.imports for name, _, _ in imports)
         # In a package's own file, importing from a submodule binds that too.
@@ -141,7 +140,7 @@ class _File:
             if scan is None:
                 found.append(Statement(IMPORT, node.lineno, (), tuple(imports)))
             else:
-                found.append(self._statement(node, scan, later or _NOTHING, tuple(binds), tuple(imports)))
+                found.append(self._statement(node, scan, later, tuple(binds), tuple(imports)))
         return found
 
     def _references(self, names: Iterable[str], aliases: dict[str, list[str]]) -> set[str]:
