@@ -189,9 +189,15 @@ def test_plugins_that_are_found_at_import_time_have_their_effects():
     assert found == ALL or IT in found
 
 
+def test_names_that_a_computed_import_may_replace_cannot_be_followed():
+    swap = "\nimport importlib, os\ndef swap(): globals()['g'] = importlib.import_module(os.getenv('X')).f\nswap()"
+    assert OTHER in reach({"lib/b.py": BASE["lib/b.py"] + swap}, BREAK_F).always
+
+
 LOADER = "import importlib\ndef backend(key): return importlib.import_module(f'lib.{key}.kernel')"
 BACKENDS = {
     "lib/x/kernel.py": "def run(): return 1",
+    "lib/y/__init__.py": "",
     "lib/y/kernel.py": "def run(): return 2",
     "tests/test_x.py": "from lib.load import backend\ndef test(): backend('x')",
     "tests/test_y.py": "from lib.load import backend\ndef test(): backend('y')",

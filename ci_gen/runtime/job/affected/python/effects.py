@@ -67,7 +67,7 @@ class Effects:
             run = _Run(self)
             run.call(hit, how)
             run.finish()
-            if how == DROPPED and run.ran and not run.written:  # it must be called for something
+            if how == DROPPED and run.ran and not run.written and not run.imports:  # it must be called for something
                 run.written.add(self.program.node(PROCESS, ""))
             self._calls[hit, how] = run
         return self._calls[hit, how]

@@ -97,6 +97,8 @@ class Graph:
         overrides = self.program.node(OVERRIDES, module.key)
         self.namespace_code |= writers
         for writer in writers:
+            if writer in self.unfollowed:
+                self.users[writer].append(overrides)
             for reference in self.program.statements[writer][1].uses:
                 for hit in self.program.resolve(module, reference):
                     if hit.node not in (OUTSIDE, self.program.node(WHOLE, module.key), overrides, *writers):
@@ -232,7 +234,7 @@ class Graph:
 
     def _link_imports(self, node: int, module: Module, statement: Statement, load: int) -> None:
         found = self.imports[node] = []
-        for _, _, name in statement.imports:
+        for name in [name for _, _, name in statement.imports if name]:
             keys = self.program.loaded_by(module, name.rstrip("*").rstrip(".") or name.rstrip("*"))
             is_sure = statement.kind == IMPORT and sum(is_usual for _, is_usual in keys) == 1
             for key, is_usual in keys:

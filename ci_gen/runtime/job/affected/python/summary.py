@@ -48,7 +48,7 @@ class Statement(NamedTuple):
     kind: str
     line: int
     binds: tuple[str, ...] = ()
-    imports: tuple[tuple[str, str, str], ...] = ()  # made at import time: name, reference, module loaded
+    imports: tuple[tuple[str, str, str], ...] = ()  # made at import time: name, reference, any module loaded
     uses: tuple[str, ...] = ()
     eager: tuple[str, ...] = ()  # the uses that are evaluated at import time
     calls: Calls = ()  # at import time
@@ -174,6 +174,8 @@ class _File:
             for reference in self._references([called], aliases)
         ]
         strings = (now.strings | later.strings) - run_time.followed
+        if loads:  # the fixed start of a computed name says less than its pattern does
+            strings -= {name.partition("*")[0] for name in loads if "*" in name}
         marks, fixtures, asks = run_time.marks, *_fixtures(now, strings, binds)
         asks += run_time.asks
         if any(keyword.arg == "autouse" for _, call in now.calls for keyword in call.keywords):
@@ -182,6 +184,8 @@ class _File:
             marks.add(HOOKED)
         if "pytest_plugins" in binds or any(name.startswith("pytest_plugins.") for name in eager):
             loads += now.strings
+        if isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING") and not node.orelse:
+            imports = tuple((name, reference, "") for name, reference, _ in imports)
         kind = _kind(node)
         statement = Statement(
             kind,
