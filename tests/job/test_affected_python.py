@@ -127,6 +127,18 @@ def test_other_names_in_the_changed_file_select_nothing_unless_no_test_uses_the_
     assert selected(files, {"lib/a.py": ("return 5", "return 5  # why")}) == {IT, "tests/test_more.py"}
 
 
+def test_code_that_did_not_change_is_reached_by_the_loss_of_a_name_that_it_uses():
+    files = {"lib/a.py": "import math\ndef f(): return math.e\ndef h(): return 1", IT: "from lib import f"}
+    files["tests/test_h.py"] = "from lib.a import h"
+    edited = "def f(): return math.e\ndef h(): return 2"
+    assert selected(files, {"lib/a.py": edited}) == {IT, "tests/test_h.py"}
+
+
+def test_a_submodule_may_be_used_without_being_imported():
+    files = {"lib/b.py": "import lib.c\ndef g(): return 2", "lib/c.py": "C = 1", IT: "import lib\ndef test(): lib.c.C"}
+    assert IT in selected(files, {"lib/b.py": "def g(): return 3"})
+
+
 def test_a_conftest_file_serves_the_tests_below_it():
     conftest = "import lib, pytest\n@pytest.fixture(autouse=True)\ndef each(): lib.f()"
     files = {"tests/gpu/conftest.py": conftest, "tests/gpu/test_it.py": ""}

@@ -79,7 +79,8 @@ def _through_links(tree: Tree, old: dict[str, File | None]) -> tuple[Tree, dict[
 def _analyse(
     tree: Tree, old: dict[str, File | None], tests: Sequence[str], cache: Cache, arguments: Sequence[str]
 ) -> tuple[str, dict[str, tuple[str, ...]], dict[str, str]]:
-    from .change import Analysis, Everything
+    from .change import Analysis
+    from .sources import Everything
 
     analysis = Analysis(tree, old, tests, cache.files)
     gc.disable()  # it would take longer than the analysis, over objects that all stay in use

@@ -2,79 +2,33 @@
 
 from __future__ import annotations
 
-import ast
-import difflib
 import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from .. import Reach
-from . import actions, known, summary
+from . import actions, known
 from .graph import PLUGIN, Graph, is_conftest
 from .importing import Importers
 from .keyed import KeyedImports, narrow_by_key
 from .program import LOAD, OUTSIDE, Module, Program, key_of
 from .settings import entry_points, plugins
+from .sources import Everything, Sources
 from .summary import IMPORT, Statement
-from .syntax import parse
 from .tree import TEST_FILE, File, Store, Tree, in_memory
 
-_UNPARSED = "{} has syntax that this Python cannot parse"
 _NOT_SOURCE = re.compile(r"(^|/)test(s|ing|data)?/|/setup\.py$")  # such a file may be data, or part of the build
-_PYX_IMPORT = re.compile(r"^[ \t]*(from[ \t]+[\w.]+[ \t]+)?c?import[ \t]+(\([^)]*\)|[^\n;]*)", re.MULTILINE)
-
-
-class Everything(Exception):
-    """Every test must run; the message says why."""
 
 
 class Analysis:
-    """A changed file is read as its new statements and those that it lost, so that what was removed is followed too."""
-
     def __init__(self, tree: Tree, old: Mapping[str, File | None], tests: Sequence[str], cache: Store) -> None:
+        self.old, self.tests = old, dict.fromkeys(tests)
         self.deleted = [path for path in old if path not in tree]  # only test files
-        self.tree = tree = {**tree, **dict.fromkeys(self.deleted, in_memory(b""))}
-        self.old, self.tests, self.cache = old, dict.fromkeys(tests), cache
-        self.differing: dict[str, list[int]] = {}  # by changed file, the places of its added and removed statements
-        self.kept: dict[str, int] = {}  # by changed file, how many statements it has now
-        self.program = Program((path for path in tree if path.endswith((".py", ".pyx"))), self._read)
-
-    def _summary(self, path: str, file: File, reader: str = "summarise") -> list[Statement]:
-        def make() -> list[tuple[object, ...]] | None:
-            source = _as_python(file[1]()) if path.endswith(".pyx") else file[1]()
-            found = summary.examples(source) if reader == "examples" else summary.summarise(source)
-            return None if found is None else [tuple(statement) for statement in found]
-
-        rows = self.cache.get(f"{reader} {file[0]}", make)
-        if rows is None:
-            raise Everything(_UNPARSED.format(path))
-        return list(map(Statement._make, rows))
-
-    def _read(self, path: str) -> list[Statement]:
-        statements = self._summary(path, self.tree[path])
-        if path in self.tests:
-            statements += self._summary(path, self.tree[path], "examples")
-        if path in self.old:
-            old = self.old[path]
-            now, earlier = _dumps(path, self.tree[path]), _dumps(path, old) if old else []
-            edits = difflib.SequenceMatcher(None, earlier, now, autojunk=False).get_opcodes()
-            added = [place for tag, _, _, start, end in edits if tag != "equal" for place in range(start, end)]
-            removed = [place for tag, start, end, _, _ in edits if tag != "equal" for place in range(start, end)]
-            self.kept[path] = len(statements)
-            self.differing[path] = [*added, *range(len(statements), len(statements) + len(removed))]
-            if old:
-                earlier_statements = self._summary(path, old)
-                statements += [earlier_statements[place] for place in removed]
-        return statements
-
-    def _bodies(self, path: str) -> dict[str, actions.Actions]:
-        found: dict[str, actions.Actions] = {}
-        for file in filter(None, (self.tree[path], self.old.get(path))):
-            for name, (calls, writes) in self.cache.get(f"bodies {file[0]}", lambda: actions.bodies(file[1]())).items():  # noqa: B023
-                other = found.get(name, ((), ()))
-                found[name] = other[0] + calls, other[1] + writes
-        return found
+        self.tree = {**tree, **dict.fromkeys(self.deleted, in_memory(b""))}
+        self.sources = Sources(self.tree, old, self.tests, cache)
+        self.program = Program((path for path in self.tree if path.endswith((".py", ".pyx"))), self.sources.statements)
 
     def run(self, arguments: Sequence[str]) -> Reach:
         program = self.program
@@ -83,28 +37,28 @@ class Analysis:
         loaded = set(program.modules)
         for path in self.old:
             self._check_place(path, loaded)
-        graph.add_effects(functools.lru_cache(None)(self._bodies))
+        graph.add_effects(functools.lru_cache(None)(self.sources.bodies))
         for module in list(program.opened):
             if module.path not in self.old and any("*" in name for name in _loads(program, module)):
                 narrow_by_key(graph, module, KeyedImports(self.tree[module.path][1]()))
         modules = [program.modules[path] for path in self.old if path in loaded]
-        changed = {module.path: [module.nodes[place] for place in self.differing[module.path]] for module in modules}
+        changed = {
+            module.path: [module.nodes[place] for place in self.sources.differing[module.path]] for module in modules
+        }
         importers = Importers(graph, {node for nodes in changed.values() for node in nodes}, self._removed(modules))
         starts = {}
         for module in modules:
             self._check_effects(module, changed[module.path])
-            seeds = self._starts(module, changed[module.path]) + self._new_effects(
-                module, changed[module.path], importers
-            )
+            seeds = self._starts(module, changed[module.path])
+            seeds += self._through_imports(module, changed[module.path], importers)
             starts.update(dict.fromkeys(seeds, module.path))
 
         always = dict.fromkeys([test for test in self.tests if test not in graph.tests], "it is not a Python module")
         always.update(self._always())
         ways = graph.reached(starts)
         if graph.process in ways:
-            chain = self._chain(ways, graph.process, starts)
-            place = self._place(ways[graph.process])
-            raise Everything(f"{chain[0]} changed, and {place} can make that matter to any test")
+            path, place = self._chain(ways, graph.process, starts)[0], self._place(ways[graph.process])
+            raise Everything(f"{path} changed, and {place} can make that matter to any test")
         chains = {test: self._chain(ways, node, starts, test) for test, node in graph.tests.items() if node in ways}
         for path, node in self._imported_anew(modules, ways):
             chain = self._chain(ways, node, starts) if node in ways else (path,)
@@ -113,7 +67,7 @@ class Analysis:
         return Reach(chains=chains, always={test: why for test, why in always.items() if test not in chains})
 
     def _removed(self, modules: list[Module]) -> set[int]:
-        return {node for module in modules for node in module.nodes[self.kept[module.path] :]}
+        return {node for module in modules for node in module.nodes[self.sources.kept[module.path] :]}
 
     def _check_place(self, path: str, loaded: set[str]) -> None:
         program = self.program
@@ -131,8 +85,8 @@ class Analysis:
         in_package = top and program.paths[top] in loaded and not _NOT_SOURCE.search(path)
         if not in_package and not is_test_code:
             raise Everything(f"{path} changed, and no test imports it")
-        statements = self._read(path)
-        if any(statements[place].writes or _may_register(statements[place]) for place in self.differing[path]):
+        statements = self.sources.statements(path)
+        if any(statements[place].writes or _may_register(statements[place]) for place in self.sources.differing[path]):
             raise Everything(f"{path} changed, and has effects when it is imported")
 
     def _check_effects(self, module: Module, changed: list[int]) -> None:
@@ -144,13 +98,14 @@ class Analysis:
             if statement.kind == IMPORT and self._is_bare_import(module, node, statement):
                 raise Everything(f"{self._place(node)} changed, and may import a library for its effects")
 
-    def _new_effects(self, module: Module, changed: list[int], importers: Importers) -> list[int]:
-        """The effects that may come or go with the imports that changed."""
+    def _through_imports(self, module: Module, changed: list[int], importers: Importers) -> list[int]:
+        """What may come or go with the imports that changed: effects, and modules that others use without importing."""
         others = importers.loaded_only_through(changed)
         nodes = [node for other in others for node in other.nodes if node in self.graph.writes]
         for node in filter(self._acts_elsewhere, nodes):
             raise Everything(f"{module.path} changed its imports, and {self._place(node)} has effects")
-        return nodes
+        dropped = importers.no_longer_loaded(changed)
+        return nodes + [node for other in dropped for node in other.nodes]
 
     def _acts_elsewhere(self, node: int) -> bool:
         module = self.program.statements[node][0]
@@ -208,7 +163,7 @@ class Analysis:
             node
             for module in changed
             for bindings in module.bindings.values()
-            if all(node in module.nodes[self.kept[module.path] :] for node, _ in bindings)
+            if all(node in module.nodes[self.sources.kept[module.path] :] for node, _ in bindings)
             for node, _ in bindings
         }
         for node in ways:
@@ -245,7 +200,7 @@ class Analysis:
         if node in self.program.statements:
             paths.append(self.program.statements[node][0].path)
         paths.append(starts[node])
-        return tuple(path for path, following in zip(paths[::-1], [*paths[-2::-1], ""]) if path != following)
+        return tuple(path for path, _ in itertools.groupby(reversed(paths)))
 
 
 def _loads(program: Program, module: Module) -> list[str]:
@@ -255,21 +210,3 @@ def _loads(program: Program, module: Module) -> list[str]:
 def _may_register(statement: Statement) -> bool:
     calls = [(called, how) for called, how in statement.calls if not known.ONLY_REPORTS.search(called)]
     return any(how == actions.DROPPED or known.CHANGES_STATE.search(called) for called, how in calls)
-
-
-def _dumps(path: str, file: File) -> list[str]:
-    module = parse(file[1]())
-    if module is None:
-        raise Everything(_UNPARSED.format(path))
-    return [ast.dump(node) for node in summary.top_level(module)]
-
-
-def _as_python(cython: bytes) -> bytes:
-    """A Cython module, as one in which every name uses all that it imports."""
-    lines = [
-        match.group().strip().replace("cimport", "import") for match in _PYX_IMPORT.finditer(cython.decode("latin-1"))
-    ]
-    imports = [node for line in lines if (module := parse(line)) for node in module.body]
-    names = [(each.asname or each.name) for node in imports for each in getattr(node, "names", ()) if each.name != "*"]
-    body = [ast.unparse(node) for node in imports] + [f"return [{', '.join(names)}]"]
-    return "\n ".join(["def __getattr__(name):", *body]).encode()

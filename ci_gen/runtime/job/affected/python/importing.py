@@ -24,14 +24,14 @@ def closure(starts: Iterable[str], edges: Mapping[str, list[str]], known: set[st
 
 class Importers:
     def __init__(self, graph: Graph, changed: set[int], removed: set[int]) -> None:
-        self.graph, self.program, self.changed = graph, graph.program, changed
+        self.graph, self.program, self.changed, self.removed = graph, graph.program, changed, removed
         # By key, the modules that it imports: surely; surely and as before; and perhaps.
         self.surely: defaultdict[str, list[str]] = defaultdict(list)
         self.steadily: defaultdict[str, list[str]] = defaultdict(list)
         self.perhaps: defaultdict[str, list[str]] = defaultdict(list)
         self.skips: dict[str, tuple[str, ...]] = {}  # by test, the statements that may skip it unimported
         for module in self.program.opened:
-            self._add(module, removed)
+            self._add(module)
         self.importers: defaultdict[str, list[str]] = defaultdict(list)
         for key, imported in self.surely.items():
             for each in imported:
@@ -39,10 +39,12 @@ class Importers:
         self.tests = {key_of(test): test for test in graph.tests}
         self.imported_before: set[str] = set()
         closure(self.tests, self.steadily, self.imported_before)
+        self.imported_now: set[str] = set()
+        closure(self.tests, self.surely, self.imported_now)
         self.tried: set[str] = set()
         self.counted: set[str] = set()
 
-    def _add(self, module: Module, removed: set[int]) -> None:
+    def _add(self, module: Module) -> None:
         key = module.key
         above = [key_of(conftest) for conftest in self.graph.conftests.get(module.path, ())]
         package = posixpath.dirname(key)
@@ -61,7 +63,7 @@ class Importers:
                 skips += (statement.skips,)
             for imported, is_sure in self.graph.imports.get(node, ()):
                 perhaps.append(imported)
-                if is_sure and node not in removed:
+                if is_sure and node not in self.removed:
                     surely.append(imported)
                     if node not in self.changed:
                         steadily.append(imported)
@@ -75,7 +77,15 @@ class Importers:
 
     def loaded_only_through(self, nodes: list[int]) -> list[Module]:
         """The modules that the tests may import only because of these statements."""
-        keys = closure(self._imports_of(nodes), self.perhaps, set(self.imported_before))
+        return self._modules(closure(self._imports_of(nodes), self.perhaps, set(self.imported_before)))
+
+    def no_longer_loaded(self, nodes: list[int]) -> list[Module]:
+        removed = [
+            key for node in nodes if node in self.removed for key, sure in self.graph.imports.get(node, ()) if sure
+        ]
+        return self._modules(closure(removed, self.surely, set(self.imported_now))) if removed else []
+
+    def _modules(self, keys: list[str]) -> list[Module]:
         return [self.program.modules[self.program.paths[key]] for key in keys if key in self.program.paths]
 
     def _has_new_cycle(self, module: Module) -> bool:
