@@ -1,0 +1,85 @@
+"""How far a test's command can be followed."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Container
+from typing import NamedTuple
+
+from .ctest import Test
+from .names import SCRIPT, Names, is_script
+
+LAUNCHER = re.compile(
+    r"(mpiexec|mpirun|qemu-|valgrind|rocprof|wine).*|[aljs]s?run|orterun|prterun|oshrun|flux|env|nice|time|timeout|stdbuf"
+    r"|numactl|taskset|setarch|compute-sanitizer|cuda-memcheck|nsys|ncu|sde|sde64|xvfb-run"
+)
+INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|perl|ruby|lua|tclsh|node|cmake|ctest")
+BUILDER = re.compile(
+    r"--build.*|g?make|ninja|ctest|pip3?|cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|mpicc|mpicxx"
+)
+FILE_TOOL = re.compile(r"rm|mkdir|cp|mv|ln|touch|cat|cmp|diff|grep|test|true|echo|sleep")
+IMPORTS_FROM_AFAR = re.compile(
+    r"sys\.path.*|importlib.*|runpy.*|PYTHONPATH|PERL5LIB|CMAKE_MODULE_PATH|pytest.*|unittest.*"
+)
+
+
+class Command(NamedTuple):
+    unknown: str = ""  # why it cannot be followed
+    scripted: bool = False
+    also: frozenset[str] = frozenset()  # what it may use without naming it
+
+
+def follow(test: Test, named: set[str], names: Names, programs: Container[str]) -> Command:
+    """`named` is what the command names, and `programs` are those that this build links."""
+    if not test.command:
+        return Command("its program is not built yet")
+    argv = list(test.command)
+    if os.path.basename(argv[0]) == "cmake" and argv[1:2] == ["-E"]:
+        argv[:3] = ["env" if argv[2:3] in (["env"], ["chdir"], ["time"]) else "cp"]
+    first = os.path.basename(argv[0])
+    if _runs_directly(argv, test.folder, names, programs):
+        return Command()
+    tied = test.depends or test.sets_up or test.cleans_up or test.requires
+    if FILE_TOOL.fullmatch(first) and tied and not names.exact(argv[0], test.folder):
+        return Command()
+
+    scripts = sorted(filter(is_script, named))
+    given = [path for path in named if path in programs]
+    if not scripts:
+        return Command(f"it runs {first}, which this build does not make")
+    if not given:
+        return Command(f"it runs the script {names.tree.show(scripts[0])}")
+    # A script that is given a program is taken for its runner, and may use anything that is built beside it.
+    also = {os.path.dirname(path) + "/" for path in given}
+    for word in filter(_builds, names.words("\n".join(argv))):
+        return Command(f"it may build something, with {word}")
+    for script in scripts:  # grows
+        folder, words = os.path.dirname(script), names.words_in(script)
+        for word in sorted(words):
+            if _builds(word) or IMPORTS_FROM_AFAR.fullmatch(word):
+                return Command(f"its script {names.tree.show(script)} uses {word}")
+            module = word.lstrip(".").partition(".")[0]
+            spellings = (word, word.lstrip("/"), f"{module}.py", f"{word}.cmake")
+            beside = [path for path in (names.exact(each, folder) for each in spellings) if is_script(path)]
+            is_package = module and names.exact(f"{module}/__init__.py", folder)
+            if is_package or (SCRIPT.search(word) and " " not in word and not beside):
+                return Command(f"its script {names.tree.show(script)} uses {word}")
+            scripts += sorted({*beside} - {*scripts})
+    return Command(scripted=True, also=frozenset({*also, *scripts}))
+
+
+def _runs_directly(argv: list[str], folder: str, names: Names, programs: Container[str]) -> bool:
+    """Whether the command is one of the programs, perhaps behind an emulator or a launcher such as mpiexec."""
+    for word in argv:
+        path = names.exact(word, folder)
+        if path in programs:
+            return True
+        is_launched = LAUNCHER.fullmatch(os.path.basename(argv[0]))
+        if not is_launched or INTERPRETER.fullmatch(os.path.basename(word)) or is_script(path):
+            break
+    return False
+
+
+def _builds(word: str) -> bool:
+    return bool(BUILDER.fullmatch(os.path.basename(word)))

@@ -1,0 +1,100 @@
+"""The files and folders that a command, a script or a program's strings may mean. A folder ends in a slash."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+
+from .tree import Tree, parents
+
+WORD = r"[\w./+~-]"
+OPTION = re.compile(r"^-[A-Za-z]+(?=[/.])")  # as in -I/path
+SEPARATOR = re.compile(r"""[\0\n=;:,"']""")
+INCLUDE = re.compile(r"""^[ \t]*[#.]?[ \t]*(?:include|import|embed|incbin)[ \t]*[<"']([^>"'\n]+)""", re.M | re.I)
+COMMENT = re.compile(r"^[ \t]*#(?!!).*", re.M)
+HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tpp|tcc)$")
+SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|cl|f|f90|F|F90)$")
+SCRIPT = re.compile(r"\w\.(sh|bash|py|pl|pm|rb|lua|tcl|cmake)$")
+MAX_DATA = 1 << 20  # a larger data file is not taken for a list of other files
+
+
+class Names:
+    def __init__(self, tree: Tree, spellings: Iterable[str]) -> None:
+        self.tree = tree
+        tops = "|".join(re.escape(top) for top in sorted(tree.spellings, key=len, reverse=True))
+        self.word = re.compile(f"(?:-[A-Za-z]+)?(?:{tops}){WORD}*|{WORD}+")
+        self.files: dict[str, set[str]] = defaultdict(set)  # by last name, as are the folders
+        self.folders: dict[str, set[str]] = defaultdict(set)
+        self.entries = cache(_entries)
+        for spelling in spellings:
+            self.files[os.path.basename(spelling)].add(tree.real(spelling))
+        for folder in {folder for paths in self.files.values() for path in paths for folder in parents(path)}:
+            if tree.is_ours(folder):
+                self.folders[os.path.basename(folder)].add(folder)
+
+    def words(self, text: str) -> set[str]:
+        text = text.replace("\\ ", " ")
+        spaced = {piece for piece in SEPARATOR.split(text) if " " in piece and len(piece) < 1000}
+        return {OPTION.sub("", word) if word[0] == "-" else word for word in spaced | set(self.word.findall(text))}
+
+    def words_in(self, path: str) -> set[str]:
+        """Of a source file, only what it includes. Of a binary file, none."""
+        script = is_script(path)
+        if not os.path.isfile(path) or (not script and os.path.getsize(path) > MAX_DATA):
+            return set()
+        with open(path, "rb") as file:
+            text = os.fsdecode(file.read())
+        if HEADER.search(path) or SOURCE.search(path):
+            return set(INCLUDE.findall(text))
+        if "\0" in text:
+            return set()
+        return self.words(COMMENT.sub("", text) if script else text) - {".", "./"}
+
+    def exact(self, word: str, folder: str) -> str:
+        """What the word names from that folder, if it is there and is the project's."""
+        first = word.partition("/")[0]
+        if not word or (first and first not in self.entries(folder)):
+            return ""
+        path = self.tree.real(os.path.join(folder, word))
+        if not self.tree.is_ours(path) or not os.path.exists(path):
+            return ""
+        return path + "/" if os.path.isdir(path) else path
+
+    def guess(self, word: str) -> set[str]:
+        """What the word may name, from a folder that is not known. It may be cut short, as by `data/case%d`."""
+        head, slash, last = word.rpartition("/")
+        if last in self.files or not slash:
+            return self.files.get(last, set())
+        for folder in (word.rstrip("/"), head):
+            if folder.startswith("/") and (found := self.exact(folder, "")).endswith("/"):
+                return {found}
+            tail = "/" + folder.lstrip("./")
+            if like := {path + "/" for path in self.folders.get(os.path.basename(tail), ()) if path.endswith(tail)}:
+                return like
+        return set()
+
+    def with_stem(self, folder: str, stem: str) -> set[str]:
+        return {f"{folder}/{name}" for name in self.entries(folder) if name.startswith(stem + ".")}
+
+    def meant(self, words: Iterable[str], folder: str = "") -> set[str]:
+        found: set[str] = set()
+        for word in words:
+            if path := self.exact(word, folder):
+                found.add(path)
+            else:
+                found |= self.guess(word)
+        return found
+
+
+def is_script(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return bool(SCRIPT.search(path)) or file.read(2) == b"#!"
+
+
+def _entries(folder: str) -> set[str]:
+    return {".", "..", *os.listdir(folder)} if os.path.isdir(folder) else set()

@@ -1,0 +1,110 @@
+"""Read what CMake's Ninja generators write. Ninja itself is not run, since its tools may rewrite its logs."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import struct
+from collections.abc import Iterator
+
+from .rules import DISCOVERY, Build, Kind, Rule, Unusable, read_depfile, read_text
+from .tree import Tree, modified
+
+STATEMENT = re.compile(r"^(build|rule|include) (.*)((?:\n +.*)*)", re.M)
+BINDING = re.compile(r"^ +([\w.-]+) = ?(.*)", re.M)
+TOKEN = re.compile(r"(?:[^$ :]+|\$.)+|:")
+ESCAPE = re.compile(r"\$([$ :])|\$\{cmake_ninja_workdir\}")
+LOG_HEADER = b"# ninjadeps\n\4\0\0\0"
+
+
+def read(tree: Tree) -> Build:
+    # Ninja Multi-Config has a file for each configuration. The tests' commands name the one that counts.
+    tops = sorted(glob.glob(f"{glob.escape(tree.build)}/build-*.ninja")) or [f"{tree.build}/build.ninja"]
+    logged = _deps_log(tree)
+    depfiles: dict[str, str] = {}  # by Ninja rule
+    rules, configure_inputs = [], []
+    for keyword, line, values in _statements(tree, tops, set()):
+        if keyword == "rule":
+            depfiles[line] = values.get("depfile", "")
+            continue
+        outputs, name, inputs, after = _parts(line)
+        if name == "RERUN_CMAKE":
+            configure_inputs += inputs
+            continue
+        kind = _kind(name, bool(depfiles.get(name)))
+        depfile = values.get("depfile") or values.get("DEP_FILE")
+        includes = logged.get(outputs[0])
+        if includes is None and depfile:
+            includes = read_depfile(tree.real(depfile.strip('"')), tree.build)
+        command = " ".join(values.get(key, "") for key in ("COMMAND", "LINK_FLAGS", "LINK_PATH", "LINK_LIBRARIES"))
+        steps = [step for key in ("PRE_LINK", "POST_BUILD") for step in values.get(key, ":").split(" && ")]
+        hooks = " && ".join(step for step in steps if step != ":" and not DISCOVERY.search(step))
+        rules.append(Rule(kind, outputs, inputs, after, includes, command, hooks))
+    defaults = tuple(rule.outputs[0] for rule in rules if rule.outputs[0].partition(":")[0] == "all")
+    return Build(rules, defaults, tuple(configure_inputs), tops[0])
+
+
+def _kind(name: str, has_depfile: bool) -> Kind:
+    if name == "CUSTOM_COMMAND":
+        return Kind.CUSTOM
+    if name == "phony" or name.startswith("CMAKE_SYMLINK"):
+        return Kind.GROUP
+    # What only gathers the work of the compilers counts as linking, as does collating Fortran and C++ modules.
+    return Kind.COMPILE if has_depfile and "_LINKER_" not in name else Kind.LINK
+
+
+def _statements(tree: Tree, paths: list[str], seen: set[str]) -> Iterator[tuple[str, str, dict[str, str]]]:
+    for path in paths:
+        if path in seen:
+            continue
+        seen.add(path)
+        for keyword, line, bindings in STATEMENT.findall(read_text(path)):
+            if keyword == "include":
+                yield from _statements(tree, [tree.real(_plain(line))], seen)
+            else:
+                yield keyword, line, {key: _plain(value) for key, value in BINDING.findall(bindings)}
+
+
+def _parts(line: str) -> tuple[tuple[str, ...], str, tuple[str, ...], tuple[str, ...]]:
+    """Split `OUTPUTS | MORE: RULE INPUTS | MORE || AFTER`."""
+    tokens = [_plain(token) for token in TOKEN.findall(line) if token != "|"]
+    if ":" not in tokens[1:-1]:
+        raise Unusable(f"a Ninja file is damaged at: build {line[:80]}")
+    colon = tokens.index(":")
+    bars = tokens.index("||") if "||" in tokens else len(tokens)
+    return tuple(tokens[:colon]), tokens[colon + 1], tuple(tokens[colon + 2 : bars]), tuple(tokens[bars + 1 :])
+
+
+def _plain(text: str) -> str:
+    return ESCAPE.sub(r"\1", text) if "$" in text else text
+
+
+def _deps_log(tree: Tree) -> dict[str, tuple[str, ...]]:
+    """What each output read when it was last built. The format is that of Ninja's deps_log.cc."""
+    path = f"{tree.build}/.ninja_deps"
+    if not os.path.isfile(path):
+        return {}
+    with open(path, "rb") as file:
+        log = file.read()
+    if not log.startswith(LOG_HEADER):
+        raise Unusable(f"{tree.show(path)} is not in the format of Ninja 1.9 and later")
+    names: list[str] = []
+    latest: dict[int, tuple[int, int, int]] = {}  # by output: its time, and where its inputs start and end
+    end = len(LOG_HEADER)
+    try:
+        while end < len(log):
+            (head,) = struct.unpack_from("<I", log, end)
+            start, end = end + 4, end + 4 + (head & 0x7FFFFFFF)
+            if head >> 31:
+                output, time = struct.unpack_from("<iq", log, start)
+                latest[output] = (time, start + 12, end)
+            else:
+                names.append(os.fsdecode(log[start : end - 4].rstrip(b"\0")))
+        return {
+            names[output]: tuple(names[n] for n in struct.unpack_from(f"<{(end - start) // 4}i", log, start))
+            for output, (time, start, end) in latest.items()
+            if time >= (modified(tree.real(names[output])) or 0)
+        }
+    except (struct.error, IndexError):
+        raise Unusable(f"{tree.show(path)} is damaged") from None
