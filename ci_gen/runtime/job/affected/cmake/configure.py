@@ -33,7 +33,7 @@ def unrecorded(listfiles: Iterable[str]) -> re.Pattern[str]:
         for parameter, word in zip(parameters.get(name, []), words):
             values[parameter] += [word, *(value for used in VARIABLE.findall(word) for value in values[path, used])]
 
-    anywhere = defaultdict(list)
+    anywhere: dict[str, list[str]] = defaultdict(list)
     for (_, variable), given in values.items():
         anywhere[variable] += given
     patterns, seen = set(), set()

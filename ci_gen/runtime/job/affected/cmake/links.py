@@ -13,7 +13,7 @@ from functools import cache
 
 from . import commands, configure, ctest, elf
 from .elf import Does
-from .names import HEADER, Names
+from .names import FILE_NAME, HEADER, Names, is_script
 from .rules import Build, Kind, Rule, Unusable
 from .tree import Tree, modified, parents, within
 
@@ -24,7 +24,6 @@ ANY_DATA = "any data file"
 CD = re.compile(r'(?:^|(?<=&& ))cd ("[^"]*"|\S+)', re.M)
 LIBRARY = re.compile(r"\.(a|o|so[.\d]*)$")
 ASSEMBLY = (".s", ".S", ".asm")  # assemblers do not say all that they read
-FILE_NAME = re.compile(r"\w\.[A-Za-z]\w*$")
 
 
 class Links:
@@ -164,7 +163,8 @@ class Links:
             unused = [path for path in outputs if path not in consumed]
             if len(unused) < len(outputs):
                 unused = [path for path in unused if not HEADER.search(path)]
-            if unused and rule.kind is not Kind.LINK:
+            is_kernel = rule.kind is Kind.COMPILE and not outputs[0].endswith((".o", ".obj", ".gch", ".pch"))
+            if unused and (rule.kind is Kind.CUSTOM or is_kernel):
                 self.loose[unused[0]] = "which any test may read"
 
     def _check_fresh(self, build: Build, programs: set[str]) -> None:
@@ -220,10 +220,11 @@ class Links:
         self._uses(path, self._for_program(named, [path]))
 
     def _does(self, path: str, what: Does) -> bool:
-        """Whether the project's own code in a binary does so. CUDA's runtime and GoogleTest's death tests do not count."""
+        """Whether the project's own code in a binary does so, and not only CUDA's runtime or GoogleTest."""
         if what not in self.binaries[path].does:
             return False
-        inside, todo = set(), [path]
+        inside: set[str] = set()
+        todo = [path]
         while todo:
             for part in self.read_by[todo.pop()] - inside:
                 inside.add(part)
@@ -254,7 +255,7 @@ class Links:
             for word in filter(FILE_NAME.search, words - {*test.command[:1]}):
                 path = os.path.normpath(os.path.join(test.folder, word))
                 is_scratch = not os.path.exists(path) or self.tree.is_built(path)
-                if is_scratch and path not in self.makers and not commands.is_script(path):
+                if is_scratch and path not in self.makers and not is_script(path):
                     self.prerequisites[test.name].add(writers.get(path, test.name))
                     writers[path] = test.name
         for name, other in ctest.prerequisites(tests):

@@ -18,6 +18,7 @@ COMMENT = re.compile(r"^[ \t]*#(?!!).*", re.M)
 HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tpp|tcc)$")
 SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|cl|f|f90|F|F90)$")
 SCRIPT = re.compile(r"\w\.(sh|bash|py|pl|pm|rb|lua|tcl|cmake)$")
+FILE_NAME = re.compile(r"\w\.[A-Za-z]\w*$")
 MAX_DATA = 1 << 20  # a larger data file is not taken for a list of other files
 
 
@@ -66,7 +67,7 @@ class Names:
     def guess(self, word: str) -> set[str]:
         """What the word may name, from a folder that is not known. It may be cut short, as by `data/case%d`."""
         head, slash, last = word.rpartition("/")
-        if last in self.files or not slash:
+        if last in self.files or not slash or FILE_NAME.search(last):
             return self.files.get(last, set())
         for folder in (word.rstrip("/"), head):
             if folder.startswith("/") and (found := self.exact(folder, "")).endswith("/"):

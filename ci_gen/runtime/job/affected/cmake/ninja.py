@@ -23,7 +23,8 @@ def read(tree: Tree) -> Build:
     tops = sorted(glob.glob(f"{glob.escape(tree.build)}/build-*.ninja")) or [f"{tree.build}/build.ninja"]
     logged = _deps_log(tree)
     depfiles: dict[str, str] = {}  # by Ninja rule
-    rules, configure_inputs = [], []
+    rules = []
+    configure_inputs: list[str] = []
     for keyword, line, values in _statements(tree, tops, set()):
         if keyword == "rule":
             depfiles[line] = values.get("depfile", "")
