@@ -37,36 +37,38 @@ class Graph:
         for path in sorted(links.stale.difference(paths)):
             return Reach(everything=f"the build is out of date: {tree.show(path)} changed after it")
 
-        sources = self._spread({**_hidden(links, paths), **dict.fromkeys(paths, "")})
+        sources = self._spread(links, {**_hidden(links, paths), **dict.fromkeys(paths, "")})
         for node in sources:
             if node in links.loose:
                 first, *_, last = (*_chain(links, node, sources), _show(links, node))
                 return Reach(everything=f"{first} reaches {last}, {links.loose[node]}")
-        chains = {name: _chain(links, TEST + name, sources) for name in self.tests if TEST + name in sources}
-        unknown = self._spread(dict.fromkeys(links.opaque, ""))
+        unknown = self._spread(links, dict.fromkeys(links.opaque, ""))
         always = {name: _why_always(links, name, unknown) for name in self.tests if TEST + name in unknown}
+        reached = [name for name in self.tests if TEST + name in sources and name not in always]
+        chains = {name: _chain(links, TEST + name, sources) for name in reached}
 
-        todo = deque([*chains, *always])
-        while todo:
-            name = todo.popleft()
-            for other in sorted(links.prerequisites.get(name, set()) - chains.keys() - always.keys()):
+        todo = [*chains, *always]
+        for name in todo:  # grows
+            for other in sorted(links.prerequisites.get(name, ())):
+                if other in chains or other in always:
+                    continue
                 todo.append(other)
                 if name in chains:
                     chains[other] = (*chains[name], other)
                 else:
                     always[other] = f"{name} needs it"
-        return Reach(chains=chains, always={name: why for name, why in always.items() if name not in chains})
+        return Reach(chains=chains, always=always)
 
-    def _spread(self, starts: dict[str, str]) -> dict[str, str]:
-        """All that these nodes reach, each with the node before it on a shortest way."""
+    def _spread(self, links: Links, starts: dict[str, str]) -> dict[str, str]:
+        """All that these nodes reach, each with the node before it. Ways through built files come first."""
         sources = dict(starts)
-        todo = deque(starts)
-        while todo:
-            node = todo.popleft()
+        files, others = deque(starts), deque[str]()
+        while files or others:
+            node = (files or others).popleft()
             for user in self._users.get(node, ()):
                 if user not in sources:
                     sources[user] = node
-                    todo.append(user)
+                    (files if user in links.makers else others).append(user)
         return sources
 
 

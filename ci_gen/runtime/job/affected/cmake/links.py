@@ -13,7 +13,7 @@ from functools import cache
 
 from . import commands, configure, ctest, elf
 from .elf import Does
-from .names import FILE_NAME, HEADER, Names, is_script
+from .names import FILE_NAME, FORTRAN, HEADER, Names, is_script
 from .rules import Build, Kind, Rule, Unusable
 from .tree import Tree, modified, parents, within
 
@@ -120,6 +120,9 @@ class Links:
         output = self.tree.real(rule.outputs[0])
         if rule.kind is Kind.CUSTOM:
             self._uses(output, self._named_by(rule.command) | self.read_by[output])
+        if rule.kind is Kind.COMPILE and any(map(FORTRAN.search, rule.inputs)):
+            # CMake's own scanner overlooks some includes.
+            self._uses(output, filter(self.tree.is_source, self.read_by[output]))
         if rule.kind is Kind.LINK:
             for library in self._libraries(rule) | set(filter(LIBRARY.search, self.read_by[output])):
                 self.needs[output].add(library)
@@ -171,7 +174,7 @@ class Links:
         tree, time = self.tree, self.time
 
         def newer(paths: Iterable[str], than: int) -> list[str]:
-            sources = [path for path in paths if tree.is_source(path) and path not in self.needs]
+            sources = [path for path in paths if tree.is_source(path) and path not in self.makers]
             return [path for path in sources if "/CMakeFiles/" not in path and (time(path) or than + 1) > than]
 
         for path in sorted(newer(self.configure_inputs, time(build.generated) or 0)):

@@ -16,7 +16,8 @@ SEPARATOR = re.compile(r"""[\0\n=;:,"']""")
 INCLUDE = re.compile(r"""^[ \t]*[#.]?[ \t]*(?:include|import|embed|incbin)[ \t]*[<"']([^>"'\n]+)""", re.M | re.I)
 COMMENT = re.compile(r"^[ \t]*#(?!!).*", re.M)
 HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tpp|tcc)$")
-SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|cl|f|f90|F|F90)$")
+SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|cl)$")
+FORTRAN = re.compile(r"\.(f|f\d\d|for|ftn|fpp|cuf)$", re.I)
 SCRIPT = re.compile(r"\w\.(sh|bash|py|pl|pm|rb|lua|tcl|cmake)$")
 FILE_NAME = re.compile(r"\w\.[A-Za-z]\w*$")
 MAX_DATA = 1 << 20  # a larger data file is not taken for a list of other files
@@ -48,7 +49,7 @@ class Names:
             return set()
         with open(path, "rb") as file:
             text = os.fsdecode(file.read())
-        if HEADER.search(path) or SOURCE.search(path):
+        if HEADER.search(path) or SOURCE.search(path) or FORTRAN.search(path):
             return set(INCLUDE.findall(text))
         if "\0" in text:
             return set()
