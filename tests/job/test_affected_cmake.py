@@ -355,7 +355,8 @@ def test_without_a_build_everything_runs(tmp_path):
 
 
 def test_each_configuration_has_its_own_data(tmp_path):
-    project = build(tmp_path, TINY, "Ninja Multi-Config")
+    shared = "add_custom_command(OUTPUT made COMMAND b_test > made)\nadd_custom_target(maker ALL DEPENDS made)\n"
+    project = build(tmp_path, {**TINY, "CMakeLists.txt": TINY["CMakeLists.txt"] + shared}, "Ninja Multi-Config")
     assert reached(graph_of(project, "-C", "Debug"), "a.h") == {"a"}
     assert "not finished" in graph_of(project, "-C", "Release").reach(["a.h"]).everything
 
@@ -446,10 +447,12 @@ def test_discovered_tests(tmp_path, generator):
     "text",
     [
         'file(READ "${CMAKE_CURRENT_SOURCE_DIR}/include/version.h" text)',
-        "FILE (STRINGS include/version.h lines # (a comment\n REGEX \"^#define (A|B)\")",
+        'FILE (STRINGS include/version.h lines # (a comment\n REGEX "^#define (A|B)")',
         "set(header include/version.h)\nfile(SHA256 ${header} digest)",
         "file(GLOB all include/*.h)\nforeach(one IN LISTS all)\nfile(READ ${one} text)\nendforeach()",
         "macro(parse name)\nfile(READ include/${name}.h text)\nendmacro()",
+        "file(GLOB all include/*)\nfile(COPY ${all} DESTINATION .)",
+        "function(f)\ncmake_parse_arguments(f x y z)\nfile(READ ${f_FILE} text)\nendfunction()\nf(FILE version.h)",
         "execute_process(COMMAND grep MAJOR include/version.h OUTPUT_VARIABLE major)",
     ],
 )
@@ -457,5 +460,5 @@ def test_files_that_cmake_reads_without_a_record(tmp_path, text):
     listfile = Path(tmp_path, "CMakeLists.txt")
     listfile.write_text(f"add_library(core core.c)\n{text}\n")
     pattern = configure.unrecorded([str(listfile)])
-    assert pattern.match("version.h")
-    assert not pattern.match("core.c")
+    assert pattern.match("/p/include/version.h")
+    assert not pattern.match("/p/core.c")

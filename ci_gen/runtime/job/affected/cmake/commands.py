@@ -16,7 +16,7 @@ LAUNCHER = re.compile(
 )
 INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|perl|ruby|lua|tclsh|node|cmake|ctest")
 BUILDER = re.compile(
-    r"--build.*|g?make|ninja|ctest|pip3?|cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|mpicc|mpicxx"
+    r"--build(-and-test)?|g?make|ninja|ctest|pip3?|cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|mpicc|mpicxx"
 )
 FILE_TOOL = re.compile(r"rm|mkdir|cp|mv|ln|touch|cat|cmp|diff|grep|test|true|echo|sleep")
 IMPORTS_FROM_AFAR = re.compile(
@@ -30,24 +30,22 @@ class Command(NamedTuple):
     also: frozenset[str] = frozenset()  # what it may use without naming it
 
 
-def follow(test: Test, named: set[str], names: Names, programs: Container[str]) -> Command:
-    """`named` is what the command names, and `programs` are those that this build links."""
+def follow(test: Test, named: set[str], names: Names, programs: Container[str], tied: bool) -> Command:
+    """`named` is what the command names, and `programs` what this build links. A `tied` test runs with others."""
     if not test.command:
         return Command("its program is not built yet")
     argv = list(test.command)
     if os.path.basename(argv[0]) == "cmake" and argv[1:2] == ["-E"]:
         argv[:3] = ["env" if argv[2:3] in (["env"], ["chdir"], ["time"]) else "cp"]
-    first = os.path.basename(argv[0])
     if _runs_directly(argv, test.folder, names, programs):
         return Command()
-    tied = test.depends or test.sets_up or test.cleans_up or test.requires
-    if FILE_TOOL.fullmatch(first) and tied and not names.exact(argv[0], test.folder):
+    if FILE_TOOL.fullmatch(os.path.basename(argv[0])) and tied and not names.exact(argv[0], test.folder):
         return Command()
 
     scripts = sorted(filter(is_script, named))
     given = [path for path in named if path in programs]
     if not scripts:
-        return Command(f"it runs {first}, which this build does not make")
+        return Command(f"it runs {os.path.basename(test.command[0])}, which this build does not make")
     if not given:
         return Command(f"it runs the script {names.tree.show(scripts[0])}")
     # A script that is given a program is taken for its runner, and may use anything that is built beside it.

@@ -7,6 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
 
 from .rules import read_text
 
@@ -14,49 +15,60 @@ COMMAND = re.compile(r'^[ \t]*(\w+)[ \t]*\(((?:[^()"#]|"(?:[^"\\]|\\.)*"|#.*\n|\
 ARGUMENT = re.compile(r'"((?:[^"\\]|\\.)*)"|#.*|([^\s()"]+)')
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 READS_ONE = ("READ", "STRINGS", "MD5", "SHA1", "SHA256", "SHA512", "SIZE", "COPY_FILE", "CREATE_LINK")
-TOPS = re.compile(r"\$\{(CMAKE_CURRENT_SOURCE_DIR|CMAKE_CURRENT_LIST_DIR)\}")
+GIT = ("git", "${GIT_EXECUTABLE}")
+
+Word = tuple[str, str]  # a CMake file, and an argument or the name of a variable in it
 
 
 def unrecorded(listfiles: Iterable[str]) -> re.Pattern[str]:
-    """Matches the name of each file or folder that these CMake files may read."""
-    values: dict[tuple[str, str], list[str]] = defaultdict(list)  # by file and variable, all that it is ever given
-    parameters: dict[str, list[tuple[str, str]]] = {}  # by function
-    read: list[tuple[str, str]] = []
-    commands = [(path, *command) for path in listfiles for command in _commands(path)]
-    for path, name, words in commands:
-        if name in ("function", "macro"):
-            parameters[words[0].lower()] = [(path, word) for word in words[1:]]
-    for path, name, words in commands:
-        read += [(path, word) for word in _reads(name, words)]
-        variable, given = _assigns(name, words)
-        values[path, variable] += given
-        for parameter, word in zip(parameters.get(name, []), words):
-            values[parameter] += [word, *(value for used in VARIABLE.findall(word) for value in values[path, used])]
-
-    anywhere: dict[str, list[str]] = defaultdict(list)
-    for (_, variable), given in values.items():
-        anywhere[variable] += given
-    patterns, seen = set(), set()
-    while read:
-        path, word = read.pop()
-        if (path, word) in seen:
-            continue
-        seen.add((path, word))
-        last = word.rstrip("/.").rpartition("/")[2]
+    """Matches the path of each file that these CMake files may read."""
+    commands = [(path, name, words) for path in listfiles for name, words in _commands(path)]
+    variables = _Variables(commands)
+    read = [(path, word) for path, name, words in commands for word in _reads(name, words)]
+    seen, patterns = set(read), set()
+    for path, word in read:  # grows
+        *folders, last = word.rstrip("/.").split("/")
         if whole := VARIABLE.fullmatch(last):
-            read += [(path, value) for value in values.get((path, whole[1])) or anywhere[whole[1]]]
+            values = variables.values(path, whole[1]) - seen
+            seen |= values
+            read += values
         elif last:
-            patterns.add(VARIABLE.sub("*", last))
+            known = list(takewhile(lambda folder: folder.strip(".") and "$" not in folder, reversed(folders)))
+            tail = "/".join(["*", *reversed(known), VARIABLE.sub("*", last)])
+            patterns |= {tail, tail + "/*"}
     return re.compile("|".join(map(fnmatch.translate, sorted(patterns))) or "(?!)")
 
 
-def _commands(path: str) -> list[tuple[str, list[str]]]:
-    folder = os.path.dirname(path)
-    text = TOPS.sub(lambda _: os.path.basename(folder), read_text(path))
-    found = [
-        (name.lower(), [a or b for a, b in ARGUMENT.findall(rest) if a or b]) for name, rest in COMMAND.findall(text)
-    ]
-    return [(name, words) for name, words in found if words]
+class _Variables:
+    """All that each variable is ever given, without regard to order or conditions."""
+
+    def __init__(self, commands: list[tuple[str, str, list[str]]]) -> None:
+        self.given: dict[str, dict[str, set[Word]]] = defaultdict(lambda: defaultdict(set))  # by variable and file
+        self.prefixes: dict[str, set[str]] = defaultdict(set)  # by file, of the variables that hold parsed arguments
+        functions = {w[0].lower(): (path, w[1:]) for path, name, w in commands if name in ("function", "macro")}
+        for path, name, words in commands:
+            variable, values = _assigns(name, words)
+            self.given[variable][path] |= {(path, value) for value in values}
+            if name == "cmake_parse_arguments":
+                self.prefixes[path].add(words[2 if words[0] == "PARSE_ARGV" else 0] + "_")
+            if name in functions:
+                home, parameters = functions[name]
+                self.given["ARGV"][home] |= {(path, word) for word in words}
+                for parameter, word in zip(parameters, words):
+                    self.given[parameter][home].add((path, word))
+
+    def values(self, path: str, variable: str) -> set[Word]:
+        if variable in ("CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"):
+            return {(path, os.path.basename(os.path.dirname(path)))}
+        if variable.startswith(("ARGV", "ARGN", *self.prefixes[path])):
+            return self.given["ARGV"][path] | self.given[variable][path]
+        return self.given[variable][path] or set().union(*self.given[variable].values())
+
+
+def _commands(path: str) -> Iterable[tuple[str, list[str]]]:
+    for name, rest in COMMAND.findall(read_text(path)):
+        if words := [quoted or bare for quoted, bare in ARGUMENT.findall(rest) if quoted or bare]:
+            yield name.lower(), words
 
 
 def _reads(name: str, words: list[str]) -> list[str]:
@@ -64,13 +76,10 @@ def _reads(name: str, words: list[str]) -> list[str]:
         return words[1:2]
     if name == "file" and words[0] in ("COPY", "INSTALL") and "DESTINATION" in words:
         return words[1 : words.index("DESTINATION")]
-    if name == "execute_process":
-        return [word for before, word in zip(words, words[1:]) if before != "WORKING_DIRECTORY" and _is_path(word)]
+    if name == "execute_process" and not any(word in GIT for word in words):
+        arguments = [word for before, word in zip(words, words[1:]) if before != "WORKING_DIRECTORY"]
+        return [word for word in arguments if re.search("[/.$]", word)]
     return []
-
-
-def _is_path(word: str) -> bool:
-    return bool(re.search(r"[/.$]", word))
 
 
 def _assigns(name: str, words: list[str]) -> tuple[str, list[str]]:

@@ -85,7 +85,7 @@ def _unplaced(links: Links, name: str) -> str:
         return "is read by CMake"
     if path not in links.placed:
         return "is not among the files that the build or a test is known to use"
-    if any(map(links.unrecorded.match, name.split("/"))):
+    if links.unrecorded.match(f"/{os.path.basename(links.tree.root)}/{name}"):
         return "may be read by CMake"
     return ""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from . import commands, configure, ctest, elf
@@ -247,30 +247,31 @@ class Links:
 
     def _add_tests(self, tests: list[ctest.Test]) -> set[str]:
         """Returns all that the tests name."""
-        all_named: set[str] = set()
-        writers: dict[str, str] = {}  # by scratch file, the last test that named it
         for test in tests:
             if not test.command and not (test.disabled or test.requires or test.depends):
                 raise Unusable(f"the build is not finished: the test {test.name} has no program")
-            words = self.names.words("\n".join(test.command)) | set(test.command)
-            all_named |= self._add_test(test, words)
-            # Tests that name the same scratch file may hand it on.
-            for word in filter(FILE_NAME.search, words - {*test.command[:1]}):
-                path = os.path.normpath(os.path.join(test.folder, word))
+        for name, other in (*ctest.prerequisites(tests), *self._sharing_files(tests)):
+            self.prerequisites[name].add(other)
+            self.needs[TEST + name].add(TEST + other)
+        tied = set(self.prerequisites).union(*self.prerequisites.values())
+        return {path for test in tests for path in self._add_test(test, test.name in tied)}
+
+    def _sharing_files(self, tests: list[ctest.Test]) -> Iterator[tuple[str, str]]:
+        """Each test with the last before it to name the same scratch file, which that one may have written."""
+        writers: dict[str, str] = {}
+        for test in tests:
+            for word in filter(FILE_NAME.search, self.names.words("\n".join(test.command[1:]))):
+                path = self.tree.real(os.path.join(test.folder, word))
                 is_scratch = not os.path.exists(path) or self.tree.is_built(path)
                 if is_scratch and path not in self.makers and not is_script(path):
-                    self.prerequisites[test.name].add(writers.get(path, test.name))
+                    if writers.setdefault(path, test.name) != test.name:
+                        yield test.name, writers[path]
                     writers[path] = test.name
-        for name, other in ctest.prerequisites(tests):
-            self.prerequisites[name].add(other)
-        for name, others in self.prerequisites.items():
-            self.needs[TEST + name] |= {TEST + other for other in others}
-        return all_named
 
-    def _add_test(self, test: ctest.Test, words: set[str]) -> set[str]:
+    def _add_test(self, test: ctest.Test, tied: bool) -> set[str]:
         tree, names, node = self.tree, self.names, TEST + test.name
-        in_command = names.meant(words, test.folder)
-        command = commands.follow(test, in_command, names, self.programs)
+        words = names.words("\n".join(test.command)) | set(test.command)
+        command = commands.follow(test, names.meant(words, test.folder), names, self.programs, tied)
         if command.unknown:
             self.opaque[node] = command.unknown
         words = words | names.words("\n".join(test.settings))

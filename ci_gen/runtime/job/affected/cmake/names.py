@@ -20,6 +20,7 @@ SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|cl)$")
 FORTRAN = re.compile(r"\.(f|f\d\d|for|ftn|fpp|cuf)$", re.I)
 SCRIPT = re.compile(r"\w\.(sh|bash|py|pl|pm|rb|lua|tcl|cmake)$")
 FILE_NAME = re.compile(r"\w\.[A-Za-z]\w*$")
+BINARY = re.compile(r"[\0-\x08\x0e-\x19]")
 MAX_DATA = 1 << 20  # a larger data file is not taken for a list of other files
 
 
@@ -51,9 +52,9 @@ class Names:
             text = os.fsdecode(file.read())
         if HEADER.search(path) or SOURCE.search(path) or FORTRAN.search(path):
             return set(INCLUDE.findall(text))
-        if "\0" in text:
-            return set()
-        return self.words(COMMENT.sub("", text) if script else text) - {".", "./"}
+        if script:
+            return self.words(COMMENT.sub("", text)) - {".", "./"}
+        return set() if BINARY.search(text) else {word for word in self.words(text) if word.strip("./")}
 
     def exact(self, word: str, folder: str) -> str:
         """What the word names from that folder, if it is there and is the project's."""

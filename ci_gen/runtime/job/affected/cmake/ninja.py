@@ -19,13 +19,26 @@ LOG_HEADER = b"# ninjadeps\n\4\0\0\0"
 
 
 def read(tree: Tree) -> Build:
-    # Ninja Multi-Config has a file for each configuration. The tests' commands name the one that counts.
+    """Ninja Multi-Config has a file for each configuration. Those that were never built are left out."""
     tops = sorted(glob.glob(f"{glob.escape(tree.build)}/build-*.ninja")) or [f"{tree.build}/build.ninja"]
     logged = _deps_log(tree)
+    rules: list[Rule] = []
+    for top in tops:
+        found, configure_inputs = _configuration(tree, top, logged)
+        if any(rule.kind is Kind.COMPILE and modified(tree.real(rule.outputs[0])) for rule in found):
+            rules += found
+    if not rules:
+        raise Unusable("the build is not finished: nothing is compiled")
+    defaults = tuple(rule.outputs[0] for rule in rules if rule.outputs[0].partition(":")[0] == "all")
+    return Build(rules, defaults, tuple(configure_inputs), tops[0])
+
+
+def _configuration(tree: Tree, top: str, logged: dict[str, tuple[str, ...]]) -> tuple[list[Rule], list[str]]:
+    """Its rules, and the files that CMake read."""
     depfiles: dict[str, str] = {}  # by Ninja rule
     rules = []
     configure_inputs: list[str] = []
-    for keyword, line, values in _statements(tree, tops, set()):
+    for keyword, line, values in _statements(tree, top):
         if keyword == "rule":
             depfiles[line] = values.get("depfile", "")
             continue
@@ -42,8 +55,7 @@ def read(tree: Tree) -> Build:
         steps = [step for key in ("PRE_LINK", "POST_BUILD") for step in values.get(key, ":").split(" && ")]
         hooks = " && ".join(step for step in steps if step != ":" and not DISCOVERY.search(step))
         rules.append(Rule(kind, outputs, inputs, after, includes, command, hooks))
-    defaults = tuple(rule.outputs[0] for rule in rules if rule.outputs[0].partition(":")[0] == "all")
-    return Build(rules, defaults, tuple(configure_inputs), tops[0])
+    return rules, configure_inputs
 
 
 def _kind(name: str, has_depfile: bool) -> Kind:
@@ -55,16 +67,12 @@ def _kind(name: str, has_depfile: bool) -> Kind:
     return Kind.COMPILE if has_depfile and "_LINKER_" not in name else Kind.LINK
 
 
-def _statements(tree: Tree, paths: list[str], seen: set[str]) -> Iterator[tuple[str, str, dict[str, str]]]:
-    for path in paths:
-        if path in seen:
-            continue
-        seen.add(path)
-        for keyword, line, bindings in STATEMENT.findall(read_text(path)):
-            if keyword == "include":
-                yield from _statements(tree, [tree.real(_plain(line))], seen)
-            else:
-                yield keyword, line, {key: _plain(value) for key, value in BINDING.findall(bindings)}
+def _statements(tree: Tree, path: str) -> Iterator[tuple[str, str, dict[str, str]]]:
+    for keyword, line, bindings in STATEMENT.findall(read_text(path)):
+        if keyword == "include":
+            yield from _statements(tree, tree.real(_plain(line)))
+        else:
+            yield keyword, line, {key: _plain(value) for key, value in BINDING.findall(bindings)}
 
 
 def _parts(line: str) -> tuple[tuple[str, ...], str, tuple[str, ...], tuple[str, ...]]:
