@@ -51,6 +51,9 @@ LIBRARY = {
       COMMAND touch spare.h)
     add_library(table STATIC table.c table.h)
     add_library(plugin MODULE plugin.c)
+    add_library(versioned SHARED versioned.c)
+    set_target_properties(versioned PROPERTIES VERSION 1.2)
+    add_custom_command(TARGET versioned POST_BUILD COMMAND cp $<TARGET_FILE:versioned> copy)
     add_library(unbuilt EXCLUDE_FROM_ALL unbuilt.c)
     add_custom_command(OUTPUT made.dat COMMAND cp ${CMAKE_CURRENT_SOURCE_DIR}/seed.txt made.dat DEPENDS seed.txt)
     add_custom_target(made ALL DEPENDS made.dat)
@@ -66,6 +69,7 @@ LIBRARY = {
       add_executable(${name} ${name}.c)
     endforeach()
     target_compile_definitions(jit PRIVATE KERNEL="${here}/kernel.h")
+    target_link_libraries(example versioned)
     add_custom_command(TARGET hooked POST_BUILD COMMAND hooked)
     add_executable(wrapped wrapped.c)
     set_target_properties(wrapped PROPERTIES RUNTIME_OUTPUT_DIRECTORY apart)
@@ -117,6 +121,7 @@ LIBRARY = {
     "src/emit.c": '#include <stdio.h>\nint main(void) { puts("#define TABLE 0"); }\n',
     "src/table.c": returns("table", "table.h"),
     "src/plugin.c": "int plugin;\n",
+    "src/versioned.c": "int versioned;\n",
     "src/unbuilt.c": "int unbuilt;\n",
     **dict.fromkeys(["src/table.txt", "src/undeclared.h", "src/seed.txt", "tests/copied/both.txt"], ""),
     **{f"tests/test_{name}.c": calls(name) for name in ("core", "upper", "parts", "table")},
@@ -127,7 +132,8 @@ LIBRARY = {
     "tests/kernel.h": '#include "math.h"\n',
     "tests/math.h": "",
     "tests/tidy.c": "#include <math.h>\n" + MAIN,
-    "tests/spawner.c": '#include <stdlib.h>\nint main(void) { return system("true"); }\n',
+    # In the table of names, `system` is only the end of `use_system`.
+    "tests/spawner.c": '#include <stdlib.h>\nint use_system(void) { return system("true"); }\n' + MAIN,
     "tests/runner.sh": '# make sure that it passes\n. "$(dirname "$0")/common.sh"\n"$1"\n',
     "tests/common.sh": "./test_upper\n",
     "tests/script.sh": "",
@@ -252,8 +258,8 @@ def test_what_cannot_be_followed_always_runs(graph):
     assert graph.reach([]).always == {
         "script": "it runs the script tests/script.sh",
         "compiles": "its script tests/compiles.sh uses cc",
-        "builds": "it runs cmake, which this build does not make",
-        "after_build": "it depends on builds, and it runs cmake, which this build does not make",
+        "builds": "it runs cmake, which cannot be followed",
+        "after_build": "it depends on builds, and it runs cmake, which cannot be followed",
         "spawns": "build/tests/spawner starts other programs",
     }
 
@@ -273,6 +279,7 @@ def test_what_cannot_be_followed_always_runs(graph):
         ("tests/script.sh", "is not among the files"),
         ("src/plugin.c", "reaches build/src/libplugin.so, which any test may load"),
         ("src/seed.txt", "reaches build/src/made.dat, which any test may read"),
+        ("src/versioned.c", "reaches the build commands of build/src/libversioned.so.1.2"),
         ("tests/hooked.c", "reaches the build commands of build/tests/hooked"),
     ],
 )
@@ -376,7 +383,7 @@ def test_what_the_build_does_not_record(tmp_path, generator):
     files = {
         "CMakeLists.txt": TINY["CMakeLists.txt"]
         + """
-        foreach(name loader lister raw foreign kernel)
+        foreach(name loader lister raw foreign kernel numbered)
           add_executable(${name} ${name}.c)
           add_test(NAME ${name} COMMAND ${name})
         endforeach()
@@ -389,20 +396,30 @@ def test_what_the_build_does_not_record(tmp_path, generator):
         target_link_libraries(raw -L${PROJECT_BINARY_DIR} -learly)
         target_link_libraries(foreign ${PROJECT_SOURCE_DIR}/libforeign.a)
         add_custom_command(OUTPUT kernel.o DEPENDS device.c COMMAND cc -c ${PROJECT_SOURCE_DIR}/device.c -o kernel.o)
-        target_sources(kernel PRIVATE kernel.o)
+        add_custom_command(OUTPUT made.h COMMAND sh ${PROJECT_SOURCE_DIR}/emit.py)
+        target_sources(kernel PRIVATE kernel.o made.h)
+        target_compile_definitions(numbered PRIVATE FORM="${PROJECT_SOURCE_DIR}/cases/n%d.txt")
+        add_test(NAME extra COMMAND raw extra.dat)
+        add_test(NAME case COMMAND a_test ${PROJECT_SOURCE_DIR}/cases/n1.txt ${PROJECT_SOURCE_DIR}/helper.py)
         """,
         "loader.c": "#include <dlfcn.h>\nint main(int n, char **names) { return !dlopen(names[1], RTLD_NOW); }\n",
         "lister.c": "#include <dirent.h>\nint main(void) { return !opendir(TOP); }\n",
+        "numbered.c": "#include <stdio.h>\nint main(int n, char **names) { return sprintf(*names, FORM, n); }\n",
+        "emit.py": ": import helper\ntouch made.h extra.dat\n",
+        **dict.fromkeys(["helper.py", "cases/n1.txt"], ""),
         "device.c": '#include "device.h"\n',
         "device.h": '#include "a.h"\n',
         "libforeign.a": "!<arch>\n",
-        **dict.fromkeys(["raw.c", "foreign.c", "kernel.c"], MAIN),
+        **dict.fromkeys(["raw.c", "foreign.c"], MAIN),
+        "kernel.c": '#include "build/made.h"\n' + MAIN,
         **dict.fromkeys(["shared.c", "early.c"], "int value;\n"),
     }
     graph = graph_of(build(tmp_path, {**TINY, **files}, generator))
     assert reached(graph, "shared.c") == {"b", "loader", "lister"}
-    assert reached(graph, "early.c") == {"raw", "lister"}
-    assert reached(graph, "a.h") == {"a", "foreign", "kernel", "lister"}
+    assert reached(graph, "early.c") == {"raw", "extra", "lister"}
+    assert reached(graph, "a.h") == {"a", "case", "foreign", "kernel", "extra", "lister"}
+    assert reached(graph, "cases/n1.txt") == {"case", "numbered", "lister"}
+    assert reached(graph, "helper.py") == {"case", "kernel", "extra", "lister"}
 
 
 def test_fortran_modules(tmp_path, generator):

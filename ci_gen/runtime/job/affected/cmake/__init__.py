@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 from . import ctest, make, ninja
+from .built import Built
 from .graph import Graph
 from .links import Links
 from .rules import Unusable
@@ -25,7 +26,7 @@ def load(
         tree = find_tree(os.path.realpath(root), ctest.places(directory, arguments, tests))
         if tree.generator not in READERS:
             raise Unusable(f"the generator {tree.generator} keeps no dependency data that can be read")
-        return Graph(tests, Links(tree, READERS[tree.generator](tree), tests))
+        return Graph(tests, Links(Built(tree, READERS[tree.generator](tree)), tests))
     except Unusable as error:
         return Graph(tests, str(error))
     except OSError as error:

@@ -45,7 +45,7 @@ def follow(test: Test, named: set[str], names: Names, programs: Container[str], 
     scripts = sorted(filter(is_script, named))
     given = [path for path in named if path in programs]
     if not scripts:
-        return Command(f"it runs {os.path.basename(test.command[0])}, which this build does not make")
+        return Command(f"it runs {os.path.basename(test.command[0])}, which cannot be followed")
     if not given:
         return Command(f"it runs the script {names.tree.show(scripts[0])}")
     # A script that is given a program is taken for its runner, and may use anything that is built beside it.
@@ -57,9 +57,8 @@ def follow(test: Test, named: set[str], names: Names, programs: Container[str], 
         for word in sorted(words):
             if _builds(word) or IMPORTS_FROM_AFAR.fullmatch(word):
                 return Command(f"its script {names.tree.show(script)} uses {word}")
+            beside = [path for each in (word, word.lstrip("/")) if is_script(path := names.exact(each, folder))]
             module = word.lstrip(".").partition(".")[0]
-            spellings = (word, word.lstrip("/"), f"{module}.py", f"{word}.cmake")
-            beside = [path for path in (names.exact(each, folder) for each in spellings) if is_script(path)]
             is_package = module and names.exact(f"{module}/__init__.py", folder)
             if is_package or (SCRIPT.search(word) and " " not in word and not beside):
                 return Command(f"its script {names.tree.show(script)} uses {word}")

@@ -17,17 +17,17 @@ class Does(Enum):
 
 CALLS = {
     Does.START: re.compile(
-        rb"\0(?:system|popen|f?exec[lv][pe]*|posix_spawnp?|wordexp|_gfortran_(?:execute_command_line|system)(?:_i\d|_sub)?"
+        rb"system|popen|f?exec[lv][pe]*|posix_spawnp?|wordexp|_gfortran_(execute_command_line|system)(_i\d|_sub)?"
         rb"|(?i:p?mpi_comm_spawn)\w*|uv_spawn|g_spawn_\w+|_ZN8QProcess\w+|_ZN5boost7process\w+"
-        rb"|Py_Initialize\w*|luaL_newstate|Tcl_CreateInterp)[\0@]"
+        rb"|Py_Initialize\w*|luaL_newstate|Tcl_CreateInterp"
     ),
-    Does.LOAD: re.compile(rb"\0(?:dlm?open|lt_dlopen\w*|g_module_open\w*|uv_dlopen|_ZN8QLibrary\w+)[\0@]"),
+    Does.LOAD: re.compile(rb"dlm?open|lt_dlopen\w*|g_module_open\w*|uv_dlopen|_ZN8QLibrary\w+"),
     Does.BROWSE: re.compile(
-        rb"\0(?:(?:fd)?opendir|scandir|glob|n?ftw|fts_open|nvrtc\w+|hiprtc\w+|clBuildProgram|clCompileProgram"
-        rb"|_ZN(?:St|5boost)\w*filesystem\w*directory_iterator\w*)(?:64)?[\0@]"
+        rb"(fd)?opendir|(scandir|glob|n?ftw|fts)(64)?(_open)?|nvrtc\w+|hiprtc\w+|cl(Build|Compile)Program"
+        rb"|_ZN(St|5boost)\w*filesystem\w*directory_iterator\w*"
     ),
 }
-PROGRAM, SHARED = 2, 3  # values of e_type
+OBJECT, PROGRAM, SHARED = 1, 2, 3  # values of e_type
 
 
 class Binary(NamedTuple):
@@ -39,17 +39,30 @@ class Binary(NamedTuple):
 
 def inspect(path: str) -> Binary | None:
     """None for all but a 64-bit ELF file."""
-    found = _sections(path, (".interp", ".dynstr", ".strtab", ".gnu.lto_.opts"))
+    found = _sections(path, (".interp", ".dynsym", ".dynstr"))
     if not found:
         return None
     kind, sections = found
-    symbols = sections.get(".dynstr") or sections.get(".strtab")
-    does = {
-        what for what, calls in CALLS.items() if not symbols or ".gnu.lto_.opts" in sections or calls.search(symbols)
-    }
+    calls = _undefined(sections.get(".dynsym"), sections.get(".dynstr", b""))
+    if kind == OBJECT:
+        _, more = _sections(path, (".symtab", ".strtab", ".gnu.lto_.opts")) or found
+        calls = None if ".gnu.lto_.opts" in more else _undefined(more.get(".symtab"), more.get(".strtab", b""))
+    does = frozenset(what for what, pattern in CALLS.items() if calls is None or any(map(pattern.fullmatch, calls)))
     is_program = kind == PROGRAM or (kind == SHARED and ".interp" in sections)
-    libraries = [os.fsdecode(name) for name in sections.get(".dynstr", b"").split(b"\0") if b".so" in name]
-    return Binary(is_program, kind == SHARED and not is_program, frozenset(does), tuple(libraries))
+    names = os.fsdecode(sections.get(".dynstr", b"")).split("\0")
+    libraries = tuple(name for name in names if ".so" in name and "/" not in name)
+    return Binary(is_program, kind == SHARED and not is_program, does, libraries)
+
+
+def _undefined(table: bytes | None, names: bytes) -> list[bytes] | None:
+    """The symbols that a file takes from elsewhere, or None if it does not say."""
+    if not table or len(table) % 24:
+        return None
+    return [_name(names, start) for start, section in struct.iter_unpack("<I2xH16x", table) if section == 0]
+
+
+def _name(names: bytes, start: int) -> bytes:
+    return names[start : names.find(b"\0", start)]
 
 
 def strings(path: str) -> str:
@@ -78,5 +91,5 @@ def _sections(path: str, wanted: tuple[str, ...]) -> tuple[int, dict[str, bytes]
             return file.read(size)
 
         names = content(*entries[names_at][1:])
-        named = ((os.fsdecode(names[name : names.find(b"\0", name)]), offset, size) for name, offset, size in entries)
+        named = ((os.fsdecode(_name(names, name)), offset, size) for name, offset, size in entries)
         return kind, {name: content(offset, size) for name, offset, size in named if name in wanted}

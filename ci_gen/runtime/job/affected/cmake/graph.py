@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 
 from .. import Reach
+from .built import Built
 from .ctest import Test
 from .links import ANY_DATA, ANY_HEADER, TEST, Links
 from .rules import Kind
@@ -37,7 +38,7 @@ class Graph:
         for path in sorted(links.stale.difference(paths)):
             return Reach(everything=f"the build is out of date: {tree.show(path)} changed after it")
 
-        sources = self._spread(links, {**_hidden(links, paths), **dict.fromkeys(paths, "")})
+        sources = self._spread(links, {**_hidden(links.built, paths), **dict.fromkeys(paths, "")})
         for node in sources:
             if node in links.loose:
                 first, *_, last = (*_chain(links, node, sources), _show(links, node))
@@ -68,7 +69,7 @@ class Graph:
             for user in self._users.get(node, ()):
                 if user not in sources:
                     sources[user] = node
-                    (files if user in links.makers else others).append(user)
+                    (files if user in links.built.makers else others).append(user)
         return sources
 
 
@@ -81,7 +82,7 @@ def _unplaced(links: Links, name: str) -> str:
         return "is a symbolic link"
     if not os.path.exists(path):
         return "is gone"
-    if path in links.configure_inputs:
+    if path in links.built.configure_inputs:
         return "is read by CMake"
     if path not in links.placed:
         return "is not among the files that the build or a test is known to use"
@@ -90,16 +91,18 @@ def _unplaced(links: Links, name: str) -> str:
     return ""
 
 
-def _hidden(links: Links, paths: list[str]) -> dict[str, str]:
+def _hidden(built: Built, paths: list[str]) -> dict[str, str]:
     """The objects that include a namesake of a newer file, which may now come first on the include path."""
-    found = {}
-    for path in paths:
-        name, time = os.path.basename(path), links.time(path) or 0
-        for rule in links.rules:
-            output = links.tree.real(rule.outputs[0])
-            if rule.kind is Kind.COMPILE and (links.time(output) or 0) < time:
-                namesakes = {include for include in rule.includes or () if include.endswith("/" + name)}
-                if set(map(links.tree.real, namesakes)) - set(map(links.tree.real, rule.inputs)):
+    tree, found = built.tree, {}
+    times = {path: tree.time(path) or 0 for path in paths}
+    newest = max(times.values(), default=0)
+    for output, rule in built.ran:
+        time = tree.time(output) or 0
+        if rule.kind is Kind.COMPILE and time < newest:
+            included = set(map(tree.real, rule.includes or ())).difference(map(tree.real, rule.inputs))
+            names = set(map(os.path.basename, included))
+            for path in paths:
+                if time < times[path] and os.path.basename(path) in names:
                     found[output] = path
     return found
 
@@ -119,7 +122,7 @@ def _chain(links: Links, node: str, sources: dict[str, str]) -> tuple[str, ...]:
 def _telling(links: Links, nodes: list[str]) -> Iterable[str]:
     """Leaves out objects and the generator's own targets."""
     for node in nodes:
-        is_file = node.startswith("/") and "/CMakeFiles/" not in node and links.time(node) is not None
+        is_file = node.startswith("/") and not links.tree.is_internal(node) and links.tree.time(node) is not None
         if is_file or node.startswith(TEST) or node in (ANY_DATA, ANY_HEADER):
             yield node
 

@@ -1,6 +1,6 @@
-"""What depends on what: the build's rules, then what programs and tests may use when they run.
+"""What depends on what: the build's rules, and all else that its commands, programs and tests may use.
 
-A node is a real path, a folder with a final slash, a test's name after TEST, or one of the two constants below.
+A node is a real path, a folder with a final slash, a test's name after TEST, or a phrase.
 """
 
 from __future__ import annotations
@@ -8,126 +8,86 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Iterable, Iterator
 
 from . import commands, configure, ctest, elf
+from .built import Built, closure, is_assembly
 from .elf import Does
-from .names import FILE_NAME, FORTRAN, HEADER, Names, is_script
-from .rules import Build, Kind, Rule, Unusable
-from .tree import Tree, modified, parents, within
+from .names import FILE_NAME, FORTRAN, Names, is_script
+from .rules import Kind, Rule, Unusable
+from .tree import parents, within
 
 TEST = "test "
 ANY_HEADER = "any header"
 ANY_DATA = "any data file"
 
-CD = re.compile(r'(?:^|(?<=&& ))cd ("[^"]*"|\S+)', re.M)
+CD = re.compile(r'(?:^|(?<=&& ))\s*cd ("[^"]*"|\S+)', re.M)
 LIBRARY = re.compile(r"\.(a|o|so[.\d]*)$")
-ASSEMBLY = (".s", ".S", ".asm")  # assemblers do not say all that they read
 
 
 class Links:
-    def __init__(self, tree: Tree, build: Build, tests: list[ctest.Test]) -> None:
-        self.tree = tree
-        self.needs: dict[str, set[str]] = defaultdict(set)
-        self.makers: dict[str, Rule] = {}  # by output; no groups
-        self.read_by: dict[str, set[str]] = defaultdict(set)  # by output, the project's files that its rule reads
-        self.placed: set[str] = set()  # the files that something is known to use
-        self.compiled: set[str] = set()
-        self.headers: set[str] = set()
-        self.loose: dict[str, str] = {}  # what any test may use, and what it is
+    def __init__(self, built: Built, tests: list[ctest.Test]) -> None:
+        self.built, self.tree = built, built.tree
+        self.needs = defaultdict(set, {node: set(needs) for node, needs in built.needs.items()})
+        self._inputs = frozenset[str]().union(*(built.reads[path] for path, _ in built.ran))
+        self.placed = set(self._inputs)  # the files that something is known to use
+        self.loose = built.loose()  # what any test may use, and how
         self.opaque: dict[str, str] = {}  # what may use anything, and why
-        self.stale: set[str] = set()  # the sources that changed after the tests were built
         self.prerequisites: dict[str, set[str]] = defaultdict(set)  # by test
-        self.configure_inputs = {tree.real(path) for path in build.configure_inputs}
-        self.time = cache(modified)
+        self._names = Names(self.tree, self._known_files(tests))
+        self._custom = {path for path, rule in built.ran if rule.kind is Kind.CUSTOM}
         self._scanned: set[str] = set()
-        self._inspect = cache(elf.inspect)
 
-        for rule in build.rules:
-            self._add_rule(rule)
-        self._built_from = {node: frozenset(needs) for node, needs in self.needs.items()}
-        self.rules = self._in_use(build)
-        for rule in self.rules:
-            self._place(rule)
-        self.names = Names(tree, self._known_files(tests))
-        self.binaries = {
-            path: binary
-            for path, rule in self.makers.items()
-            if rule.kind is Kind.LINK and (binary := self._inspect(path)) and (binary.is_program or binary.is_shared)
-        }
-        self.programs = {path for path, binary in self.binaries.items() if binary.is_program}
-        self._custom = {tree.real(rule.outputs[0]) for rule in self.rules if rule.kind is Kind.CUSTOM}
-        for rule in self.rules:
-            self._add_commands(rule)
-        for path in self.binaries:
+        for path, rule in built.ran:
+            self._add_rule(path, rule)
+        for path in built.binaries:
             self._add_binary(path)
-        self._find_loose()
-        self._check_fresh(build, self._add_tests(tests))
-        self._add_folders()
-        listfiles = [path for path in self.configure_inputs if path.endswith(("/CMakeLists.txt", ".cmake"))]
-        self.unrecorded = configure.unrecorded(sorted(filter(tree.is_source, listfiles)))
-
-    # The build
-
-    def _add_rule(self, rule: Rule) -> None:
-        tree = self.tree
-        read = set(filter(tree.is_ours, map(tree.real, (*rule.inputs, *(rule.includes or ())))))
-        first, *others = map(tree.real, rule.outputs)
-        self.needs[first] |= read | set(map(tree.real, (*rule.inputs, *rule.after)))
-        for other in others:
-            self.needs[other].add(first)
-        if rule.kind is not Kind.GROUP:
-            self.read_by[first] |= read
-            self.makers.update(dict.fromkeys((first, *others), rule))
-
-    def _in_use(self, build: Build) -> list[Rule]:
-        """The rules that ran. One that did not, such as a `format` target, says nothing about its inputs."""
-        real = self.tree.real
-        built = {path for path in self.makers if os.path.exists(path)}
-        wanted = built | closure([*map(real, build.defaults), *built], self._built_from)
-        return [
-            rule
-            for rule in build.rules
-            if rule.kind is not Kind.GROUP and real(rule.outputs[0]) in (wanted if rule.kind is Kind.CUSTOM else built)
-        ]
-
-    def _place(self, rule: Rule) -> None:
-        output = self.tree.real(rule.outputs[0])
-        read = self.read_by[output]
-        self.placed |= read
-        if rule.kind is Kind.COMPILE:
-            self.compiled |= read
-            self.headers |= read - set(map(self.tree.real, rule.inputs))
-            if not rule.includes or _is_assembly(rule):
-                self.needs[output].add(ANY_HEADER)
+        self.stale = built.stale({*self._add_tests(tests), *self.loose})
+        self._add_groups()
+        listfiles = [path for path in built.configure_inputs if path.endswith(("/CMakeLists.txt", ".cmake"))]
+        self.unrecorded = configure.unrecorded(sorted(filter(self.tree.is_source, listfiles)))
 
     def _known_files(self, tests: list[ctest.Test]) -> set[str]:
+        """As they are spelled, since a library is also known by the names of its links."""
         tree = self.tree
-        outputs = {path for rule in self.makers.values() for path in rule.outputs}
-        arguments = {
-            os.path.join(test.folder, piece)
-            for test in tests
-            for word in (*test.command, *test.settings)
-            for piece in re.split("[=:;,]", word)
-            if "\0" not in piece
-        }
-        files = {path for path in self.placed | outputs | arguments if os.path.isfile(os.path.join(tree.build, path))}
-        return {path for path in files if tree.is_ours(tree.real(path)) and "/CMakeFiles/" not in f"/{path}"}
+        paths = self.placed.union(*(rule.outputs for _, rule in self.built.ran))
+        for test in tests:
+            pieces = re.split("[\n=:;,]", "\n".join((*test.command, *test.settings)))
+            paths.update(os.path.join(test.folder, piece) for piece in pieces)
+        files = (path for path in paths if os.path.isfile(os.path.join(tree.build, path)))
+        return {path for path in files if tree.is_ours(tree.real(path)) and not tree.is_internal(tree.real(path))}
 
-    def _add_commands(self, rule: Rule) -> None:
-        """Commands often read more than the project declares."""
-        output = self.tree.real(rule.outputs[0])
+    def _uses(self, node: str, paths: Iterable[str]) -> None:
+        """The node may read these, and so whatever they name in turn."""
+        todo = [(node, set(paths))]
+        for node, named in todo:  # grows
+            files = {path for path in named if path.startswith("/") and not path.endswith("/")}
+            # What a file names is a node of its own, since the file does not change with it.
+            self.needs[node] |= named | {f"named in {path}" for path in files}
+            for path in files - self._scanned - self.built.binaries.keys():
+                self._scanned.add(path)
+                todo.append((f"named in {path}", self._names.meant(self._names.words_in(path), os.path.dirname(path))))
+                if self._has_no_rule(path):  # perhaps a copy
+                    self.needs[path] |= self._names.guess(os.path.basename(path))
+
+    def _has_no_rule(self, path: str) -> bool:
+        return self.tree.is_built(path) and not path.endswith("/") and path not in self.built.makers
+
+    # The build's commands often read more than the project declares.
+
+    def _add_rule(self, output: str, rule: Rule) -> None:
+        read = self.built.reads[output]
         if rule.kind is Kind.CUSTOM:
-            self._uses(output, self._named_by(rule.command) | self.read_by[output])
-        if rule.kind is Kind.COMPILE and any(map(FORTRAN.search, rule.inputs)):
-            # CMake's own scanner overlooks some includes.
-            self._uses(output, filter(self.tree.is_source, self.read_by[output]))
-        if rule.kind is Kind.LINK:
-            for library in self._libraries(rule) | set(filter(LIBRARY.search, self.read_by[output])):
+            self._uses(output, self._named_by(rule.command) | read)
+        elif rule.kind is Kind.LINK:
+            for library in self._libraries(rule).union(filter(LIBRARY.search, read)):
                 self.needs[output].add(library)
-                if library not in self.makers:  # perhaps from these sources, by another build
+                if library not in self.built.makers:  # perhaps from these sources, by another build
                     self.needs[library].add(ANY_HEADER)
+        elif rule.kind is Kind.COMPILE and (not rule.includes or is_assembly(rule)):
+            self.needs[output].add(ANY_HEADER)
+        elif rule.kind is Kind.COMPILE and any(map(FORTRAN.search, rule.inputs)):
+            self._uses(output, filter(self.tree.is_source, read))  # CMake's own scanner overlooks some includes
         if named := self._named_by(rule.hooks):
             hook = f"the build commands of {self.tree.show(output)}"
             self._uses(hook, named)
@@ -135,11 +95,9 @@ class Links:
 
     def _named_by(self, command: str) -> set[str]:
         """A folder of the build tree is left out: it is where the command writes."""
-        if not command:
-            return set()
-        words = self.names.words(CD.sub("", command))
+        words = self._names.words(CD.sub("", command))
         folders = [folder.strip('"') for folder in CD.findall(command)] or [self.tree.build]
-        named = {path for folder in folders for path in self.names.meant(words, folder)}
+        named = {path for folder in folders for path in self._names.meant(words, folder)}
         return {path for path in named if not (path.endswith("/") and self.tree.is_built(path[:-1]))}
 
     def _libraries(self, rule: Rule) -> set[str]:
@@ -147,103 +105,35 @@ class Links:
         words = re.findall(r"(?<!\S)-l(\S+)", rule.command)
         files = [f"lib{word}.{suffix}" for word in words for suffix in ("a", "so")]
         folders = [quoted or bare for quoted, bare in re.findall(r'(?<!\S)-L(?:"([^"]+)"|(\S+))', rule.command)]
-        found = {self.names.exact(file, os.path.join(self.tree.build, folder)) for folder in folders for file in files}
-        return found.union(*map(self.names.guess, files)) - {""}
-
-    def _find_loose(self) -> None:
-        """What is built and goes into nothing else is there to be used at run time."""
-        consumed = {path for paths in self.read_by.values() for path in paths}
-        linked = {
-            path for output, rule in self.makers.items() if rule.kind is Kind.LINK for path in self.read_by[output]
-        }
-        for path, binary in self.binaries.items():
-            linked |= self.names.meant(name for name in binary.libraries if "/" not in name) - {path}
-        for path, binary in self.binaries.items():
-            if binary.is_shared and path not in linked:
-                self.loose[path] = "which any test may load"
-        for rule in self.rules:
-            outputs = [self.tree.real(path) for path in rule.outputs[: 1 if rule.kind is Kind.COMPILE else None]]
-            unused = [path for path in outputs if path not in consumed]
-            if len(unused) < len(outputs):
-                unused = [path for path in unused if not HEADER.search(path)]
-            is_kernel = rule.kind is Kind.COMPILE and not outputs[0].endswith((".o", ".obj", ".gch", ".pch"))
-            if unused and (rule.kind is Kind.CUSTOM or is_kernel):
-                self.loose[unused[0]] = "which any test may read"
-
-    def _check_fresh(self, build: Build, programs: set[str]) -> None:
-        tree, time = self.tree, self.time
-
-        def newer(paths: Iterable[str], than: int) -> list[str]:
-            sources = [path for path in paths if tree.is_source(path) and path not in self.makers]
-            return [path for path in sources if "/CMakeFiles/" not in path and (time(path) or than + 1) > than]
-
-        for path in sorted(newer(self.configure_inputs, time(build.generated) or 0)):
-            raise Unusable(f"{tree.show(path)} changed after CMake last ran")
-        for path in sorted(closure([*programs, *self.loose], self._built_from) & self.makers.keys()):
-            rule, built = self.makers[path], time(path)
-            if path != tree.real(rule.outputs[0]):
-                continue
-            if built is None and rule.kind is not Kind.CUSTOM:
-                raise Unusable(f"the build is not finished: {tree.show(path)} is missing")
-            if rule.kind is Kind.COMPILE and not rule.includes and not _is_assembly(rule):
-                raise Unusable(f"the build has no record of what {tree.show(path)} includes")
-            if built is not None:
-                self.stale.update(newer(self.read_by[path], built))
+        return {path for folder in [".", *folders] for path in self._names.meant(files, self.tree.real(folder))}
 
     # Run time
 
-    def _uses(self, node: str, paths: Iterable[str]) -> None:
-        """The node may read these, and so whatever they name in turn."""
-        todo = [(node, set(paths))]
-        while todo:
-            node, named = todo.pop()
-            self.needs[node] |= named
-            for path in named - self._scanned:
-                self._scanned.add(path)
-                if not path.startswith("/") or path.endswith("/"):
-                    continue
-                if self.tree.is_built(path) and path not in self.makers and "/CMakeFiles/" not in path:
-                    # A copy, or an output that its command does not declare.
-                    self.needs[path] |= self.names.guess(os.path.basename(path)) | self._custom
-                if path not in self.binaries:
-                    # Kept apart from the file, whose own contents do not change with what it names.
-                    found = self.names.meant(self.names.words_in(path), os.path.dirname(path))
-                    todo.append((_named_in(path), found))
-            self.needs[node] |= {_named_in(path) for path in named if path.startswith("/") and not path.endswith("/")}
+    def _uses_when_run(self, node: str, named: set[str]) -> None:
+        self._uses(node, named)
+        # Perhaps an output that its command does not declare. A generated header, as __FILE__ names it, is none.
+        if any(map(self._has_no_rule, named - self._inputs)):
+            self.needs[node] |= self._custom
 
     def _add_binary(self, path: str) -> None:
-        words = self.names.words(elf.strings(path))
-        named = self.names.meant([*words, *(name for name in self.binaries[path].libraries if "/" not in name)])
+        built = self.built
+        words = self._names.words(elf.strings(path)).union(built.binaries[path].libraries)
+        named = self._names.meant(words)
         if any(word.startswith("../") for word in words):
             named.add(ANY_DATA)
-        if self._does(path, Does.LOAD):
-            named |= self.binaries.keys() - self.programs
-        if self._does(path, Does.START):
+        if built.does(path, Does.LOAD):
+            named |= built.binaries.keys() - built.programs
+        if built.does(path, Does.START):
             self.opaque[path] = f"{self.tree.show(path)} starts other programs"
-        self._uses(path, self._for_program(named, [path]))
+        self._uses_when_run(path, self._for_programs(named, [path]))
 
-    def _does(self, path: str, what: Does) -> bool:
-        """Whether the project's own code in a binary does so, and not only CUDA's runtime or GoogleTest."""
-        if what not in self.binaries[path].does:
-            return False
-        inside: set[str] = set()
-        todo = [path]
-        while todo:
-            for part in self.read_by[todo.pop()] - inside:
-                inside.add(part)
-                if part.endswith(".a"):
-                    todo.append(part)
-        objects = [part for part in inside if part.endswith((".o", ".obj"))]
-        ours = [part for part in objects if not os.path.basename(part).startswith(("gtest-all.", "gtest-death-test."))]
-        return any(not (found := self._inspect(part)) or what in found.does for part in ours)
-
-    def _for_program(self, named: set[str], programs: Iterable[str]) -> set[str]:
+    def _for_programs(self, named: set[str], programs: Iterable[str]) -> set[str]:
         """A program that is given the whole project does not read the sources, unless it lists folders or compiles."""
         tops = {path for path in named if path.endswith("/") and within(self.tree.source, path[:-1])}
         if not tops:
             return named
-        binaries = closure(programs, self._built_from) & self.binaries.keys()
-        return named if any(self._does(path, Does.BROWSE) for path in binaries) else (named - tops) | {ANY_DATA}
+        binaries = closure(programs, self.built.needs) & self.built.binaries.keys()
+        return named if any(self.built.does(path, Does.BROWSE) for path in binaries) else (named - tops) | {ANY_DATA}
 
     def _add_tests(self, tests: list[ctest.Test]) -> set[str]:
         """Returns all that the tests name."""
@@ -260,56 +150,42 @@ class Links:
         """Each test with the last before it to name the same scratch file, which that one may have written."""
         writers: dict[str, str] = {}
         for test in tests:
-            for word in filter(FILE_NAME.search, self.names.words("\n".join(test.command[1:]))):
+            for word in filter(FILE_NAME.search, self._names.words("\n".join(test.command[1:]))):
                 path = self.tree.real(os.path.join(test.folder, word))
                 is_scratch = not os.path.exists(path) or self.tree.is_built(path)
-                if is_scratch and path not in self.makers and not is_script(path):
+                if is_scratch and path not in self.built.makers and not is_script(path):
                     if writers.setdefault(path, test.name) != test.name:
                         yield test.name, writers[path]
                     writers[path] = test.name
 
     def _add_test(self, test: ctest.Test, tied: bool) -> set[str]:
-        tree, names, node = self.tree, self.names, TEST + test.name
-        words = names.words("\n".join(test.command)) | set(test.command)
-        command = commands.follow(test, names.meant(words, test.folder), names, self.programs, tied)
+        names, programs, node = self._names, self.built.programs, TEST + test.name
+        words = names.words("\n".join(test.command)).union(test.command)
+        command = commands.follow(test, names.meant(words, test.folder), names, programs, tied)
+        words |= names.words("\n".join(test.settings))
+        files = {path for word in words if (path := names.exact(word, test.folder)) and not path.endswith("/")}
         if command.unknown:
             self.opaque[node] = command.unknown
-        words = words | names.words("\n".join(test.settings))
-        files = {path for word in words if (path := names.exact(word, test.folder)) and not path.endswith("/")}
-        if not command.unknown:  # else nothing says that its scripts and data are its own
+        else:
             self.placed |= files
         named = names.meant(words, test.folder) | command.also
-        for path in files - self.makers.keys():  # case.in may stand for case.out as well
-            folder, stem = os.path.split(os.path.splitext(path)[0])
-            named |= names.with_stem(folder, stem)
-        if tree.is_source(tree.real(test.folder)):
-            named.add(tree.real(test.folder) + "/")
-        self._uses(node, named if command.scripted else self._for_program(named, named & self.programs))
+        for path in files - self.built.makers.keys():  # case.in may stand for case.out as well
+            named |= names.same_stem(path)
+        if self.tree.is_source(folder := self.tree.real(test.folder)):
+            named.add(folder + "/")
+        self._uses_when_run(node, named if command.scripted else self._for_programs(named, named & programs))
         return named
 
-    def _add_folders(self) -> None:
-        self.needs[ANY_HEADER] = set(self.headers)
-        self.needs[ANY_DATA] = set(filter(self.tree.is_source, self.placed - self.compiled))
+    def _add_groups(self) -> None:
+        """The members of ANY_HEADER, ANY_DATA and each folder that is named."""
+        compiled: set[str] = set()
+        for path, rule in self.built.ran:
+            if rule.kind is Kind.COMPILE:
+                compiled |= self.built.reads[path]
+                self.needs[ANY_HEADER] |= self.built.reads[path].difference(map(self.tree.real, rule.inputs))
+        self.needs[ANY_DATA] = set(filter(self.tree.is_source, self.placed - compiled))
         folders = {path for paths in self.needs.values() for path in paths if path.endswith("/")}
-        for path in self.placed | self.makers.keys():
+        for path in self.placed | self.built.makers.keys():
             for folder in parents(path):
                 if folder + "/" in folders:
                     self.needs[folder + "/"].add(path)
-
-
-def _named_in(path: str) -> str:
-    return f"named in {path}"
-
-
-def _is_assembly(rule: Rule) -> bool:
-    return any(path.endswith(ASSEMBLY) for path in rule.inputs)
-
-
-def closure(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
-    found = set(starts)
-    todo = list(found)
-    while todo:
-        new = set(edges.get(todo.pop(), ())) - found
-        found |= new
-        todo += new
-    return found

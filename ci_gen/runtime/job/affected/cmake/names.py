@@ -28,7 +28,7 @@ class Names:
     def __init__(self, tree: Tree, spellings: Iterable[str]) -> None:
         self.tree = tree
         tops = "|".join(re.escape(top) for top in sorted(tree.spellings, key=len, reverse=True))
-        self.word = re.compile(f"(?:-[A-Za-z]+)?(?:{tops}){WORD}*|{WORD}+")
+        self.absolute = re.compile(f"(?:{tops}){WORD}*")  # found even with spaces in it, or with no break before it
         self.files: dict[str, set[str]] = defaultdict(set)  # by last name, as are the folders
         self.folders: dict[str, set[str]] = defaultdict(set)
         self.entries = cache(_entries)
@@ -41,7 +41,8 @@ class Names:
     def words(self, text: str) -> set[str]:
         text = text.replace("\\ ", " ")
         spaced = {piece for piece in SEPARATOR.split(text) if " " in piece and len(piece) < 1000}
-        return {OPTION.sub("", word) if word[0] == "-" else word for word in spaced | set(self.word.findall(text))}
+        found = spaced.union(self.absolute.findall(text), re.findall(f"{WORD}+", self.absolute.sub(" ", text)))
+        return {OPTION.sub("", word) if word[0] == "-" else word for word in found}
 
     def words_in(self, path: str) -> set[str]:
         """Of a source file, only what it includes. Of a binary file, none."""
@@ -53,7 +54,9 @@ class Names:
         if HEADER.search(path) or SOURCE.search(path) or FORTRAN.search(path):
             return set(INCLUDE.findall(text))
         if script:
-            return self.words(COMMENT.sub("", text)) - {".", "./"}
+            words = self.words(COMMENT.sub("", text)) - {".", "./"}
+            modules = {word.lstrip(".").partition(".")[0] + suffix for word in words for suffix in (".py", ".cmake")}
+            return words | (modules & self.entries(os.path.dirname(path)))
         return set() if BINARY.search(text) else {word for word in self.words(text) if word.strip("./")}
 
     def exact(self, word: str, folder: str) -> str:
@@ -69,17 +72,18 @@ class Names:
     def guess(self, word: str) -> set[str]:
         """What the word may name, from a folder that is not known. It may be cut short, as by `data/case%d`."""
         head, slash, last = word.rpartition("/")
-        if last in self.files or not slash or FILE_NAME.search(last):
+        if last in self.files or not slash:
             return self.files.get(last, set())
-        for folder in (word.rstrip("/"), head):
-            if folder.startswith("/") and (found := self.exact(folder, "")).endswith("/"):
-                return {found}
+        if word.startswith("/") and (folder := self.exact(head, "")) and self.tree.is_source(folder):
+            return {folder}
+        for folder in () if FILE_NAME.search(last) else (word.rstrip("/"), head):
             tail = "/" + folder.lstrip("./")
             if like := {path + "/" for path in self.folders.get(os.path.basename(tail), ()) if path.endswith(tail)}:
                 return like
         return set()
 
-    def with_stem(self, folder: str, stem: str) -> set[str]:
+    def same_stem(self, path: str) -> set[str]:
+        folder, stem = os.path.split(os.path.splitext(path)[0])
         return {f"{folder}/{name}" for name in self.entries(folder) if name.startswith(stem + ".")}
 
     def meant(self, words: Iterable[str], folder: str = "") -> set[str]:

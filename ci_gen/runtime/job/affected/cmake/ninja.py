@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator
 
 from .rules import DISCOVERY, Build, Kind, Rule, Unusable, read_depfile, read_text
-from .tree import Tree, modified
+from .tree import Tree
 
 STATEMENT = re.compile(r"^(build|rule|include) (.*)((?:\n +.*)*)", re.M)
 BINDING = re.compile(r"^ +([\w.-]+) = ?(.*)", re.M)
@@ -25,7 +25,7 @@ def read(tree: Tree) -> Build:
     rules: list[Rule] = []
     for top in tops:
         found, configure_inputs = _configuration(tree, top, logged)
-        if any(rule.kind is Kind.COMPILE and modified(tree.real(rule.outputs[0])) for rule in found):
+        if any(rule.kind is Kind.COMPILE and tree.time(tree.real(rule.outputs[0])) for rule in found):
             rules += found
     if not rules:
         raise Unusable("the build is not finished: nothing is compiled")
@@ -113,7 +113,7 @@ def _deps_log(tree: Tree) -> dict[str, tuple[str, ...]]:
         return {
             names[output]: tuple(names[n] for n in struct.unpack_from(f"<{(end - start) // 4}i", log, start))
             for output, (time, start, end) in latest.items()
-            if time >= (modified(tree.real(names[output])) or 0)
+            if time >= (tree.time(tree.real(names[output])) or 0)
         }
     except (struct.error, IndexError):
         raise Unusable(f"{tree.show(path)} is damaged") from None

@@ -20,6 +20,7 @@ class Tree:
         self.spellings = {root, build, source, configured}
         self._folder = cache(os.path.realpath)
         self.real = cache(self._real)
+        self.time = cache(_modified)
         if os.path.realpath(configured) != build:
             raise Unusable(f"the build in {self.show(build)} was configured elsewhere, in {configured}")
         if not within(self.source, root) and not within(root, self.source):
@@ -38,8 +39,11 @@ class Tree:
         """In a build among the sources, any file may be a source."""
         return within(path, self.build) and not within(self.source, self.build)
 
+    def is_internal(self, path: str) -> bool:
+        return "/CMakeFiles/" in path.removeprefix(self.build)
+
     def is_source(self, path: str) -> bool:
-        return within(path, self.root) and not self.is_built(path)
+        return within(path, self.root) and not self.is_built(path) and not self.is_internal(path)
 
     def show(self, path: str) -> str:
         return path.removeprefix(self.root + "/") or "./"
@@ -64,7 +68,7 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
-def modified(path: str) -> int | None:
+def _modified(path: str) -> int | None:
     try:
         return os.stat(path).st_mtime_ns
     except OSError:
