@@ -48,7 +48,8 @@ LIBRARY = {
     add_executable(emit emit.c)
     add_custom_command(OUTPUT table.h spare.h VERBATIM DEPENDS table.txt
       COMMAND emit ${CMAKE_CURRENT_SOURCE_DIR}/table.txt ${CMAKE_CURRENT_SOURCE_DIR}/undeclared.h > table.h
-      COMMAND touch spare.h)
+      COMMAND touch spare.h
+      COMMAND echo table.h: ../../src/rows.txt > table.d DEPFILE table.d)
     add_library(table STATIC table.c table.h)
     add_library(plugin MODULE plugin.c)
     add_library(versioned SHARED versioned.c)
@@ -123,7 +124,7 @@ LIBRARY = {
     "src/plugin.c": "int plugin;\n",
     "src/versioned.c": "int versioned;\n",
     "src/unbuilt.c": "int unbuilt;\n",
-    **dict.fromkeys(["src/table.txt", "src/undeclared.h", "src/seed.txt", "tests/copied/both.txt"], ""),
+    **dict.fromkeys(["src/table.txt", "src/rows.txt", "src/undeclared.h", "src/seed.txt", "tests/copied/both.txt"], ""),
     **{f"tests/test_{name}.c": calls(name) for name in ("core", "upper", "parts", "table")},
     **{f"tests/{name}.c": MAIN for name in ("idle", "reader", "prepare", "writer", "hooked", "example")},
     "tests/wrapped.c": MAIN,
@@ -228,6 +229,7 @@ def graph(library):
         # Through a generated header, and on to the fixture of a test that is reached.
         ("src/emit.c", "table user setup cleanup"),
         ("src/table.txt", "table user setup cleanup at_top"),
+        ("src/rows.txt", "table user setup cleanup at_top"),
         ("src/undeclared.h", "table user setup cleanup parts launched"),
         # Named in a command or a property, by such a file, or by a program.
         ("tests/data/case.out", "argument expected inside at_top"),
@@ -419,7 +421,7 @@ def test_what_the_build_does_not_record(tmp_path, generator):
     assert reached(graph, "early.c") == {"raw", "extra", "lister"}
     assert reached(graph, "a.h") == {"a", "case", "foreign", "kernel", "extra", "lister"}
     assert reached(graph, "cases/n1.txt") == {"case", "numbered", "lister"}
-    assert reached(graph, "helper.py") == {"case", "kernel", "extra", "lister"}
+    assert reached(graph, "helper.py") == {"case", "kernel", "extra", "foreign", "lister"}
 
 
 def test_fortran_modules(tmp_path, generator):

@@ -7,13 +7,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .rules import DISCOVERY, Build, Kind, Rule, make_words, read_depfile, read_text
+from .rules import OWN_STEP, Build, Kind, Rule, make_words, read_depfile, read_text
 from .tree import Tree
 
 RULE = re.compile(r"^([^#\s.$%][^\n:]*|\.[^A-Z][^\n:]*):((?: .*)?)((?:\n\t.*)*)", re.M)
 QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-# The steps that CMake adds to the project's own.
-OWN_STEP = re.compile(r"-E cmake_(echo_color|link_script|symlink_|depends)|cmake_clean\w*\.cmake")
 
 
 def read(tree: Tree) -> Build:
@@ -41,7 +39,7 @@ def _target(tree: Tree, target: str, earlier: tuple[str, ...]) -> Iterator[Rule]
 
     for name, needs in inputs.items():
         recipe = recipes.get(name, [])
-        steps = "\n".join(step for step in recipe if not OWN_STEP.search(step) and not DISCOVERY.search(step))
+        steps = "\n".join(step for step in recipe if not OWN_STEP.search(step))
         scripts = [need for need in needs if need in (f"{target}/link.txt", f"{target}/dlink.txt")]
         outputs, after = (name, *others[tree.real(name)]), (*earlier, f"{target}/depend")
         if needs == ["cmake_force"] and name.endswith((".i", ".s")):

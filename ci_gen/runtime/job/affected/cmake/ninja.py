@@ -8,7 +8,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from .rules import DISCOVERY, Build, Kind, Rule, Unusable, read_depfile, read_text
+from .rules import OWN_STEP, Build, Kind, Rule, Unusable, read_depfile, read_text
 from .tree import Tree
 
 STATEMENT = re.compile(r"^(build|rule|include) (.*)((?:\n +.*)*)", re.M)
@@ -51,11 +51,15 @@ def _configuration(tree: Tree, top: str, logged: dict[str, tuple[str, ...]]) -> 
         includes = logged.get(outputs[0])
         if includes is None and depfile:
             includes = read_depfile(tree.real(depfile.strip('"')), tree.build)
-        command = " ".join(values.get(key, "") for key in ("COMMAND", "LINK_FLAGS", "LINK_PATH", "LINK_LIBRARIES"))
-        steps = [step for key in ("PRE_LINK", "POST_BUILD") for step in values.get(key, ":").split(" && ")]
-        hooks = " && ".join(step for step in steps if step != ":" and not DISCOVERY.search(step))
+        command = _steps(values, "COMMAND", "LINK_FLAGS", "LINK_PATH", "LINK_LIBRARIES")
+        hooks = _steps(values, "PRE_LINK", "POST_BUILD")
         rules.append(Rule(kind, outputs, inputs, after, includes, command, hooks))
     return rules, configure_inputs
+
+
+def _steps(values: dict[str, str], *keys: str) -> str:
+    steps = (step for key in keys for step in values.get(key, ":").split(" && "))
+    return " && ".join(step for step in steps if step != ":" and not OWN_STEP.search(step))
 
 
 def _kind(name: str, has_depfile: bool) -> Kind:

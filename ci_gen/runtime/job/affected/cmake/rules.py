@@ -8,8 +8,11 @@ import sys
 from enum import Enum, auto
 from typing import NamedTuple
 
-# gtest_discover_tests and its copies for Catch2 and doctest only list the tests of the program just linked.
-DISCOVERY = re.compile(r"\bTEST_EXECUTABLE=|_discovery\.cmake\b")
+# The steps that CMake adds to the project's own, among them gtest_discover_tests and its copies in other frameworks.
+OWN_STEP = re.compile(
+    r"-E cmake_(echo_color|link_script|symlink_|depends|transform_depfile)|cmake_clean\w*\.cmake"
+    r"|\bTEST_EXECUTABLE=|_discovery\.cmake\b"
+)
 
 
 class Unusable(Exception):
