@@ -36,6 +36,7 @@ LIBRARY = {
     file(COPY tests/copied DESTINATION .)
     add_subdirectory(src)
     add_subdirectory(tests)
+    add_custom_target(version ALL COMMAND sh ${PROJECT_SOURCE_DIR}/version.sh ${PROJECT_SOURCE_DIR})
     add_custom_target(format COMMAND true DEPENDS notes.txt src/core.c)
     """,
     "src/CMakeLists.txt": """
@@ -112,6 +113,7 @@ LIBRARY = {
     set_tests_properties(core upper parts table PROPERTIES LABELS unit)
     """,
     "notes.txt": "",
+    "version.sh": 'git -C "$1" describe --always || true\n',
     "src/config.h.in": "",
     "src/version.h": "",
     "src/core.c": '#include "config.h"\n#include "version.h"\n' + returns("core", "core.h"),

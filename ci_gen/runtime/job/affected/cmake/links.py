@@ -94,11 +94,18 @@ class Links:
             self.loose[hook] = "which may write what any test reads"
 
     def _named_by(self, command: str) -> set[str]:
-        """A folder of the build tree is left out: it is where the command writes."""
         words = self._names.words(CD.sub("", command))
         folders = [folder.strip('"') for folder in CD.findall(command)] or [self.tree.build]
         named = {path for folder in folders for path in self._names.meant(words, folder)}
+        # A command that asks git for the version is given the whole project only to find the repository.
+        said = set(map(os.path.basename, words.union(*map(self._names.words_in, filter(is_script, named)))))
+        if said & {"git", "GIT_EXECUTABLE"} and said & {"describe", "rev-parse", "log"}:
+            named -= self._tops(named)
+        # A folder of the build tree is where the command writes.
         return {path for path in named if not (path.endswith("/") and self.tree.is_built(path[:-1]))}
+
+    def _tops(self, named: set[str]) -> set[str]:
+        return {path for path in named if path.endswith("/") and within(self.tree.source, path[:-1])}
 
     def _libraries(self, rule: Rule) -> set[str]:
         """The project's libraries that a link command gives only as -lNAME."""
@@ -129,7 +136,7 @@ class Links:
 
     def _for_programs(self, named: set[str], programs: Iterable[str]) -> set[str]:
         """A program that is given the whole project does not read the sources, unless it lists folders or compiles."""
-        tops = {path for path in named if path.endswith("/") and within(self.tree.source, path[:-1])}
+        tops = self._tops(named)
         if not tops:
             return named
         binaries = closure(programs, self.built.needs) & self.built.binaries.keys()
