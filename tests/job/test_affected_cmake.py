@@ -104,8 +104,10 @@ LIBRARY = {
     add_test(NAME decode COMMAND idle scratch.bin)
 
     add_test(NAME wrapped COMMAND sh ${here}/runner.sh $<TARGET_FILE:wrapped>)
-    add_test(NAME script COMMAND sh ${here}/script.sh)
+    add_test(NAME script COMMAND sh ${here}/script.sh emit)
     add_test(NAME compiles COMMAND sh ${here}/compiles.sh $<TARGET_FILE:wrapped>)
+    add_test(NAME imports COMMAND sh ${here}/runner.sh $<TARGET_FILE:wrapped>)
+    set_tests_properties(imports PROPERTIES ENVIRONMENT PYTHONPATH=/elsewhere)
     add_test(NAME builds COMMAND ${CMAKE_COMMAND} --build . --target help)
     add_test(NAME after_build COMMAND idle)
     set_tests_properties(after_build PROPERTIES DEPENDS builds)
@@ -262,6 +264,7 @@ def test_what_cannot_be_followed_always_runs(graph):
     assert graph.reach([]).always == {
         "script": "it runs the script tests/script.sh",
         "compiles": "its script tests/compiles.sh uses cc",
+        "imports": "it runs a script with PYTHONPATH",
         "builds": "it runs cmake, which cannot be followed",
         "after_build": "it depends on builds, and it runs cmake, which cannot be followed",
         "spawns": "build/tests/spawner starts other programs",

@@ -15,12 +15,12 @@ LAUNCHER = re.compile(
     r"|numactl|taskset|setarch|compute-sanitizer|cuda-memcheck|nsys|ncu|sde|sde64|xvfb-run"
 )
 INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|perl|ruby|lua|tclsh|node|cmake|ctest")
-BUILDER = re.compile(
-    r"--build(-and-test)?|g?make|ninja|ctest|pip3?|cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|mpicc|mpicxx"
-)
 FILE_TOOL = re.compile(r"rm|mkdir|cp|mv|ln|touch|cat|cmp|diff|grep|test|true|echo|sleep")
-IMPORTS_FROM_AFAR = re.compile(
-    r"sys\.path.*|importlib.*|runpy.*|PYTHONPATH|PERL5LIB|CMAKE_MODULE_PATH|pytest.*|unittest.*"
+# Signs that a script builds something, or takes code from places that it does not name.
+UNFOLLOWABLE = re.compile(
+    r"--build(-and-test)?|g?make|ninja|ctest|pip3?|CC|CXX|FC|MAKE|CMAKE_\w+_COMPILER"
+    r"|(.*-)?(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|mpicc|mpicxx)(-\d+)?"
+    r"|(sys\.path|importlib|runpy|pytest|unittest).*|PYTHONPATH|PERL5LIB|CMAKE_MODULE_PATH"
 )
 
 
@@ -30,8 +30,8 @@ class Command(NamedTuple):
     also: frozenset[str] = frozenset()  # what it may use without naming it
 
 
-def follow(test: Test, named: set[str], names: Names, programs: Container[str], tied: bool) -> Command:
-    """`named` is what the command names, and `programs` what this build links. A `tied` test runs with others."""
+def follow(test: Test, words: set[str], names: Names, programs: Container[str], tied: bool) -> Command:
+    """`words` are those of the command, and `programs` what this build links. A `tied` test runs with others."""
     if not test.command:
         return Command("its program is not built yet")
     argv = list(test.command)
@@ -42,6 +42,7 @@ def follow(test: Test, named: set[str], names: Names, programs: Container[str], 
     if FILE_TOOL.fullmatch(os.path.basename(argv[0])) and tied and not names.exact(argv[0], test.folder):
         return Command()
 
+    named = {names.exact(word, test.folder) for word in words}
     scripts = sorted(filter(is_script, named))
     given = [path for path in named if path in programs]
     if not scripts:
@@ -50,12 +51,12 @@ def follow(test: Test, named: set[str], names: Names, programs: Container[str], 
         return Command(f"it runs the script {names.tree.show(scripts[0])}")
     # A script that is given a program is taken for its runner, and may use anything that is built beside it.
     also = {os.path.dirname(path) + "/" for path in given}
-    for word in filter(_builds, names.words("\n".join(argv))):
-        return Command(f"it may build something, with {word}")
+    for word in sorted(filter(_unfollowable, words | names.words("\n".join(test.settings)))):
+        return Command(f"it runs a script with {word}")
     for script in scripts:  # grows
-        folder, words = os.path.dirname(script), names.words_in(script)
-        for word in sorted(words):
-            if _builds(word) or IMPORTS_FROM_AFAR.fullmatch(word):
+        folder = os.path.dirname(script)
+        for word in sorted(names.words_in(script)):
+            if _unfollowable(word):
                 return Command(f"its script {names.tree.show(script)} uses {word}")
             beside = [path for each in (word, word.lstrip("/")) if is_script(path := names.exact(each, folder))]
             module = word.lstrip(".").partition(".")[0]
@@ -78,5 +79,5 @@ def _runs_directly(argv: list[str], folder: str, names: Names, programs: Contain
     return False
 
 
-def _builds(word: str) -> bool:
-    return bool(BUILDER.fullmatch(os.path.basename(word)))
+def _unfollowable(word: str) -> bool:
+    return bool(UNFOLLOWABLE.fullmatch(os.path.basename(word)))

@@ -168,7 +168,7 @@ class Links:
     def _add_test(self, test: ctest.Test, tied: bool) -> set[str]:
         names, programs, node = self._names, self.built.programs, TEST + test.name
         words = names.words("\n".join(test.command)).union(test.command)
-        command = commands.follow(test, names.meant(words, test.folder), names, programs, tied)
+        command = commands.follow(test, words, names, programs, tied)
         words |= names.words("\n".join(test.settings))
         files = {path for word in words if (path := names.exact(word, test.folder)) and not path.endswith("/")}
         if command.unknown:

@@ -21,6 +21,7 @@ FORTRAN = re.compile(r"\.(f|f\d\d|for|ftn|fpp|cuf)$", re.I)
 SCRIPT = re.compile(r"\w\.(sh|bash|py|pl|pm|rb|lua|tcl|cmake)$")
 FILE_NAME = re.compile(r"\w\.[A-Za-z]\w*$")
 BINARY = re.compile(r"[\0-\x08\x0e-\x19]")
+MODULES = (".py", ".cmake", ".pm", ".rb", ".lua")  # what a script leaves off the name of one that it imports
 MAX_DATA = 1 << 20  # a larger data file is not taken for a list of other files
 
 
@@ -55,7 +56,7 @@ class Names:
             return set(INCLUDE.findall(text))
         if script:
             words = self.words(COMMENT.sub("", text)) - {".", "./"}
-            modules = {word.lstrip(".").partition(".")[0] + suffix for word in words for suffix in (".py", ".cmake")}
+            modules = {word.lstrip(".").partition(".")[0] + suffix for word in words for suffix in MODULES}
             return words | (modules & self.entries(os.path.dirname(path)))
         return set() if BINARY.search(text) else {word for word in self.words(text) if word.strip("./")}
 
