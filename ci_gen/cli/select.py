@@ -6,15 +6,18 @@ import os
 from ci_gen.cli import select_replay
 from ci_gen.runtime import __version__
 from ci_gen.runtime.core import actions
-from ci_gen.runtime.core.console import UserError, add_commands, execute
+from ci_gen.runtime.core.console import OK, UserError, add_commands, execute, printable
 from ci_gen.runtime.core.manifest import MANIFEST, find_root
 from ci_gen.runtime.select import command as select
+from ci_gen.runtime.select import show
 from ci_gen.runtime.select.drift import spec_drift
 from ci_gen.runtime.select.manifest import Manifest, read
+from ci_gen.runtime.select.planner import make_plan
 
 
 def parser() -> argparse.ArgumentParser:
     top = select.parser()
+    top.add_argument("--tests", action="store_true", help="also list the affected tests, or say why all run")
     top.set_defaults(run=run)
     add_commands(top, {"replay": select_replay})
     return top
@@ -38,10 +41,31 @@ def current_manifest(root: str) -> Manifest:
 
 def run(args: argparse.Namespace) -> int:
     root = find_root()
+    if args.tests:
+        return _with_tests(args, root)
     feeds_workflows = actions.in_actions() and not select.names_change(args)
     if feeds_workflows and os.path.exists(os.path.join(root, MANIFEST)):
         return select.select(args, root)  # the plan must fit the workflows that are running
     return select.select(args, root, current_manifest(root))
+
+
+def _with_tests(args: argparse.Namespace, root: str) -> int:
+    import json
+    from pathlib import Path
+
+    from ci_gen.run import affected, source
+
+    manifest, definitions = source.open_project(Path(root))
+    plan = make_plan(manifest, select.read_request(args, root, manifest.project))
+    tests = affected.preview(Path(root), plan, source.Jobs(definitions))
+    if args.format == "json":
+        data = json.loads(show.as_json(plan))
+        print(json.dumps(data | {"jobs": [job | {"tests": tests[job["id"]].due} for job in data["jobs"]]}))
+    elif args.format == "markdown":
+        print(show.as_markdown(plan), "", *(f"    {printable(line)}" for line in affected.as_lines(tests)), sep="\n")
+    else:
+        print(show.as_text(plan), *map(printable, affected.as_lines(tests)), sep="\n")
+    return OK
 
 
 def main() -> int:

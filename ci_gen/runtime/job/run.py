@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core import actions
 from ..core import record as records
@@ -14,7 +14,7 @@ from ..core.console import UserError
 from ..core.record import Brief, Cache, Record, StepRecord
 from . import artifacts, carried, progress
 from .carried import Carried
-from .definition import Job, Step
+from .definition import Job, Step, TestSource
 from .host import Machine, Stop
 from .masks import Masks
 from .output import Output
@@ -22,6 +22,9 @@ from .process import Supervisor
 from .record import JOB_STATES, KILLED, with_step
 from .shell import Shell, Variables, step_variables
 from .step import StepRun, log_name
+
+if TYPE_CHECKING:
+    from .narrowing import Narrowing
 
 CLEAN_UP_S = 60  # what an `always` step gets when the job's time is up
 PAUSED = "its later steps did not run"
@@ -53,6 +56,7 @@ class JobRun:
         self.shell.install(site.home)
         self.masks = self._masks()
         self.deadline = time.monotonic() + job.definition.timeout_minutes * 60
+        self._narrowing: Narrowing | None = None
         self._runs: dict[int, StepRun] = {}  # by position
 
     def close(self) -> None:
@@ -68,10 +72,10 @@ class JobRun:
         }
         if not actions.in_actions():  # left empty, they would turn `rm -rf "$RUNNER_TEMP"/*` on the whole machine
             env.update(GITHUB_WORKSPACE=self.site.root, RUNNER_TEMP=tempfile.mkdtemp(dir=self.scratch))
-        if brief.changed is not None and definition.suite in brief.narrowed:
+        if self._knows_the_change():
             env["CI_CHANGED_FILES"] = os.path.join(self.scratch, "changed-files")
             with open(env["CI_CHANGED_FILES"], "w", encoding="utf-8", errors="surrogateescape") as file:
-                file.writelines(f"{path}\n" for path in brief.changed)
+                file.writelines(f"{path}\n" for path in brief.changed or ())
             if brief.base:
                 env["CI_BASE"] = brief.base
         if definition.ccache is not None:
@@ -147,10 +151,11 @@ class JobRun:
 
     def _run_steps(self, due: dict[int, Step], machine: Machine) -> None:
         references = {position: self._reference(step) for position, step in due.items()}
+        without_gpus = self._start_narrowing(list(due.values()))
         for position, step in due.items():
             if self.record.state == "cancelled" or (self.record.state != "passed" and not step.always):
                 continue
-            self._occupy(machine)
+            self._occupy(machine, with_gpus=step.number not in without_gpus)
             stem = os.path.join(self.site.folder(self.job), log_name(position, step.name))
             deadline = self.deadline
             if self.record.state != "passed":
@@ -171,9 +176,21 @@ class JobRun:
             self._note_step(position, run.finish())
             progress.step_ended(run.record)
 
-    def _occupy(self, machine: Machine) -> None:
+    def _start_narrowing(self, steps: list[Step]) -> set[int]:
+        """Returns the numbers of the steps that can do without the GPUs, as no test may be affected."""
+        if not (self._knows_the_change() and any(step.tests and step.tests.affected for step in steps)):
+            return set()
+        from .narrowing import Narrowing
+
+        self._narrowing = Narrowing(self.site.root, self.site.brief, steps, bool(self.definition.image))
+        return self._narrowing.steps_without_gpus() if self.definition.resources.gpus else set()
+
+    def _knows_the_change(self) -> bool:
+        return self.site.brief.changed is not None and self.definition.suite in self.site.brief.narrowed
+
+    def _occupy(self, machine: Machine, with_gpus: bool) -> None:
         """Take the GPUs and start the container, unless that is done."""
-        if self.definition.resources.gpus and not machine.devices:
+        if with_gpus and self.definition.resources.gpus and not machine.devices:
             shell = machine.lease(self.shell)
             self.deadline += machine.waited_s
             waited = shell.carried._replace(waited_s=shell.carried.waited_s + machine.waited_s)
@@ -198,9 +215,7 @@ class JobRun:
                 reference = reference.adding({"GITHUB_WORKSPACE": reference.root})
             benchmark.run(run, step.benchmark, self.shell, reference)
         elif step.tests:
-            from . import tests_step
-
-            tests_step.run(run, step.tests, self.job, self.shell, machine, self.site.brief)
+            self._run_tests(run, step.tests, machine)
         elif step.sanitize:
             run.sanitize(self.shell)
         else:
@@ -208,6 +223,21 @@ class JobRun:
         written = carried.read_files(files)
         self.shell = self.shell._replace(carried=carried.after(self.shell.carried, written, step.id))
         carried.pass_on(written, step.id, self.masks, self.site.folder(self.job))
+
+    def _run_tests(self, run: StepRun, source: TestSource, machine: Machine) -> None:
+        from .tests_step import TestsStep
+
+        tests = TestsStep(run, source, self.job, machine, self.site.brief)
+        if source.affected and self._narrowing and not tests.narrow(self._narrowing, self.shell):
+            return
+        if not self.shell.container:
+            before = self.deadline
+            self._occupy(machine, with_gpus=True)
+            run.limits = run.limits._replace(deadline=run.limits.deadline + self.deadline - before)
+        elif self.definition.resources.gpus and not machine.devices:
+            run.fail(["earlier steps changed which tests are affected, and the container has no GPU; label it ci:full"])
+            return
+        tests.run(self.shell)
 
     def _reference(self, step: Step) -> Shell | None:
         if not step.benchmark:

@@ -8,23 +8,30 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ..core.cells import job_folder
 from ..core.manifest import digest_of
-from ..core.record import SECONDS_NAME, Brief, Shard, step_key
+from ..core.record import SECONDS_NAME, Brief, Shard, Tests, step_key
 from . import cache, family, gpus, testing
 from .definition import Job, TestSource
 from .host import Machine
 from .shell import Shell, Variables, overlay
 from .step import StepRun, exit_reasons
 
+if TYPE_CHECKING:
+    from .narrowing import Narrowing
+
+POLL_S = 0.005
+
 
 class StepShell:
     """A `testing.Place`: starts programs as the step's shell would, without repeating its set-up for each."""
 
-    def __init__(self, shell: Shell, pool: gpus.Pool) -> None:
-        self._shell, self._pool = shell, pool
+    def __init__(self, shell: Shell, pool: gpus.Pool, deadline: float) -> None:
+        self._shell, self._pool, self._deadline = shell, pool, deadline
         with open(f"{shell.folder}/environment", "rb") as file:
             entries = os.fsdecode(file.read()).split("\0")[:-1]
         self.env = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
@@ -40,6 +47,16 @@ class StepShell:
             return shell.supervisor.start(argv, cwd, overlay(self.env, env), output)
         inside = shell.container.command(argv, cwd, {**self.env, **env})
         return shell.supervisor.start(inside, shell.root, shell.host_env(), output)
+
+    def output_of(self, argv: Sequence[str], cwd: str) -> bytes | None:
+        """A program's standard output; None if it fails or is stopped."""
+        with tempfile.TemporaryFile() as output:
+            process = self.start(["bash", "-c", 'exec "$@" 2>/dev/null', "bash", *argv], {}, output.fileno(), cwd)
+            while process.poll() is None and time.monotonic() < self._deadline and not self._shell.supervisor.cancelled:
+                time.sleep(POLL_S)
+            self.kill(process)
+            output.seek(0)
+            return None if process.returncode else output.read()
 
     def kill(self, process: subprocess.Popen[bytes]) -> None:
         """What left the process group of one that has ended lasts until the job ends."""
@@ -59,51 +76,74 @@ class StepShell:
         return container.visible(devices) if container else gpus.environment(self._pool, devices)
 
 
-def run(step: StepRun, source: TestSource, job: Job, shell: Shell, machine: Machine, brief: Brief) -> None:
-    place = set_up(step, shell, machine)
-    if place is None:
-        return
-    key, definition = step_key(job.cell_id, step.step.number), job.definition
-    request = testing.Request(
-        source=source,
-        write=step.output.write,
-        hide=step.output.masks.hide_text,
-        cancelled=lambda: shell.supervisor.cancelled,
-        history=_history_path(job, step.step.name, source),
-        results=step.step.results,
-        each=place.script(f"each_test_{step.step.number}"),
-        known_failures=definition.known_failures,
-        devices=machine.devices,
-        vendor=machine.pool.vendor,
-        shard=Shard(job.shard, definition.shards) if job.shard else None,
-        shared_seconds=brief.seconds.get(key, {}),
-        only=brief.only.get(step_key(job.id, step.step.number)) or brief.only.get(key),
-        keep=_affected(step, source, place, brief),
-        deadline=step.limits.deadline,
-        silence_s=step.limits.silence_s,
-    )
-    outcome = testing.run(place, request)
-    if shell.container:
-        shell.container.reclaim()
-    step.fail(outcome.reasons)
-    step.note_tests(outcome.tests)
-    step.note_stop(outcome.stopped)
-    step.record = step.record._replace(exit=0 if step.passing else None)
-    if job.shard:
-        _keep_seconds(os.path.dirname(step.stem), key, outcome.seconds)
+class TestsStep:
+    def __init__(self, step: StepRun, source: TestSource, job: Job, machine: Machine, brief: Brief) -> None:
+        self._step, self._source, self._job, self._machine, self._brief = step, source, job, machine, brief
+        self._keep: Callable[[list[str]], list[str]] | None = None
+        self._history = _history_path(job, step.step.name, source)
+        self._is_own_selection = False
 
+    def narrow(self, narrowing: Narrowing, shell: Shell) -> bool:
+        """Find the affected tests. Returns whether any are due."""
+        from .narrowing import describe, keeper, own_selection
 
-def set_up(step: StepRun, shell: Shell, machine: Machine) -> StepShell | None:
-    """None if that fails the step."""
-    outcome = step.execute(shell, shell.call(f"step_{step.step.number}"))
-    step.fail(exit_reasons(outcome.exit))
-    return StepShell(shell, machine.pool) if step.passing else None
+        step, source, place = self._step, self._source, self._set_up(shell)
+        if place is None:
+            return False
+        if source.kind == "list":
+            chosen = own_selection(source, place)
+            self._source, self._is_own_selection = chosen or source, True
+            if chosen:
+                return True
+            step.output.say("The change affects no test: `list` printed none.")
+            step.note_tests(Tests(part="affected"))
+            return False
+        found = narrowing.affected(source, place)
+        step.output.say(describe(source.kind, found))
+        self._keep = keeper(source.kind, found)
+        if found.due == []:
+            step.note_tests(Tests(part="affected", left_out=len(found.known) if source.kind == "ctest" else 0))
+        return found.due != []
 
+    def run(self, shell: Shell) -> None:
+        step, job, place = self._step, self._job, self._set_up(shell)
+        if place is None:
+            return
+        key = step_key(job.cell_id, step.step.number)
+        request = testing.Request(
+            source=self._source,
+            write=step.output.write,
+            hide=step.output.masks.hide_text,
+            cancelled=lambda: shell.supervisor.cancelled,
+            history=self._history,
+            results=step.step.results,
+            each=place.script(f"each_test_{step.step.number}"),
+            known_failures=job.definition.known_failures,
+            devices=self._machine.devices,
+            vendor=self._machine.pool.vendor,
+            shard=Shard(job.shard, job.definition.shards) if job.shard else None,
+            shared_seconds=self._brief.seconds.get(key, {}),
+            only=self._brief.only.get(key),
+            keep=self._keep,
+            deadline=step.limits.deadline,
+            silence_s=step.limits.silence_s,
+        )
+        outcome = testing.run(place, request)
+        if shell.container:
+            shell.container.reclaim()
+        step.fail(outcome.reasons)
+        step.note_tests(outcome.tests._replace(part="affected") if self._is_own_selection else outcome.tests)
+        step.note_stop(outcome.stopped)
+        step.record = step.record._replace(exit=0 if step.passing else None)
+        if job.shard:
+            _keep_seconds(os.path.dirname(step.stem), key, outcome.seconds)
 
-def _affected(
-    step: StepRun, source: TestSource, place: StepShell, brief: Brief
-) -> Callable[[list[str]], list[str]] | None:
-    return None
+    def _set_up(self, shell: Shell) -> StepShell | None:
+        """None if that fails the step."""
+        step = self._step
+        outcome = step.execute(shell, shell.call(f"step_{step.step.number}"))
+        step.fail(exit_reasons(outcome.exit))
+        return StepShell(shell, self._machine.pool, step.limits.deadline) if step.passing else None
 
 
 def _history_path(job: Job, name: str, source: TestSource) -> str:
