@@ -74,6 +74,12 @@ def test_a_file_that_cannot_be_placed_runs_every_test(package):
     assert run(package)[1]["passed"] == 2
 
 
+def test_if_the_affected_tests_skip_all_tests_show_whether_the_host_is_fit(package):
+    skipping = "import pytest\ndef test_it():\n    pytest.skip('no GPU')\n"
+    tests = run(package.write({"tests/test_a.py": skipping}))[1]
+    assert (tests["passed"], tests["skipped"], tests["part"]) == (1, 1, "")
+
+
 def test_a_file_that_is_only_named_counts_as_wholly_changed(package):
     assert package.plan("--tests", "--files", "lib/b.py")["jobs"][0]["tests"] == ["tests/test_b.py"]
 

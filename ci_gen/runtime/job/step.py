@@ -58,7 +58,7 @@ class StepRun:
     def note_tests(self, tests: Tests) -> None:
         if not (self.record.tests and self.record.tests.failed):
             self.record = self.record._replace(tests=tests)
-        self.fail(_too_many_skips(tests, self.step.results))
+        self.fail(too_many_skips(tests, self.step.results))
 
     def execute(self, shell: Shell, argv: Sequence[str], step: Step | None = None) -> Outcome:
         """`step` is the one whose variables it gets, if not this one."""
@@ -161,8 +161,8 @@ def exit_reasons(status: int | None) -> list[str]:
     return [f"it was killed: {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"]
 
 
-def _too_many_skips(tests: Tests, results: Results | None) -> list[str]:
-    if not results or not results.max_skipped or tests.part:  # a part of the tests may well be those that skip
+def too_many_skips(tests: Tests, results: Results | None) -> list[str]:
+    if not results or not results.max_skipped:
         return []
     total, limit = tests.passed + tests.failed + tests.known + tests.skipped, results.max_skipped
     allowed = total * float(limit[:-1]) / 100 if limit.endswith("%") else int(limit)

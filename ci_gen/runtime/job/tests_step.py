@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shlex
@@ -16,15 +17,16 @@ from ..core.cells import job_folder
 from ..core.manifest import digest_of
 from ..core.record import SECONDS_NAME, Brief, Shard, Tests, step_key
 from . import cache, family, gpus, testing
-from .definition import Job, TestSource
+from .definition import Job, Results, TestSource
 from .host import Machine
 from .shell import Shell, Variables, overlay
-from .step import StepRun, exit_reasons
+from .step import StepRun, exit_reasons, too_many_skips
 
 if TYPE_CHECKING:
     from .narrowing import Narrowing
 
 POLL_S = 0.005
+KILL_WAIT_S = 10
 
 
 class StepShell:
@@ -41,6 +43,10 @@ class StepShell:
         self.root, self.cwd = shell.root, self.env.get("PWD", shell.root)
         self.scratch = tempfile.mkdtemp(prefix="tests-", dir=shell.folder)
 
+    def afresh(self) -> StepShell:
+        """With an empty scratch folder."""
+        return StepShell(self._shell, self._pool, self._deadline)
+
     def start(self, argv: Sequence[str], env: Variables, output: int, cwd: str = "") -> subprocess.Popen[bytes]:
         shell, cwd = self._shell, cwd or self.cwd
         if not shell.container:
@@ -56,7 +62,7 @@ class StepShell:
                 time.sleep(POLL_S)
             self.kill(process)
             output.seek(0)
-            return None if process.returncode else output.read()
+            return output.read() if process.returncode == 0 else None
 
     def kill(self, process: subprocess.Popen[bytes]) -> None:
         """What left the process group of one that has ended lasts until the job ends."""
@@ -66,7 +72,8 @@ class StepShell:
             if self._shell.container and isinstance(process.args, list):
                 self._shell.container.kill(process.args)
         family.send(targets, signal.SIGKILL)
-        process.wait()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver does not die
+            process.wait(KILL_WAIT_S)
 
     def script(self, commands: str) -> list[str]:
         return ["bash", "-c", f"source {shlex.quote(self._shell.folder)}/definitions; set -eo pipefail\n{commands}"]
@@ -129,6 +136,11 @@ class TestsStep:
             silence_s=step.limits.silence_s,
         )
         outcome = testing.run(place, request)
+        if self._keep and not job.shard and _says_little(outcome, step.step.results):
+            step.output.say(
+                "Too many of the affected tests skipped, so all tests run, to tell whether this host is fit."
+            )
+            outcome = testing.run(place.afresh(), request._replace(keep=None))
         if shell.container:
             shell.container.reclaim()
         step.fail(outcome.reasons)
@@ -144,6 +156,13 @@ class TestsStep:
         outcome = step.execute(shell, shell.call(f"step_{step.step.number}"))
         step.fail(exit_reasons(outcome.exit))
         return StepShell(shell, self._machine.pool, step.limits.deadline) if step.passing else None
+
+
+def _says_little(outcome: testing.Outcome, results: Results | None) -> bool:
+    tests = outcome.tests
+    if outcome.reasons or outcome.stopped or not tests.left_out:
+        return False
+    return bool(too_many_skips(tests, results) or (tests.skipped and not tests.passed))
 
 
 def _history_path(job: Job, name: str, source: TestSource) -> str:
