@@ -44,14 +44,26 @@ def job_steps(project: Project, unit: Unit) -> list[Data]:
         steps += _fetch_scripts(project)
     elif not steps:
         steps = _checkouts(project, suite, stage)
+    begun = _after_python(groups, own_checkout) if "container" in stage.environment.github else own_checkout
+    steps += [_action_step(stage, group[0]) for group in groups[own_checkout:begun]]
     if _runs_in_parts(stage) or (suite.handover and not stage.builds):
         steps.append({"name": "Begin the record", "run": f"{call.command} --begin"} | _env(call.env))
     steps += start
-    for group in groups[own_checkout:]:
+    for group in groups[begun:]:
         steps.append(_action_step(stage, group[0]) if group[0].action else _script_step(unit, call, group, groups))
     if _runs_in_parts(stage):
         steps.append(_end_step(stage, call))
     return cast(list[Data], name_outputs(steps + finish, stage))
+
+
+def _after_python(groups: list[Group], start: int) -> int:
+    """An image may get its only Python from an action before the first command. The runtime waits for that one."""
+    for place, group in enumerate(groups[start:], start + 1):
+        if not group[0].action:
+            break
+        if str(group[0].action.get("uses")).startswith("actions/setup-python@"):
+            return place
+    return start
 
 
 def _runs_in_parts(stage: Stage) -> bool:

@@ -96,7 +96,7 @@ PASSING_THROUGH = {
     "server": ("", f"{CHECKOUT}\n- run: ./serve &\n- uses: some/test@v1", "process"),
     "bare": ("runs-on: ubuntu-latest", "- run: make", "checks out"),
     "windows": ("runs-on: windows-2022", STEPS, "windows"),
-    "mixed": ("runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [gpu, macos-15]}}", STEPS, "macos-15"),
+    "mixed": ("runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [ubuntu-latest, macos-15]}}", STEPS, "macos-15"),
     "reserved": ("env: {BUILD_FLAGS: -O2}", STEPS, "BUILD_FLAGS"),
     "order": ("", f"{CHECKOUT}\n- {{run: make, env: {{A: x, B: '${{{{ env.A }}}}'}}}}", "each other"),
     "whole": ("outputs: {all: '${{ toJSON(steps) }}'}", STEPS, "`steps`"),
@@ -187,6 +187,25 @@ def test_what_does_not_belong_is_left_with_the_reason(repo):
     assert report["remove"] == [".github/workflows/a.yml"]
     assert any("after.yml waits" in note for note in report["imported"][0]["notes"])
     assert repo.git("status", "--short") == "?? component_specs/"
+
+
+def test_a_job_that_spans_systems_is_divided(repo):
+    job = "runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [gpu, windows-2022], v: [x, y]}}"
+    steps = f"{STEPS}\n- {{if: runner.os == 'Windows', shell: pwsh, run: dir}}"
+    last = "last: {needs: test, runs-on: cpu, steps: [run: ./last]}"
+    (entry,) = imported(repo, a=workflow(job=job, steps=steps, more=last))["imported"]
+    assert entry["passed_through"] == {"test-others": "it runs on windows-2022"}
+    assert [job["state"] for job in repo.generate().json("ci-run", "a/test-linux", "--dry-run")["jobs"]] == [
+        "not-run"
+    ] * 2
+    assert generated(repo, "a_component.yml")["jobs"]["last"]["needs"] == ["test-linux", "test-others"]
+
+
+def test_in_a_container_the_runtime_waits_for_setup_python(repo):
+    steps = f"{CHECKOUT}\n- {{uses: actions/setup-python@v5, with: {{python-version: '3.12'}}}}\n- run: make"
+    (entry,) = imported(repo, a=workflow(job="container: gcc:14", steps=steps))["imported"]
+    _, python, begin, *_ = only_job(repo, "a")["steps"]
+    assert not entry["passed_through"] and "setup-python" in python["uses"] and "--begin" in begin["run"]
 
 
 def test_a_nightly_workflow_becomes_a_scheduled_suite(repo):

@@ -14,6 +14,7 @@ from ci_gen.spec.model import Data
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 NO_INPUTS = "github.event.no_inputs"  # null, as `inputs` is when a change starts the run
 KNOWN: Data = {"github": Partly(event=Partly(no_inputs=None))}  # before any run
+IN_A_SCRIPT = KNOWN | {"runner": Partly(os="Linux")}
 PER_CHANGE = r"github\.(ref|ref_name|head_ref|sha|run_id|event\.(pull_request|number|ref))"
 UPLOAD, DOWNLOAD = "actions/upload-artifact", "actions/download-artifact"
 

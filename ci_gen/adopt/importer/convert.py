@@ -17,6 +17,7 @@ from ci_gen.adopt.importer.names import component_names
 from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, workflow_files
 from ci_gen.adopt.importer.repository import Repository
 from ci_gen.adopt.importer.scripts import Scripter
+from ci_gen.adopt.importer.systems import divided
 from ci_gen.adopt.importer.triggers import (
     ALL,
     Triggers,
@@ -79,7 +80,7 @@ def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
     callable_ones = {file: one.data for file, one in originals.items() if "workflow_call" in one.events}
     for file, original in originals.items():
         data, apart, called = inlined(original.data, callable_ones.get, (file,))
-        workflows[file], calls[file] = Workflow(file, data), _Calls(apart, called)
+        workflows[file], calls[file] = Workflow(file, divided(data)), _Calls(apart, called)
     wanted = [file for file in workflows if file in named or not named]
     left |= {file: "it was not named" for file in workflows if file not in wanted}
     types = common_types(workflows[file] for file in wanted)

@@ -178,6 +178,11 @@ def _member(holder: object, key: object) -> object:
 def _call(name: str, arguments: list[object]) -> object:
     if name == "contains" and isinstance(arguments[0], list) and all(map(_is_scalar, [*arguments[0], arguments[1]])):
         return any(_equal(item, arguments[1]) for item in arguments[0])
+    if name == "case":
+        for test, result in zip(arguments[::2], arguments[1::2], strict=False):
+            if _truth(test) is not False:
+                return result if _truth(test) else Unknown.ANY
+        return arguments[-1]
     if not all(map(_is_scalar, arguments)):
         return Unknown.ANY
     texts = [spelled(argument) for argument in arguments]

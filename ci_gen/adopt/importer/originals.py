@@ -12,7 +12,7 @@ from ci_gen.spec.document import given, is_null, listed
 from ci_gen.spec.model import Data
 
 OURS = "ci-gen wrote it"
-_KEYS = ("name", "run-name", "on", "permissions", "env", "defaults", "concurrency", "cache-mode", "jobs")
+_KEYS = "name description run-name on permissions env defaults concurrency cache-mode jobs".split()  # noqa: SIM905
 _JOB_MAPS = ("env", "defaults", "strategy", "outputs")
 
 

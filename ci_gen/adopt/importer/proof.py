@@ -12,6 +12,7 @@ from ci_gen.adopt.importer.github import Event, Filter
 from ci_gen.adopt.importer.originals import Leave, read
 from ci_gen.adopt.importer.proof_jobs import compare_jobs
 from ci_gen.adopt.importer.proof_starts import starts
+from ci_gen.adopt.importer.systems import divided
 from ci_gen.generate.names import WORKFLOWS, workflow_path
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, MANIFEST
 from ci_gen.runtime.select.change import Change
@@ -69,7 +70,7 @@ def prove(
         if name not in project.components:
             differences.append(Difference(file, f"there is no component '{name}'"))
             continue
-        old, _, _ = inlined(_load(root, file), lambda callee: _callee(root, callee), (file,))
+        old = divided(inlined(_load(root, file), lambda callee: _callee(root, callee), (file,))[0])
         new = github.load(generated[workflow_path(name)])
         pairs[name] = _Pair(
             entry, old, new, _moved_triggers(entry, github.triggers(old)), github.triggers(caller or new)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ci_gen.adopt.importer.context import EXPRESSION, KNOWN, condition
+from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, condition
 from ci_gen.adopt.importer.evaluate import spelled, terms, truth
 from ci_gen.adopt.importer.pasting import COMMANDS, EVAL, FOLDERS, GUARD
 from ci_gen.adopt.importer.scripts import IN_WORKSPACE, NO_PIPEFAIL, UNLESS_CANCELLED, may_pipe, reads_differently_in_sh
@@ -26,7 +26,7 @@ def scripted_steps(before: Data, after: Data, suite: Suite) -> Iterator[tuple[li
     known = {name for level in (before, *originals) for name in level.get("env", ())}
     has_checkout = suite.own_workspace or any(step.is_checkout for step in suite.steps)
     for cell in suite.matrix.cells:
-        context = KNOWN if suite.stages[0].computed else KNOWN | {"matrix": typed(cell)}
+        context = IN_A_SCRIPT if suite.stages[0].computed else IN_A_SCRIPT | {"matrix": typed(cell)}
         old = [
             _as_written(step, before)
             if "uses" in step or place in commands[:early]

@@ -53,7 +53,7 @@ def unfit(names: Sequence[str]) -> list[str]:
 
 
 def has_python(job: Data, cells: Sequence[Cell]) -> bool:
-    """Will its container have Python 3.9 or later by the end of the checkout? The image's name or the steps tell."""
+    """Will its container have Python 3.9 or later when its script starts? The image's name or the steps tell."""
     images = _images(job, cells)
     is_named = "${{" not in images[0]
     if is_named and all(map(_NEW_PYTHON.search, images)):
@@ -67,6 +67,10 @@ def has_python(job: Data, cells: Sequence[Cell]) -> bool:
     if any("if" not in step and _INSTALLS_PYTHON.search(f"{step.get('run')}\n") for step in steps[:checkout]):
         return True
     for step in steps:
+        if is_action(step, "actions/setup-python") and "if" not in step:
+            version = str(given(step.get("with")).get("python-version"))
+            has_run = any("run" in earlier for earlier in steps[checkout : steps.index(step)])
+            return not has_run and all(_NEW_PYTHON.search(f"py{fill_in(version, cell)}") for cell in cells or [{}])
         run = str(step.get("run", ""))
         call = _CALLS_PYTHON.search(run) if "if" not in step else None
         before = run[: call.start()] if call else run

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ci_gen.adopt.importer import runners
-from ci_gen.adopt.importer.context import EXPRESSION, KNOWN, condition, expressions, reads
+from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, condition, expressions, reads
 from ci_gen.adopt.importer.evaluate import spelled, terms, truth
 from ci_gen.adopt.importer.originals import is_action
 from ci_gen.adopt.importer.pasting import COMMANDS, without_expressions
@@ -58,7 +58,6 @@ class Scripter:
         steps = [given(step) if "uses" in step else defaults | given(step) for step in job["steps"]]
         first = next((place for place, step in enumerate(steps) if is_action(step, "actions/checkout")), None)
         early, late = steps[: first or 0], steps[first or 0 :]
-        _require(any("run" in step for step in late), "it has only actions")
         if first is None:
             is_readable = given(job.get("permissions")).get("contents") != "none"
             _require(runners.is_own(labels) and is_readable, "it never checks out the code")
@@ -68,7 +67,8 @@ class Scripter:
         _require("PATH" not in env, "it sets PATH for the whole job")
         writer = _StepWriter(job, cells, env)
         result = [writer.action(s) if "uses" in s else writer.early(s) for s in early]
-        result += [writer.action(s) if "uses" in s else writer.command(s) for s in late]
+        result += [writer.action(s) if "uses" in s else writer.command(s) for s in late if not writer.never_runs(s)]
+        _require(any("run" in step for step in result[len(early) :]), "it has only actions")
         _check_background(result[first or 0 :])
         # The script sets what it can work out anywhere. The workflow goes on setting the rest.
         changed_early = json.dumps(early) if "GITHUB_ENV" in json.dumps(early) else ""
@@ -131,6 +131,13 @@ def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell])
 class _StepWriter:
     def __init__(self, job: Data, cells: Sequence[Cell], env: Data) -> None:
         self.job, self.cells, self.env = job, cells, env
+        self.known = [IN_A_SCRIPT | {"matrix": typed(cell)} for cell in cells] or [IN_A_SCRIPT]  # in each cell
+
+    def never_runs(self, step: Data) -> bool:
+        """Commands for another system, say, which no other step names."""
+        parts = terms(condition(str(step.get("if", ""))) or "")
+        is_off = all(any(truth(part, one) is False for part in parts) for one in self.known)
+        return is_off and "run" in step and not reads(self.job, rf"steps\.{re.escape(str(step.get('id')))}")
 
     def action(self, step: Data) -> Data:
         _only(step, _USES_KEYS)
@@ -183,7 +190,7 @@ class _StepWriter:
     def _condition(self, step: Data) -> Data:
         """What the matrix decides becomes `when`. GitHub judges the rest."""
         test = condition(step.get("if", "")) or ""
-        known = [KNOWN | {"matrix": typed(cell)} for cell in self.cells] or [KNOWN]
+        known = self.known
         parts = [term for term in terms(test) if term != "success()" or test != term]
         settled = [term for term in parts if all(truth(term, one) is not None for one in known)]
         chosen = [
