@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from ci_gen.adopt.importer.context import DOWNLOAD, UPLOAD, expressions, reads
+from ci_gen.adopt.importer.context import DOWNLOAD, EXPRESSION, UPLOAD, reads
 from ci_gen.adopt.importer.evaluate import Unknown, spelled, value
 from ci_gen.adopt.importer.originals import is_action
 from ci_gen.generate.expressions import texts_in
@@ -33,13 +33,25 @@ _BRINGS_PYTHON = re.compile(
 
 def labels(job: Data, cells: Sequence[Cell]) -> list[str]:
     """All that it may ask for. Where that cannot be worked out, the words from which it is."""
-    found = [text for text in texts_in(typed(job.get("runs-on"))) if "${{" not in text]
-    for text in (text for text in texts_in(job.get("runs-on")) if "${{" in text):
-        values = [value(inner, {"matrix": typed(cell)}) for inner in expressions(text) for cell in cells]
-        found += [*texts_in(values), *re.split(r"\$\{\{.*?\}\}", text)]
-        if not values or any(isinstance(one, Unknown) for one in values):
-            found += [text, *texts_in(job.get("strategy") if reads(text, "matrix") else None)]
+    found = []
+    for text in texts_in(job.get("runs-on")):
+        for cell in cells or [None]:
+            found += _worked_out(text, {} if cell is None else {"matrix": typed(cell)})
+        if not cells and reads(text, "matrix"):
+            found += texts_in(job.get("strategy"))
     return list(dict.fromkeys(filter(None, found)))
+
+
+def _worked_out(text: str, known: Data) -> list[str]:
+    def filled(found: re.Match[str]) -> str:
+        result = value(found[1], known)
+        return (
+            " ".join(found[0].split())
+            if isinstance(result, Unknown)
+            else "\0".join(texts_in(result)) or spelled(result)
+        )
+
+    return EXPRESSION.sub(filled, text).strip().split("\0")
 
 
 def is_own(names: Sequence[str]) -> bool:

@@ -57,6 +57,8 @@ def missed(job: Job) -> str:
         return f"only a workflow can work out {', '.join(unset)}; give each a value in the environment"
     if any(step.conditional and step.action for step in definition.steps) and all(step.always for step in steps):
         return "each of its steps has an `if` that only a workflow can judge"
+    if not steps and not definition.builds:
+        return "in this cell it has only actions, which only a workflow runs"
     return ""
 
 
