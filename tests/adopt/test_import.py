@@ -218,7 +218,7 @@ def test_a_nightly_workflow_becomes_a_scheduled_suite(repo):
 def test_only_the_named_workflows_are_taken(repo):
     release = workflow(steps="- uses: actions/download-artifact@v4")
     repo.write({".github/workflows/a.yml": workflow(), ".github/workflows/release.yml": release}).commit("a/x.c")
-    assert "'a.yml'" in repo.run("ci-gen", "import", "aa.yml", status=2).stderr.replace(" a.yml", " 'a.yml'")
+    assert "no workflow .github/workflows/aa.yml" in repo.run("ci-gen", "import", "aa.yml", status=2).stderr
     report = repo.json("ci-gen", "import", ".github/workflows/a.yml")
     assert report["standalone"] is None and report["left"] == [
         {"workflow": "release.yml", "reason": "it was not named"}

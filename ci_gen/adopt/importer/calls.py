@@ -106,7 +106,10 @@ class _Call:
     def _check(self, caller: Data, callee: Data, jobs: Jobs) -> None:
         whole = r"(inputs|needs)(?!\.[\w-])" + ("" if self._secrets is None else r"|secrets(?!\.[\w-])")
         _require(not reads(jobs, whole), "that workflow reads `inputs`, `needs` or `secrets` as a whole")
-        own_secrets = any("environment" in job or job.get("secrets") == "inherit" for job in jobs.values())
+        own_secrets = any(
+            job.get("secrets") == "inherit" or ("environment" in job and reads(job, r"secrets(?!\.GITHUB_TOKEN)"))
+            for job in jobs.values()
+        )
         _require(self._secrets is None or not own_secrets, "its jobs would see other secrets")
         locks = [level["concurrency"] for level in (caller, callee) if "concurrency" in level]
         if any(not reads(lock, PER_CHANGE) for lock in locks):
@@ -137,6 +140,7 @@ class _Call:
 
     def _job(self, written: Data, job_id: str) -> Data:
         job: Data = _without_constants(self._filled(written, job_id=job_id))
+        job = {key: value for key, value in job.items() if value != "" or key not in ("container", "environment")}
         job["needs"] = [self._ids.get(need, need) for need in listed(written.get("needs"))]
         if "steps" in job:
             steps = [_without_constants(_present(step)) for step in job["steps"]]

@@ -58,7 +58,8 @@ def load(source: str) -> Any:
 
 
 def as_list(value: Any) -> list[Any]:
-    return [item for item in (value if isinstance(value, list) else [value]) if item is not None]
+    items = value if isinstance(value, list) else [value]
+    return [str(item).lower() if isinstance(item, bool) else item for item in items if item is not None]
 
 
 def triggers(workflow: Data) -> Data:

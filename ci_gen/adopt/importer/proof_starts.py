@@ -26,6 +26,8 @@ def _context(start: Start) -> Data:
     if event == "workflow_call":  # it sees its caller's event
         return {}
     payload = Partly(pull_request=None, label=None) if event in _NO_REQUEST else Partly()
+    if event in ("push", "schedule", "workflow_dispatch"):
+        payload["action"] = None
     if activity:
         payload = Partly(action=activity) if activity.endswith("labeled") else Partly(action=activity, label=None)
     return {"github": Partly(event_name=event, event=payload)}

@@ -110,6 +110,7 @@ def as_image(job: Data, steps: Sequence[Data], names: Sequence[str], cells: Sequ
     text = json.dumps([options, container.get("volumes"), container.get("env"), MATRIX_VALUE.sub("", image)])
     if (
         "services" in job
+        or not isinstance(typed(container.get("image")), str)
         or container.keys() - {"image", "options", "volumes", "ports", "env"}
         or not all(fill_in(image, cell) for cell in cells)
         or "${{" in text
