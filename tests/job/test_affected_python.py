@@ -318,6 +318,12 @@ def pytest_in(root, *arguments):
     "files, path, content",
     [
         ({}, "lib/a.py", "def f(): return 1\nx = 1 / 0"),
+        (
+            {IT: "import lib.d", "lib/c.py": "__all__ = ['C']\nC = 1", "lib/d.py": "from .c import *"}
+            | {"tests/test_c.py": "import lib.c"},
+            "lib/c.py",
+            "__all__ = ['C']",
+        ),
         ({"tests/test_a.py": "import pytest\npytest.importorskip('absent')\nimport lib"}, "lib/a.py", "f = 1 / 0"),
         (
             {IT: "import lib.c\ndef test(): pass", "lib/c.py": "from .a import unrelated"},

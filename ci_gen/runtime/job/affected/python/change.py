@@ -173,7 +173,9 @@ class Analysis:
                 if any(hit.node in ways for hit in hits) or node in self.graph.writes:
                     found[module.path] = node
         # An import can name what is gone, and `import *` does so through `__all__`.
-        lost |= {node for module in changed for node, _ in module.bindings.get("__all__", ()) if node in ways}
+        for module in changed:
+            exports = [node for node, _ in module.bindings.get("__all__", ())]
+            lost.update([node for node in exports if node in ways or not lost.isdisjoint(module.nodes)])
         for node in self.graph.imports if lost else ():
             module, statement = program.statements[node]
             for _, reference, _ in statement.imports:
