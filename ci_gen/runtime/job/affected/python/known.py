@@ -37,7 +37,7 @@ CHANGES_STATE = re.compile(
 )
 # Calls that change nothing, even where their result is dropped.
 ONLY_REPORTS = re.compile(
-    r"(^|\.)(print|debug|info|warn|warning|warning_once|error|exception|critical|update_wrapper|skip)$"
+    r"(^|\.)(print|debug|info|warn|warning|warning_once|error|exception|critical|update_wrapper|skip)$|_log_api_usage_once$"
     r"|(^|\.)(import_module|__import__|importorskip)$"  # what these load is followed in its own right
 )
 # Apart from those that CHANGES_STATE matches, these libraries' decorators only wrap. Any other's may register.
