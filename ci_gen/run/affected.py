@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ci_gen.run.source import Jobs
 from ci_gen.runtime.core.record import Brief
+from ci_gen.runtime.job import cache
 from ci_gen.runtime.job.affected import find
 from ci_gen.runtime.job.affected.find import Affected
 from ci_gen.runtime.job.definition import Job, Step
@@ -57,7 +58,13 @@ class _Finder:
             if words is None:
                 return find.everything("its arguments or its folder are known only once the job runs")
             self._found[key] = find.find(
-                source.kind, self._root, step.working_directory, words, self._brief, find.run_here
+                source.kind,
+                self._root,
+                step.working_directory,
+                words,
+                self._brief,
+                find.run_here,
+                os.path.join(cache.home(), "affected"),
             )
         return self._found[key]
 

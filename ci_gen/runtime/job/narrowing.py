@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 class Narrowing:
     """For a job that may run only the affected tests."""
 
-    def __init__(self, root: str, brief: Brief, steps: Sequence[Step], in_container: bool) -> None:
+    def __init__(self, root: str, brief: Brief, steps: Sequence[Step], in_container: bool, scratch: str) -> None:
         """`steps` are those that run, and at least one of them is narrowed."""
         self._root, self._brief, self._steps, self._in_container = root, brief, steps, in_container
+        self._cache = os.path.join(scratch, "affected")  # the job's own: one pull request must not answer for another
 
     def steps_without_gpus(self) -> set[int]:
         """Those that may start before the lease. One with `tests` still takes that, if it finds some to be due."""
@@ -45,14 +46,14 @@ class Narrowing:
         words = find.plain_words(step.tests.arguments, os.path.join(self._root, step.working_directory))
         if words is None:
             return None
-        return find.find("pytest", self._root, step.working_directory, words, self._brief, find.run_here)
+        return find.find("pytest", self._root, step.working_directory, words, self._brief, find.run_here, self._cache)
 
     def affected(self, source: TestSource, shell: StepShell) -> Affected:
         words = find.words_in(shell.output_of(shell.script(find.listing_of(source.arguments)), shell.cwd))
         if words is None:
             return find.everything("its arguments cannot be read")
         directory = os.path.relpath(shell.cwd, self._root)
-        return find.find(source.kind, self._root, directory, words, self._brief, shell.output_of)
+        return find.find(source.kind, self._root, directory, words, self._brief, shell.output_of, self._cache)
 
 
 def _judges(step: Step) -> bool:

@@ -182,7 +182,7 @@ class JobRun:
             return set()
         from .narrowing import Narrowing
 
-        self._narrowing = Narrowing(self.site.root, self.site.brief, steps, bool(self.definition.image))
+        self._narrowing = Narrowing(self.site.root, self.site.brief, steps, bool(self.definition.image), self.scratch)
         return self._narrowing.steps_without_gpus() if self.definition.resources.gpus else set()
 
     def _knows_the_change(self) -> bool:

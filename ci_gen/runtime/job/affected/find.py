@@ -10,7 +10,6 @@ from typing import NamedTuple, Optional
 
 from ...core.git import Git, Unknown
 from ...core.record import Brief
-from .. import cache
 from . import Reach
 
 Run = Callable[[Sequence[str], str], Optional[bytes]]  # a tool's standard output in a folder; None if it fails
@@ -30,8 +29,10 @@ def everything(why: str) -> Affected:
     return Affected(Reach(everything=why))
 
 
-def find(kind: str, root: str, directory: str, arguments: Sequence[str], brief: Brief, run: Run) -> Affected:
-    """`kind` is pytest or ctest, which runs in `directory` with these arguments."""
+def find(
+    kind: str, root: str, directory: str, arguments: Sequence[str], brief: Brief, run: Run, parsed: str
+) -> Affected:
+    """`kind` is pytest or ctest, which runs in `directory` with these arguments. `parsed` is a folder for a cache."""
     changed = sorted(set(brief.changed or ()) - set(brief.ignored))
     if kind == "ctest":
         from . import cmake
@@ -47,7 +48,6 @@ def find(kind: str, root: str, directory: str, arguments: Sequence[str], brief: 
         before = _at_base(root, brief.base, [path for path in changed if path.endswith(".py")])
     except Unknown as error:
         return everything(f"the changed files cannot be read as they were: {error}")
-    parsed = os.path.join(cache.home(), "affected")
     return Affected(python.reach(root, changed, files, before.get, parsed, arguments), files)
 
 
