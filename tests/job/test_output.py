@@ -118,3 +118,13 @@ def test_max_skipped(suite, limit, state):
 def test_a_name_that_an_upload_refuses_is_changed(suite):
     suite.define({"run": 'touch "$CI_BENCH_DIR/a:b.json"', "benchmark": {"folder": "old", "runs": 1.0}}).job()
     assert [path.name for path in suite.results.rglob("a*b.json")] == ["a%3Ab.json"]
+
+
+def test_a_known_failure_may_call_itself_by_its_source_file(suite):
+    run = "echo Running ok:; echo PASSED; echo Running ftests/case2:; echo 'case2.F      FAILED'"
+    step = {"run": run, "results": PATTERNS | {"name": r"^Running (\S+):"}}
+    assert suite.define(step, known_failures="ftests/case2").job()["state"] == "passed"
+    assert (
+        suite.define(step | {"run": run.replace("2.F", "3.F")}, known_failures="ftests/case2").job()["state"]
+        == "failed"
+    )

@@ -18,6 +18,7 @@ _AROUND_A_NAME = " \t.:!-[]*="
 # What GoogleTest and pytest add: "S.a, where GetParam() = 2 (3 ms)", "a.py::b - assert 0", "[ 50%]".
 _AFTER_A_NAME = re.compile(r", where (?:GetParam\(\)|TypeParam) = .*| \(\d+ ms\)$|\[ *\d+%\]$")
 _PYTEST_ID = re.compile(r"\S+\.py::.*?(?= - |$)")
+_SOURCE_FILE = re.compile(r"(?i)^(?:\S*/)?(\S+)\.(?:c|cc|cpp|cxx|cu|hip|f|f90|py|sh)$")  # as __FILE__ names a test
 # What sh and bash print when a signal ends a command.
 _CRASHED = re.compile(
     r"(?m)(?:^|: +\d+ )(Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Killed)"
@@ -43,7 +44,8 @@ class _Named:
 
     def is_called(self, label: str) -> bool:
         words = {label, *(word.strip(":,'\"()") for word in label.split())}
-        return self.name in words or label == self.name.rpartition("/")[2]
+        program = self.name.rpartition("/")[2]
+        return self.name in words or program in (label, _SOURCE_FILE.sub(r"\1", label))
 
 
 class _Summaries:
