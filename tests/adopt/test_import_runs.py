@@ -137,6 +137,23 @@ def test_called_workflows_computed_cells_and_a_checkout_elsewhere(repo, act, tmp
     assert log.read_text() == "cell 7 y\n"
 
 
+ACTION = """
+inputs: {gpu: {required: true}, slow: {default: false}}
+runs:
+  using: composite
+  steps:
+    - {shell: bash, run: 'echo "${{ inputs.gpu }} $OUTER $(ls ${{ github.action_path }})" >> "$LOG"'}
+    - {shell: bash, if: inputs.slow == 'true', run: echo slow >> "$LOG"}
+"""
+
+
+def test_a_job_that_is_only_a_local_action(repo, act, tmp_path):
+    steps = f"{CHECKOUT}\n- {{uses: ./test, with: {{gpu: '${{{{ matrix.gpu }}}}'}}, env: {{OUTER: call}}}}"
+    repo.write({"test/action.yml": ACTION})
+    assert all_scripts(imported(repo, a=workflow(PUSH, "strategy: {matrix: {gpu: [x]}}", steps)))
+    assert before_and_after(repo, act, tmp_path / "log")[0] == ["x call action.yml"]
+
+
 def test_outside_actions_what_only_github_judges_is_skipped_and_named(repo, tmp_path):
     steps = """
     - uses: actions/checkout@v4

@@ -34,7 +34,7 @@ class _Apart(Exception):
 def inlined(workflow: Data, read: Reader, callers: tuple[str, ...] = ()) -> tuple[Data, dict[str, str], list[str]]:
     """The workflow; by job, why a local call stays one; and the files whose jobs were taken in."""
     dotted = in_expressions(workflow["jobs"], lambda text: re.sub(r"\b(needs|inputs)\['([\w-]+)'\]", r"\1.\2", text))
-    jobs = {str(name): _present(job) for name, job in dotted.items()}
+    jobs = {str(name): present(job) for name, job in dotted.items()}
     calls, apart, files = {}, {}, []
     for name, job in jobs.items():
         file = str(job.get("uses")).removeprefix(f"./{WORKFLOWS}/")
@@ -63,10 +63,10 @@ def inlined(workflow: Data, read: Reader, callers: tuple[str, ...] = ()) -> tupl
 class _Call:
     def __init__(self, name: str, siblings: Jobs, callee: Data) -> None:
         caller = siblings[name]
-        self._declared = _present(_present(callee["on"]).get("workflow_call"))
-        written = {str(inner): _with_defaults(_present(job), callee) for inner, job in callee["jobs"].items()}
+        self._declared = present(present(callee["on"]).get("workflow_call"))
+        written = {str(inner): _with_defaults(present(job), callee) for inner, job in callee["jobs"].items()}
         self._ids = {inner: f"{name}-{inner}" if len(written) > 1 else name for inner in written}
-        self._inputs = self._arguments(_present(caller.get("with")))
+        self._inputs = self._arguments(present(caller.get("with")))
         self._secrets = None if caller.get("secrets") == "inherit" else _lower(caller.get("secrets"))
         self._check(caller, callee, written)
         lock = caller.get("concurrency") or self._filled(callee.get("concurrency"))
@@ -79,7 +79,7 @@ class _Call:
             if "name" in caller or "name" in job:
                 job["name"] = f"{caller.get('name', name)} / {job.get('name', inner)}"
             self.jobs[self._ids[inner]] = job
-        self._outputs = {key: self._filled(_present(it).get("value")) for key, it in self._named("outputs").items()}
+        self._outputs = {key: self._filled(present(it).get("value")) for key, it in self._named("outputs").items()}
         self._drop_idle_jobs()
         self.may_skip_some = len(self.jobs) > 1 and any("if" in job for job in self.jobs.values())
         _require(
@@ -97,10 +97,10 @@ class _Call:
         """By input, as an expression."""
         arguments = {}
         for name, declared in self._named("inputs").items():
-            kind = _present(declared).get("type")
-            value = _lower(passed).get(name, _present(declared).get("default", _EMPTY.get(str(kind), "")))
+            kind = present(declared).get("type")
+            value = _lower(passed).get(name, present(declared).get("default", _EMPTY.get(str(kind), "")))
             is_text = kind not in _EMPTY or "${{" in str(value)
-            arguments[name] = _as_expression(spelled(typed(value))) if is_text else spelled(typed(value))
+            arguments[name] = as_expression(spelled(typed(value))) if is_text else spelled(typed(value))
         return arguments
 
     def _check(self, caller: Data, callee: Data, jobs: Jobs) -> None:
@@ -118,7 +118,7 @@ class _Call:
             )
             _require(is_one, "a concurrency group holds all of its jobs")
         if "strategy" in caller:
-            is_apart = len(jobs) == 1 or typed(_present(caller["strategy"]).get("fail-fast")) is False
+            is_apart = len(jobs) == 1 or typed(present(caller["strategy"]).get("fail-fast")) is False
             is_flat = not any(job.keys() & {"strategy", "needs"} for job in jobs.values())
             tests = [{"if": self._filled(_test(job), "if")} for job in jobs.values()]
             _require(is_apart and is_flat and not reads(tests, "matrix"), "its matrix repeats that workflow as a whole")
@@ -131,7 +131,7 @@ class _Call:
             if context == "inputs":
                 return self._inputs.get(name, "null")
             if context == "secrets" and self._secrets is not None and name != "github_token":
-                return _as_expression(str(self._secrets.get(name, "")))
+                return as_expression(str(self._secrets.get(name, "")))
             if context in ("needs", "jobs"):
                 return f"needs.{self._ids.get(found[2], found[2])}"
             return literal(job_id) if found[0].lower() == "github.job" else found[0]
@@ -139,11 +139,11 @@ class _Call:
         return folded(in_expressions(value, lambda text: re.sub(_REFERENCE, reference, text), key), key)
 
     def _job(self, written: Data, job_id: str) -> Data:
-        job: Data = _without_constants(self._filled(written, job_id=job_id))
+        job: Data = without_constants(self._filled(written, job_id=job_id))
         job = {key: value for key, value in job.items() if value != "" or key not in ("container", "environment")}
         job["needs"] = [self._ids.get(need, need) for need in listed(written.get("needs"))]
         if "steps" in job:
-            steps = [_without_constants(_present(step)) for step in job["steps"]]
+            steps = [without_constants(present(step)) for step in job["steps"]]
             job["steps"] = [step for step in steps if step.get("if") != NO_INPUTS or "id" in step] or steps
         return job
 
@@ -175,7 +175,7 @@ class _Call:
         return jobs
 
     def output(self, name: str) -> str:
-        return _as_expression(spelled(self._outputs.get(name.lower())))
+        return as_expression(spelled(self._outputs.get(name.lower())))
 
     def result(self) -> str:
         results = [f"needs.{name}.result" for name in self.jobs]
@@ -235,13 +235,13 @@ def _test(job: Data) -> str:
     return condition(spelled(job.get("if"))) or ""
 
 
-def _without_constants(holder: Data) -> Data:
-    """Linters object to a condition that is always true, or always false."""
+def without_constants(holder: Data) -> Data:
+    """A job or a step. Linters object to a condition that is always true, or always false."""
     test = NO_INPUTS if truth(_test(holder), {}) is False else _both(_test(holder), "")
     return holder | {"if": test} if test else {key: value for key, value in holder.items() if key != "if"}
 
 
-def _as_expression(text: str) -> str:
+def as_expression(text: str) -> str:
     pieces = EXPRESSION.split(text)
     if len(pieces) == 1:
         return literal(text)
@@ -257,16 +257,16 @@ def _with_defaults(job: Data, workflow: Data) -> Data:
     if "uses" in job:
         return job
     env = (workflow.get("env") or {}) | job.get("env", {})
-    outer, own = (_present(_present(level.get("defaults")).get("run")) for level in (workflow, job))
+    outer, own = (present(present(level.get("defaults")).get("run")) for level in (workflow, job))
     return job | ({"env": env} if env else {}) | ({"defaults": {"run": outer | own}} if outer else {})
 
 
-def _present(mapping: Any) -> Data:
+def present(mapping: Any) -> Data:
     return {key: value for key, value in given(mapping).items() if value is not None}
 
 
 def _lower(mapping: Any) -> Data:
-    return {str(key).lower(): value for key, value in _present(mapping).items()}
+    return {str(key).lower(): value for key, value in present(mapping).items()}
 
 
 def _require(holds: bool, why: str) -> None:

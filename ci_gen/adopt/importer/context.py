@@ -18,6 +18,7 @@ IN_A_SCRIPT = KNOWN | {"runner": Partly(os="Linux")}
 PER_CHANGE = r"github\.(ref|ref_name|head_ref|sha|run_id|event\.(pull_request|number|ref))"
 UPLOAD, DOWNLOAD = "actions/upload-artifact", "actions/download-artifact"
 
+_AS_TEXT = re.compile(r"\s*format\('\{0\}', ([A-Za-z][\w-]*\.[\w.-]+)\)\s*")
 _ELSEWHERE = {"run-id", "artifact-ids"}
 _NAME = re.compile(
     r"""'[^']*' | (?<![\w.-])(?: (?P<workflow>github\.workflow) | (?P<job>github\.job)
@@ -52,6 +53,8 @@ def folded(value: Any, key: str = "") -> Any:
 
     def fold(text: str, key: str) -> str:
         def written_out(found: re.Match[str]) -> str:
+            if plain := _AS_TEXT.fullmatch(found[1]):  # which it becomes anyway
+                return f"${{{{ {plain[1]} }}}}" if key in ("run", "name") or key.isupper() else found[0]
             result = evaluated(found[1], KNOWN)
             is_scalar = not isinstance(result, Unknown | dict | list) and "${{" not in spelled(result)
             is_text = isinstance(result, str) or found[0] != text or key == "run"

@@ -10,11 +10,12 @@ from typing import Any
 
 from ci_gen.adopt.importer import holds, runners, sharing
 from ci_gen.adopt.importer.calls import inlined
+from ci_gen.adopt.importer.composites import written_out
 from ci_gen.adopt.importer.context import reads, without_logs
 from ci_gen.adopt.importer.factor import factor
 from ci_gen.adopt.importer.jobs import Hosts, fixed_labels, runner_labels, standing_alone, to_suite
 from ci_gen.adopt.importer.names import component_names
-from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, workflow_files
+from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, read_action, workflow_files
 from ci_gen.adopt.importer.repository import Repository
 from ci_gen.adopt.importer.scripts import Scripter
 from ci_gen.adopt.importer.systems import divided
@@ -80,7 +81,8 @@ def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
     callable_ones = {file: one.data for file, one in originals.items() if "workflow_call" in one.events}
     for file, original in originals.items():
         data, apart, called = inlined(original.data, callable_ones.get, (file,))
-        workflows[file], calls[file] = Workflow(file, divided(data)), _Calls(apart, called)
+        data = written_out(divided(data), lambda folder: read_action(repository.root, folder))
+        workflows[file], calls[file] = Workflow(file, data), _Calls(apart, called)
     wanted = [file for file in workflows if file in named or not named]
     left |= {file: "it was not named" for file in workflows if file not in wanted}
     types = common_types(workflows[file] for file in wanted)

@@ -1,6 +1,7 @@
 """Read the hand-written workflows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,21 @@ def read(root: Path, file: str) -> Workflow:
         raise Leave("it is not a workflow: it needs `on` and `jobs`")
     _check_shape(given(data))
     return Workflow(file, given(data))
+
+
+def action_file(root: Path, folder: str) -> Path | None:
+    """That of a local action, if it is in the repository and is valid YAML."""
+    for path in (root / folder / "action.yml", root / folder / "action.yaml"):
+        if path.is_file() and path.resolve().is_relative_to(root.resolve()):
+            with suppress(SpecError, OSError):
+                document.read(path, path.name)
+                return path
+    return None
+
+
+def read_action(root: Path, folder: str) -> object:
+    path = action_file(root, folder)
+    return path and document.read(path, path.name)
 
 
 def describe(error: SpecError) -> str:

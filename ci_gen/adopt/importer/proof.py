@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ci_gen.adopt.importer import github
 from ci_gen.adopt.importer.calls import inlined
+from ci_gen.adopt.importer.composites import written_out
 from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.github import Event, Filter
-from ci_gen.adopt.importer.originals import Leave, read
+from ci_gen.adopt.importer.originals import Leave, action_file, read
 from ci_gen.adopt.importer.proof_jobs import compare_jobs
 from ci_gen.adopt.importer.proof_starts import starts
 from ci_gen.adopt.importer.systems import divided
@@ -71,6 +72,7 @@ def prove(
             differences.append(Difference(file, f"there is no component '{name}'"))
             continue
         old = divided(inlined(_load(root, file), lambda callee: _callee(root, callee), (file,))[0])
+        old = written_out(old, lambda folder: _action(root, folder))
         new = github.load(generated[workflow_path(name)])
         pairs[name] = _Pair(
             entry, old, new, _moved_triggers(entry, github.triggers(old)), github.triggers(caller or new)
@@ -88,6 +90,11 @@ def prove(
 def _load(root: Path, file: str) -> Data:
     workflow: Data = github.load((root / WORKFLOWS / file).read_text("utf-8-sig"))
     return workflow
+
+
+def _action(root: Path, folder: str) -> object:
+    path = action_file(root, folder)
+    return path and github.load(path.read_text("utf-8-sig"))
 
 
 def _callee(root: Path, file: str) -> Data | None:

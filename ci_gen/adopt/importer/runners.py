@@ -35,8 +35,8 @@ def labels(job: Data, cells: Sequence[Cell]) -> list[str]:
     """All that it may ask for. Where that cannot be worked out, the words from which it is."""
     found = []
     for text in texts_in(job.get("runs-on")):
-        for cell in cells or [None]:
-            found += _worked_out(text, {} if cell is None else {"matrix": typed(cell)})
+        for known in [{"matrix": typed(cell)} for cell in cells] or [{}]:
+            found += _worked_out(text, known)
         if not cells and reads(text, "matrix"):
             found += texts_in(job.get("strategy"))
     return list(dict.fromkeys(filter(None, found)))

@@ -94,7 +94,8 @@ def _keeps_the_checkout(steps: list[Data]) -> bool:
     others = [given(step.get("with")) for step in steps[1:] if is_action(step, "actions/checkout")]
     return not (
         steps[0].keys() & {"if", "continue-on-error"}
-        or inputs.keys() & {"path", "repository", "ref", "sparse-checkout"}
+        or inputs.keys() & {"path", "repository", "sparse-checkout"}
+        or inputs.get("ref")
         or any(str(other.get("path", "")).strip("./") == "" or "${{" in str(other["path"]) for other in others)
         or any(_DISTURBS_CHECKOUT.search(str(step.get("run", ""))) for step in steps)
         or any(re.search(r"(?i)clean|checkout[^@]|pages-deploy|gh-pages", str(step.get("uses"))) for step in steps)
