@@ -95,7 +95,7 @@ def test_all_errors_come_at_once_and_nothing_is_written(repo):
         (OK + "steps: [make]", "3:9", "write keys and values"),
         (OK + "steps: {name: x}", "3:8", "nothing to do"),
         (OK + "steps: {run: 'echo ${{ github.head_ref }}'}", "3:14", "cannot hold a ${{ }} expression"),
-        (OK + "steps: {run: x, if: success()}", "3:17", "use `when`"),
+        (OK + "steps: {run: x, with: {a: b}}", "3:17", "pass values in `env`"),
         (OK + "steps: {run: x, results: {passed: ok}}", "3:26", "both `passed` and `failed`"),
         (OK + "steps: {run: x, results: {passed: ok, failed: '('}}", "3:47", "invalid regular expression"),
         (OK + "steps: {run: x, results: {passed: 'ok|', failed: no}}", "3:35", "matches every line"),

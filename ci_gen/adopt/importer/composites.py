@@ -36,7 +36,8 @@ def written_out(workflow: Data, read: Reader) -> Data:
 def _is_wanted(job: Data, steps: list[Data]) -> bool:
     """It runs on the project's own runners, and finds the actions as this commit has them."""
     checkouts = [present(step.get("with")) for step in steps if is_action(step, "actions/checkout")]
-    is_plain = len(checkouts) == 1 and not any(map(checkouts[0].get, ("path", "ref", "repository")))
+    is_plain = len(checkouts) == 1 and not checkouts[0].keys() & {"path", "repository"}
+    is_plain = is_plain and (not checkouts[0].get("ref") or reads(checkouts[0]["ref"], "github"))
     labels = runners.labels({"runs-on": job.get("runs-on")}, [])
     return is_plain and not any("run" in step for step in steps) and runners.is_own(labels)
 
@@ -51,7 +52,8 @@ def _steps_of(call: Data, read: Reader) -> list[Data]:
         return [call]
     if reads(steps, r"inputs(?!\.)|github\.action(_ref|_repository|_status)?") or "GITHUB_ACTION_" in json.dumps(steps):
         return [call]
-    changing = "env|hashFiles" if re.search('GITHUB_ENV|"uses"', json.dumps(steps)) else "hashFiles"
+    assigned = "|".join(re.findall(r"(\w+)(?:=|<<|\": )", json.dumps(steps)))
+    changing = "hashFiles|env" if any("uses" in step for step in steps) else rf"hashFiles|env\.({assigned})"
     if reads([call.get("with"), call.get("env")], changing):  # they were worked out before the first step
         return [call]
     values = {name: present(declared).get("default") for name, declared in present(action.get("inputs")).items()}
