@@ -160,7 +160,7 @@ def _record(data: object, path: Path) -> Record:
     for number, step in enumerate(record.steps):
         if step.tests and not _FINGERPRINTS.fullmatch(step.tests.listing + step.tests.share):
             raise UserError(f"{path}: steps.{number}.tests has a damaged `listing` or `share`; get the file again")
-        if record.state == "passed" and not _is_clean(step):
+        if record.state == "passed" and not (step.excused or _is_clean(step)):
             raise UserError(f"{path}: the job reads as passed but its step {step.name!r} does not; run the job again")
     return record
 

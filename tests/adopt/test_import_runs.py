@@ -174,6 +174,7 @@ def test_outside_actions_what_only_github_judges_is_skipped_and_named(repo, tmp_
     assert (repo.root / "a/x.c").exists()
     assert [job["state"] for job in repo.json("ci-run", "b", "c", env=env, status=1)["jobs"]] == ["no-host", "failed"]
     assert env["LOG"].read_text() == "it's python\ntidied\n"
+    assert [job["state"] for job in repo.json("ci-run", "a", env=env)["jobs"]] == ["passed"]
 
 
 CONTAINERS = {

@@ -52,7 +52,7 @@ def _steps_of(call: Data, read: Reader) -> list[Data]:
         return [call]
     if reads(steps, r"inputs(?!\.)|github\.action(_ref|_repository|_status)?") or "GITHUB_ACTION_" in json.dumps(steps):
         return [call]
-    assigned = "|".join(re.findall(r"(\w+)(?:=|<<|\": )", json.dumps(steps)))
+    assigned = "|".join(re.findall(r'(\w+)(?:=|<<|": "(?!\$\{\{ inputs))', json.dumps(steps)))
     changing = "hashFiles|env" if any("uses" in step for step in steps) else rf"hashFiles|env\.({assigned})"
     if reads([call.get("with"), call.get("env")], changing):  # they were worked out before the first step
         return [call]

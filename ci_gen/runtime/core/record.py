@@ -77,6 +77,7 @@ class StepRecord(NamedTuple):
     tests: Optional[Tests] = None
     sanitizers: tuple[Sanitizer, ...] = ()
     action: str = ""  # what it `uses`; outside Actions such a step is skipped
+    excused: bool = False  # it did not pass, and has `continue-on-error`
 
     @property
     def broke(self) -> bool:

@@ -251,9 +251,10 @@ class JobRun:
         return reference(step.benchmark, self.shell, folder, self.site.brief.base)
 
     def _note_step(self, position: int, step: StepRecord) -> None:
+        if step.broke and self.definition.steps[position - 1].may_fail and time.monotonic() < self.deadline:
+            step = step._replace(excused=True)
         self.record = with_step(self.record, position, step)
-        is_excused = self.definition.steps[position - 1].may_fail and time.monotonic() < self.deadline
-        if step.state == "cancelled" or (step.broke and not is_excused and self.record.state == "passed"):
+        if step.state == "cancelled" or (step.broke and not step.excused and self.record.state == "passed"):
             self.record = self.record.ending(JOB_STATES[step.state], "step", f"{step.name}: {step.reason}")
 
     def _conclude(self, last: bool) -> None:
