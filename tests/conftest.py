@@ -43,6 +43,7 @@ def private_folders(tmp_path_factory, monkeypatch):
     """No test shares results, caches or GPU locks with another, or with the machine."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
     monkeypatch.setenv("CI_GPU_LOCKS", str(folder / "locks"))
 
 

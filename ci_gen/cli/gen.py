@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from ci_gen.cli import gen_audit, gen_completion, gen_import, gen_init, gen_schema
+from ci_gen.cli import gen_accept, gen_audit, gen_completion, gen_import, gen_init, gen_schema
 from ci_gen.runtime.core.console import (
     FAILED,
     OK,
@@ -31,6 +31,7 @@ def parser() -> argparse.ArgumentParser:
             "init": gen_init,
             "import": gen_import,
             "audit": gen_audit,
+            "accept": gen_accept,
             "schema": gen_schema,
             "completion": gen_completion,
         },

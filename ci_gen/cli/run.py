@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +19,10 @@ from ci_gen.runtime.core.console import (
     execute,
     new_parser,
     printable,
+    some,
 )
 from ci_gen.runtime.core.manifest import find_root
-from ci_gen.runtime.core.record import Planned
+from ci_gen.runtime.core.record import Planned, SavedPlan
 from ci_gen.runtime.job.cache import results_folder
 from ci_gen.runtime.job.record import ONLY_IN_ACTIONS
 from ci_gen.runtime.select import command as select
@@ -54,7 +56,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--results", metavar="DIR", type=Path, help="where records and logs go (under ~/.cache/ci-gen)")
     add("-n", "--dry-run", action="store_true", help="show what would run, and what cannot run here")
-    add("--failed", action="store_true", help="run again only what did not pass last time")
+    add("--failed", action="store_true", help="run again only the jobs and tests that did not pass last time")
     add("--skip-no-host", action="store_true", help="leave no-host jobs out of the verdict")
     add("--keep", action="store_true", help="keep the jobs' work trees until the next run")
     add("-v", "--verbose", action="store_true", help="show the jobs' output as it comes")
@@ -87,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
 def _run(args: argparse.Namespace, root: Path, folder: Path) -> int:
     from ci_gen.report import records
     from ci_gen.report.results import data, terminal
-    from ci_gen.run import session, tree
+    from ci_gen.run import earlier, session, tree
     from ci_gen.run.signals import Signals
     from ci_gen.run.workspace import open_workspace
 
@@ -99,18 +101,29 @@ def _run(args: argparse.Namespace, root: Path, folder: Path) -> int:
         finally:
             if not args.keep and not space.journal.exists():
                 tree.discard(space.work)
-        plan = space.last_plan()
-        earlier = len(plan.jobs if plan else ()) - len(prepared.work.jobs)
+        earlier.learn_seconds(prepared.work.jobs, root, space)
+        plan = space.last_plan() or SavedPlan(())
     # The folder may hold other files, and passes on older code, which are no part of the verdict.
     results, planned = records.load(space.results), {job.id for job in prepared.work.jobs}
     results = replace(results, jobs=tuple(job for job in results.jobs if job.id in planned))
     print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
-    if earlier:
-        print(f"Not run again: {count(earlier, 'job')} that passed on the files as they were then", file=sys.stderr)
+    for note in _not_tested(plan, len(planned)):
+        print(printable(note), file=sys.stderr)
     print(f"Records and logs: {space.results}", file=sys.stderr)
     if args.keep:
         print(f"Work trees: {space.work}", file=sys.stderr)
     return INTERRUPTED if signals() else OK if results.passed(args.skip_no_host) else FAILED
+
+
+def _not_tested(plan: SavedPlan, ran: int) -> Iterator[str]:
+    if passed := len(plan.jobs) - ran:
+        yield f"Not run again: {count(passed, 'job')} that passed on the files as they were then"
+    offline: dict[tuple[str, str], list[str]] = {}
+    for job in plan.left_out:
+        if job.cause == "offline":
+            offline.setdefault((job.host, job.reason), []).append(job.id)
+    for (host, reason), names in offline.items():
+        yield f"Not tested, as {host} is offline ({reason}): {some(names, 10)}; name a suite to run it here"
 
 
 def _dry_run(args: argparse.Namespace, root: Path, folder: Path) -> int:
@@ -129,6 +142,9 @@ def _dry_run(args: argparse.Namespace, root: Path, folder: Path) -> int:
     refusals = {(job.definition.id, work.refused[job.id]) for job in work.jobs if job.id in work.refused}
     for suite, why in sorted(refusals):
         print(printable(f"no-host: {suite}: {why}"))
+    for suite, path in dict.fromkeys((job.definition.id, job.definition.override) for job in work.jobs):
+        if path:
+            print(printable(f"overridden: {suite}: {path}"))
     skipped = ((job.definition.id, step.name) for job in work.jobs for step in job.definition.steps if step.action)
     for suite, step in dict.fromkeys(skipped):
         print(printable(f"skipped: {suite}: {step}: {ONLY_IN_ACTIONS}"))

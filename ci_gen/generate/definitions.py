@@ -54,8 +54,9 @@ def _define(project: Project, suite: Suite, stage: Stage) -> Definition:
 
 
 def _host(host: Host) -> definition.Host:
+    modules = host.environment.modules
     return definition.Host(
-        host.name, host.labels, host.requires, host.gpu_vendor, host.scheduler, host.placement, host.python
+        host.name, host.labels, host.requires, host.gpu_vendor, host.scheduler, host.placement, host.python, modules
     )
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 
 from ci_gen.run import tree
-from ci_gen.run.journal import write_json
 from ci_gen.run.scheduler import Demand, Scheduler, ToolFailed, TooMany
 from ci_gen.run.task import Task
+from ci_gen.run.workspace import write_json
 from ci_gen.runtime.job.definition import Job
 
 MAX_SIZE = 1000  # Slurm's default limit on an array

@@ -100,14 +100,21 @@ def _jobs_of(manifest: Manifest, component: str) -> list[Job]:
     return [job for suite in manifest.components[component].suites for job in jobs_of(suite)]
 
 
-def again(manifest: Manifest, last: Iterable[str], unpassed: Collection[str]) -> list[Job]:
-    """The jobs with the `unpassed` ids. A split job is built again, as its sources may have changed."""
+def again(
+    manifest: Manifest, last: Iterable[str], unpassed: Collection[str], alone: Callable[[Job], bool]
+) -> list[Job]:
+    """The jobs with the `unpassed` ids. A split job is built again, as its sources may have changed.
+
+    A shard brings all of its cell's, unless it can run `alone`.
+    """
     every = {job.id: job for name in manifest.components for job in _jobs_of(manifest, name)}
     if gone := [name for name in last if name not in every]:
         raise UserError(f"the specs no longer have {some(gone)}; run again without --failed")
     cells = {(job.suite.id, job.number) for name, job in every.items() if name in unpassed}
+    shards = (job for name, job in every.items() if name in unpassed and job.shard)
+    whole = {(job.suite.id, job.number) for job in shards if not alone(job)}
     return [
         job
         for name, job in every.items()
-        if (job.suite.id, job.number) in cells and (name in unpassed or not job.shard)
+        if (job.suite.id, job.number) in (cells if name in unpassed or not job.shard else whole)
     ]

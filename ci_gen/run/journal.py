@@ -4,9 +4,8 @@ import json
 import os
 import secrets
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
-from ci_gen.run.workspace import Workspace
+from ci_gen.run.workspace import Workspace, write_json
 from ci_gen.runtime.core.console import UserError
 
 
@@ -34,10 +33,3 @@ def read(space: Workspace) -> Journal | None:
         return None
     except (ValueError, TypeError):
         raise UserError(f"{space.journal} is damaged; remove that run's jobs from the queue, then this file") from None
-
-
-def write_json(path: Path, value: object) -> None:
-    """All or nothing, however this process ends."""
-    part = path.with_suffix(".part")
-    part.write_text(json.dumps(value))
-    part.replace(path)

@@ -4,9 +4,10 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from ci_gen.run import choose
+from ci_gen.run import choose, earlier
 from ci_gen.run.backend import Backend
 from ci_gen.run.driver import Work
+from ci_gen.run.overrides import with_advice
 from ci_gen.run.source import Jobs
 from ci_gen.run.workspace import Workspace
 from ci_gen.runtime.core.console import UserError
@@ -27,8 +28,8 @@ def read_local_request(args: argparse.Namespace, root: Path, manifest: Manifest)
 
 
 class Planner:
-    def __init__(self, manifest: Manifest, jobs: Jobs, backend: Backend, space: Workspace) -> None:
-        self.manifest, self.jobs, self.backend, self.space = manifest, jobs, backend, space
+    def __init__(self, manifest: Manifest, jobs: Jobs, backend: Backend, space: Workspace, override: Path) -> None:
+        self.manifest, self.jobs, self.backend, self.space, self.override = manifest, jobs, backend, space, override
         self._answers: dict[str, str] = {}  # by what a job needs, why it cannot have that here
 
     def plan(self, request: Request, words: Sequence[str]) -> tuple[Plan, Work]:
@@ -52,7 +53,11 @@ class Planner:
         plan = last.last_plan()
         if plan is None:
             raise UserError(f"{last.results} holds no earlier run; leave out --failed")
-        return choose.again(self.manifest, [job.id for job in plan.jobs], set(last.unpassed()))
+
+        def alone(job: Job) -> bool:
+            return earlier.may_repeat_alone(self.jobs.runnable(job), last)
+
+        return choose.again(self.manifest, [job.id for job in plan.jobs], set(last.unpassed()), alone)
 
     def work(self, planned: Sequence[Job]) -> Work:
         jobs = [self.jobs.runnable(job) for job in planned]
@@ -71,7 +76,8 @@ class Planner:
             self.jobs.write(self.space.home)
             answers = self.backend.refusals([job for job in new.values() if job.definition.scripts])
             for need, job in new.items():
-                self._answers[need] = answers.get(job.id, "") if job.definition.scripts else _NO_SCRIPT
+                why = answers.get(job.id, "") if job.definition.scripts else _NO_SCRIPT
+                self._answers[need] = with_advice(why, job.definition, self.override)
         refused = {name: why for name, need in needs.items() if (why := self._answers[need])}
         builds = {job.builder_id: refused[job.id] for job in jobs if job.id in refused}  # a split job needs both hosts
         return {job.id: refused.get(job.id) or builds[job.builder_id] for job in jobs if job.builder_id in builds}

@@ -8,12 +8,13 @@ import sysconfig
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ci_gen.run import archive, journal, progress, tree
+from ci_gen.run import archive, earlier, journal, progress, tree
 from ci_gen.run.backend import Backend
 from ci_gen.run.cluster import Cluster, Options
 from ci_gen.run.driver import Driver, Work
 from ci_gen.run.journal import Journal
 from ci_gen.run.local import Local
+from ci_gen.run.overrides import Overridden
 from ci_gen.run.planning import Planner, read_local_request
 from ci_gen.run.signals import Signals
 from ci_gen.run.snapshot import Snapshot
@@ -29,6 +30,7 @@ from ci_gen.runtime.job.record import fresh_folder
 from ci_gen.runtime.select import show
 from ci_gen.runtime.select.command import names_change
 from ci_gen.runtime.select.plan import Plan, Request
+from ci_gen.spec.places import override_path
 from ci_gen.vcs.repository import GitError, find_commit, open_repository
 
 
@@ -44,39 +46,44 @@ class Prepared:
 
 def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Workspace, signals: Signals) -> Prepared:
     """`last` has the last run's records. It is `space`, except in a dry run."""
-    earlier = journal.read(space)
+    unfinished = journal.read(space)
     _check_options(args)
     if args.attach or args.cancel:
-        if not earlier:
+        if not unfinished:
             raise UserError(f"no run on a cluster is under way in {space.results}")
-        return _resume(args, space, earlier, signals)
+        return _resume(args, space, unfinished, signals)
     manifest, source = open_project(root)
     request = read_local_request(args, root, manifest)
     last_plan = last.last_plan() if args.failed else None
     snapshot = Snapshot(root, space, last_plan.head if last_plan else _commit(root, args.head))
-    tree.discard(space.snapshot if earlier else space.work)
+    tree.discard(space.snapshot if unfinished else space.work)
     if snapshot.head:
         manifest, source = open_project(snapshot.project())
         snapshot.root = snapshot.project()
     fingerprint = "" if args.backend == "local" or args.dry_run else _fingerprint(args, request, snapshot, space)
-    if earlier and earlier.fingerprint == fingerprint:
-        return _resume(args, space, earlier, signals)
-    if earlier:
+    if unfinished and unfinished.fingerprint == fingerprint:
+        return _resume(args, space, unfinished, signals)
+    if unfinished:
         raise UserError(
-            f"{space.results} has an unfinished run of {count(len(earlier.waits), 'job')} on {earlier.backend}, "
+            f"{space.results} has an unfinished run of {count(len(unfinished.waits), 'job')} on {unfinished.backend}, "
             "started from other files or options; collect it with `ci-run --attach`, remove it with "
             "`ci-run --cancel`, or choose another folder with --results"
         )
     backend: Backend = Local(space, snapshot, _environment(), args.jobs, args.keep, args.verbose)
     if args.backend != "local":
         backend = _cluster(args, space, Journal(backend=args.backend, prefix="", fingerprint=fingerprint), signals)
-    planner = Planner(manifest, Jobs(source), backend, space)
+    override = override_path(root)
+    if override.exists():
+        source = Overridden(source, snapshot.root, override, manifest)
+    planner = Planner(manifest, Jobs(source), backend, space, override)
     if args.failed:
         jobs = planner.failed(last)
-        plan, work, brief = None, planner.work(jobs), Brief()
+        plan, work = None, planner.work(jobs)
+        brief = Brief(only=earlier.tests_to_repeat(work.jobs, last))
     else:
         plan, work = planner.plan(request, args.names)
         jobs, brief = plan.jobs, plan.brief()
+    brief = brief._replace(seconds=earlier.shard_seconds(work.jobs, root, space))
     planned = tuple(job.describe() for job in jobs)
     return Prepared(work=work, backend=backend, plan=plan, planned=planned, brief=brief, snapshot=snapshot)
 
@@ -143,14 +150,14 @@ def _open(cluster: Cluster, work: Work, snapshot: Snapshot, named: list[str]) ->
     cluster.journal.save(cluster.space)
 
 
-def _resume(args: argparse.Namespace, space: Workspace, earlier: Journal, signals: Signals) -> Prepared:
-    cluster = _cluster(args, space, earlier, signals)
-    if not cluster.scheduler.shares_files and earlier.login != os.uname().nodename:
-        raise UserError(f"the run in {space.results} is in the queue of {earlier.login}; log in there")
+def _resume(args: argparse.Namespace, space: Workspace, unfinished: Journal, signals: Signals) -> Prepared:
+    cluster = _cluster(args, space, unfinished, signals)
+    if not cluster.scheduler.shares_files and unfinished.login != os.uname().nodename:
+        raise UserError(f"the run in {space.results} is in the queue of {unfinished.login}; log in there")
     note = ", which test the files as they were when it started" if args.attach else ""
-    print(f"Reattaching to the {count(len(earlier.waits), 'job')} of {earlier.name}{note}", file=sys.stderr)
-    jobs = [find_jobs(str(space.home), name, [], scripted=False)[-1] for name in earlier.waits]
-    return Prepared(work=Work(jobs, earlier.waits, earlier.covers, earlier.refused), backend=cluster)
+    print(f"Reattaching to the {count(len(unfinished.waits), 'job')} of {unfinished.name}{note}", file=sys.stderr)
+    jobs = [find_jobs(str(space.home), name, [], scripted=False)[-1] for name in unfinished.waits]
+    return Prepared(work=Work(jobs, unfinished.waits, unfinished.covers, unfinished.refused), backend=cluster)
 
 
 def _fingerprint(args: argparse.Namespace, request: Request, snapshot: Snapshot, space: Workspace) -> str:

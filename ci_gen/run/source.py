@@ -39,18 +39,18 @@ class Generated:
 
 class Specs:
     def __init__(self, project: "Project") -> None:
-        self._project, self._suites = project, {suite.id: suite for suite in project.suites}
+        self.project, self._suites = project, {suite.id: suite for suite in project.suites}
 
     def definitions(self, suite: str) -> tuple[Definition, ...]:
         from ci_gen.generate import definitions, limits
 
         limits.check_steps([self._suites[suite]])
-        return definitions.define(self._project, self._suites[suite])
+        return definitions.define(self.project, self._suites[suite])
 
     def scripts(self, suite: str) -> dict[str, bytes]:
         from ci_gen.generate.scripts import scripts_of
 
-        scripts = scripts_of(self._project, self._suites[suite])
+        scripts = scripts_of(self.project, self._suites[suite])
         return {path.removeprefix(f"{HOME}/"): text.encode() for path, text in scripts.items()}
 
 

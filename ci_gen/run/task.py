@@ -17,9 +17,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ci_gen.run import tree
-from ci_gen.run.journal import write_json
 from ci_gen.run.scheduler import Seen, tail
-from ci_gen.run.workspace import Workspace
+from ci_gen.run.workspace import Workspace, write_json
 from ci_gen.runtime.core import record as records
 from ci_gen.runtime.core.cells import job_folder
 from ci_gen.runtime.core.record import Record

@@ -52,6 +52,11 @@ class Workspace:
         """It is there for as long as a cluster may have jobs of this folder's."""
         return self.work / "journal.json"
 
+    @property
+    def seconds(self) -> Path:
+        """The times by which the shards in this folder divided their tests."""
+        return self.results / WORK / "shard-seconds.json"
+
     def tree(self, job: Job) -> Path:
         """Both halves of a split job get the same path, one after the other, unless the build works anywhere."""
         handover = job.definition.handover
@@ -73,9 +78,14 @@ class Workspace:
         return records.load(str(self.results / job_folder(job)))
 
     def unpassed(self) -> list[str]:
-        """The ids of the last run's jobs that did not pass, and of earlier failures that have not run since."""
+        """The last run's jobs that did not pass or lost tests between shards, and failures that have not run since."""
         last = self.last_plan() or SavedPlan(())
-        return list(dict.fromkeys([*(job.id for job in last.jobs if self._state(job.id) != "passed"), *last.owed]))
+        cells: dict[str, list[Record]] = {}
+        for record in filter(None, (self.record(job.id) for job in last.jobs if job.shard)):
+            cells.setdefault(record.id.rpartition("shard=")[0], []).append(record)
+        faulty = [record.id for shards in cells.values() if records.shard_faults(shards) for record in shards]
+        failed = [job.id for job in last.jobs if self._state(job.id) != "passed"]
+        return list(dict.fromkeys([*failed, *faulty, *last.owed]))
 
     def start(self, plan: SavedPlan) -> None:
         """Clear the last run's records, and note what is to run, so that a job with no record shows as missing."""
@@ -99,6 +109,13 @@ class Workspace:
 
     def _save(self, plan: SavedPlan) -> None:
         (self.results / PLAN_NAME).write_text(json.dumps(encode(plan)))
+
+
+def write_json(path: Path, value: object) -> None:
+    """All or nothing, however this process ends."""
+    part = path.with_suffix(".part")
+    part.write_text(json.dumps(value))
+    part.replace(path)
 
 
 @contextmanager

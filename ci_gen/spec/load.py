@@ -11,6 +11,7 @@ from ci_gen.spec.document import Text, given, listed, place_of, text, typed
 from ci_gen.spec.hosts import build_host
 from ci_gen.spec.links import RESERVED, link
 from ci_gen.spec.model import Component, Project
+from ci_gen.spec.override import NONE, Override
 from ci_gen.spec.patterns import GitHubPattern, PatternError, escape, normalize
 from ci_gen.spec.settings import check_settings
 from ci_gen.spec.suites import SuiteBuilder
@@ -23,7 +24,7 @@ _NAME_RULE = "use up to 80 letters, digits and the signs _ . + -"
 Layers = list[tuple[str, Spec]]  # the files that define a component, with what each says
 
 
-def load(root: Path, tree: Path | None = None) -> Project:
+def load(root: Path, tree: Path | None = None, override: Override = NONE) -> Project:
     """The model of `root/component_specs`, or a SpecError with every problem. `for-each` looks in `tree` (root)."""
     problems = Problems()
     files = spec_files(str(root))
@@ -32,10 +33,11 @@ def load(root: Path, tree: Path | None = None) -> Project:
     if project_file in damaged and not settings.keys() & {"hosts", "templates"}:
         problems.check()  # without hosts and templates, all else would be noise
     check_settings(settings, problems)
-    hosts = {name: build_host(name, given(spec), problems) for name, spec in settings.get("hosts", {}).items()}
+    written = {name: override.host(name, given(spec)) for name, spec in settings.get("hosts", {}).items()}
+    hosts = {name: build_host(name, spec, problems) for name, spec in written.items()}
     templates = Templates(settings.get("templates", {}), problems)
     layers = _layers(tree or root, specs, templates, problems)
-    builder = SuiteBuilder(hosts, problems)
+    builder = SuiteBuilder(hosts, problems, override)
     components = {}
     for name in sorted(layers):
         broken = any(file in damaged for file, _ in layers[name])

@@ -268,6 +268,12 @@ PROJECT = _keys(
         "actions": (_keys(dict.fromkeys(ACTIONS, (TEXT, "owner/name@commit"))), "Other pins for the actions."),
     }
 )
+OVERRIDE = _keys(
+    {
+        "hosts": (_named(HOST), "By host, keys that replace the spec's on this machine."),
+        "suites": (_named(_keys(_SHARED)), "The same, by component or component/suite."),
+    }
+)
 SCHEMA: Schema = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "title": "ci-gen spec",

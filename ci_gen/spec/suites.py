@@ -10,20 +10,22 @@ from ci_gen.spec.diagnostics import Place, Problems
 from ci_gen.spec.document import Text, given, listed, place_of, typed, whole
 from ci_gen.spec.hosts import build_environment
 from ci_gen.spec.model import Host, Matrix, Rotations, Stage, Step, Suite
+from ci_gen.spec.override import Override
 from ci_gen.spec.stages import StageBuilder
 from ci_gen.spec.steps import build_steps, check_cell_values
 from ci_gen.spec.templates import Spec
 
 
 class SuiteBuilder:
-    def __init__(self, hosts: dict[str, Host], problems: Problems) -> None:
-        self.hosts, self.problems = hosts, problems
+    def __init__(self, hosts: dict[str, Host], problems: Problems, override: Override) -> None:
+        self.hosts, self.problems, self._override = hosts, problems, override
         self._stages = StageBuilder(hosts, problems)
         self._rotations: dict[str, Rotations] = {}  # many suites share a template's matrix
 
     def build(self, component: str, name: str | None, spec: Spec, at: Place) -> Suite:
         """Its `needs` and `covers` are still as written."""
-        problems = self.problems
+        problems, suite_id = self.problems, f"{component}/{name}" if name else component
+        spec = self._override.suite(suite_id, spec)
         expanded = matrix.expand(spec.get("matrix", {}), problems)
         if not expanded:
             spec = spec | {"broken": True}
@@ -44,7 +46,7 @@ class SuiteBuilder:
         used = [*(tier for pair in by_event.values() for tier in pair), *label_tiers.values()]
         events = tuple(listed(spec["events"])) if "events" in spec else None
         suite = Suite(
-            id=f"{component}/{name}" if name else component,
+            id=suite_id,
             name=name or component,
             component=component,
             at=at,

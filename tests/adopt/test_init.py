@@ -153,7 +153,7 @@ def test_default_branch(repo, commands, branch):
     for command in commands:
         repo.git(*command.split())
     assert repo.json("ci-gen", "init")["default_branch"] == branch
-    assert f'"default_branch": "{branch}"' in repo.generate().read(".github/ci-gen/manifest.json")
+    assert f'"default_branch":"{branch}"' in repo.generate().read(".github/ci-gen/manifest.json")
 
 
 def test_no_spec_is_overwritten(repo):

@@ -9,8 +9,8 @@ from tests.helpers import CHECKOUT
 @pytest.mark.parametrize(("gpus", "seen"), [(0, ""), (1, "CUDA1")])
 def test_a_slots_gpu_is_only_for_a_job_that_asked(repo, gpus, seen):
     """HTCondor reuses a slot that has a GPU for a job that wants none."""
-    job = f"gpus={gpus} tree=. launcher=show.py job=a handover=h keep= runner_files=()"
-    repo.write({"env": "", "in/job": job, "show.py": "import os; print(os.environ['CUDA_VISIBLE_DEVICES'])"})
+    job = f"gpus={gpus} tree=. job=a handover=h keep= runner_files=()"
+    repo.write({"env": "", "in/job": job, "home/ci-job": "import os; print(os.environ['CUDA_VISIBLE_DEVICES'])"})
     done = repo.run("bash", CHECKOUT / "ci_gen/run/node.sh", env={"CUDA_VISIBLE_DEVICES": "CUDA1"})
     assert done.stdout == seen + "\n"
 

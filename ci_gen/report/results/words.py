@@ -132,6 +132,8 @@ def link(job: Job) -> str:
 
 def remarks(job: Job) -> Iterator[str]:
     """What deserves a look even in a job that passed."""
+    if job.record.override:
+        yield f"differs from its spec by {clip(job.record.override)}"
     if flaky := job.flaky:
         yield f"flaky, passed on a retry: {some([clip(name) for name in flaky], 10)}"
     if fixed := [clip(name) for step in job.record.steps if step.tests for name in step.tests.now_passing]:

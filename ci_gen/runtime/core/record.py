@@ -144,6 +144,7 @@ class Record(NamedTuple):
     attempt: int = 1  # of the workflow's run
     inputs: str = ""  # the digest of all that decides its result
     gpu_use: Optional[GpuUse] = None
+    override: str = ""  # the file that made it differ from its spec, on this machine only
 
     def ending(self, state: JobState, cause: Cause, reason: str) -> "Record":
         return self._replace(state=state, cause=cause, reason=reason)

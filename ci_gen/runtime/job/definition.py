@@ -92,6 +92,7 @@ class Host(NamedTuple):
     scheduler: str = ""
     placement: Mapping[str, Mapping[str, str]] = {}  # by scheduler
     python: str = ""  # the interpreter for the runtime
+    modules: tuple[str, ...] = ()  # its share of the definition's
 
 
 class Handover(NamedTuple):
@@ -123,6 +124,7 @@ class Definition(NamedTuple):
     ccache: Optional[str] = None  # the folder for the caches; empty for the usual one
     artifacts: tuple[str, ...] = ()
     scheduler_options: tuple[str, ...] = ()
+    override: str = ""  # under ci-run, the file of this machine's that changed it
 
     @property
     def id(self) -> str:

@@ -146,7 +146,7 @@ def _start(site: Site, job: Job, in_parts: bool) -> Record:
         started=time.time(),
         machine=Machine(node, os.environ.get("RUNNER_NAME", node)),
         attempt=int(os.environ.get("GITHUB_RUN_ATTEMPT") or 1),
-        inputs=site.brief.inputs.get(job.id, ""),
+        inputs="" if job.definition.override else site.brief.inputs.get(job.id, ""),
     )
     return workflow.expect_actions(record).ending("not-run", "paused", PAUSED) if in_parts else record
 

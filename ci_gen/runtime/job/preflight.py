@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .definition import Definition, Step
 
 NO_MODULE = 97  # the exit status of shell.sh's `ci_load_modules`
+MODULE_FAULT, COMMAND_FAULT = "a module did not load", "not found on PATH"
 
 
 class Requirements(NamedTuple):
@@ -60,6 +61,6 @@ def device_fault(pattern: str) -> str:
 def shell_fault(commands: Sequence[str], exit: int | None, output: str) -> str:
     """From the result of shell.sh's `ci_missing_commands`. A set-up that fails is left for the first step to report."""
     if exit == NO_MODULE:
-        return f"a module did not load: {' '.join(output.split())[-500:] or 'no output'}"
+        return f"{MODULE_FAULT}: {' '.join(output.split())[-500:] or 'no output'}"
     missing = [name for name in commands if f"missing: {name}" in output.splitlines()]
-    return f"{', '.join(missing)} not found on PATH: install it, or add its module to `modules`" if missing else ""
+    return f"{', '.join(missing)} {COMMAND_FAULT}: install it, or add its module to `modules`" if missing else ""

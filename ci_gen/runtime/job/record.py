@@ -36,6 +36,7 @@ def new_record(job: Job) -> Record:
         reproduce=shlex.join([*script, *arguments(with_shard(job.cell, job.shard))]) if script else "",
         steps=tuple(_pending(job, step) for step in definition.steps),
         shard=Shard(job.shard, definition.shards) if job.shard else None,
+        override=definition.override,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
 from ...core.console import count
@@ -69,10 +69,7 @@ class Tally:
         failed = self._counts["failed"]
         if not failed:
             return list(self.faults)
-        names = [failure.name for failure in self._failures[:3]]
-        if failed > len(names):
-            names.append("...")
-        return [f"{count(failed, 'test')} failed: {', '.join(names)}", *self.faults]
+        return [failure_reason(failed, self._failures), *self.faults]
 
     def tests(self) -> Tests:
         return Tests(
@@ -97,6 +94,13 @@ class Tally:
             if any(map(glob.fullmatch, names)):
                 entries.add(entry)
         return entries
+
+
+def failure_reason(failed: int, failures: Sequence[Failure]) -> str:
+    names = [failure.name for failure in failures[:3]]
+    if failed > len(names):
+        names.append("...")
+    return f"{count(failed, 'test')} failed: {', '.join(names)}"
 
 
 def _glob(entry: str) -> re.Pattern[str]:

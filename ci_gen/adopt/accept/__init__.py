@@ -1,0 +1,1 @@
+"""Turn a run's failed tests into known failures."""
