@@ -75,7 +75,7 @@ def shard_seconds(jobs: Sequence[Job], root: Path, space: Workspace) -> Seconds:
         return {}
     latest, in_use = _read(_latest_path(root)), _read(space.seconds)
     present = Counter(job.cell_id for job in sharded)
-    seconds = {}
+    seconds: Seconds = {}
     for job in sharded:
         source = latest if present[job.cell_id] == job.definition.shards else in_use
         seconds |= {key: source.get(key, {}) for key in _test_steps(job)}

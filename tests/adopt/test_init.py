@@ -46,7 +46,7 @@ def test_cmake(repo):
     repo.run("ci-gen", "audit")
     assert ".ci-build" not in repo.git("status", "--porcelain")
     assert "1 test failed" in job(repo.write({"t.c": SOURCE % 1}), "type=debug", status=1)
-    assert "No tests were found" in job(repo.write({"CMakeLists.txt": CMAKE}), "type=release", status=1)
+    assert "no test" in job(repo.write({"CMakeLists.txt": CMAKE}), "type=release", status=1)
 
 
 def test_autotools(repo):
@@ -106,29 +106,97 @@ def test_with_no_tests_to_find_the_job_fails_and_says_so(repo, files):
     assert "no test ran" in job(repo, status=1)
 
 
-def test_component_folders(repo):
-    need("make", "cc")
-    folders = {f"src/plugins/{name}/a.c": "" for name in ("core", "net")} | {"third_party/libs/a/a.c": ""}
-    result = start(repo, {"Makefile": MAKE, "t.c": SOURCE % 0, "README.md": "", "docs/a.txt": "", **folders})
+def passes(repo, *args, **options):
+    """By job, how many tests passed."""
+    jobs = repo.json("ci-run", *args, **options)["jobs"]
+    return {job["id"]: job["steps"][-1]["tests"]["passed"] for job in jobs}
+
+
+def test_each_component_runs_its_own_tests(repo):
+    need("cmake")
+    files = {f"src/plugins/{name}/a.c": "" for name in ("core", "net", "bare")} | {"third_party/libs/a/a.c": ""}
+    files["CMakeLists.txt"] = "project(demo NONE)\nenable_testing()\nadd_test(top true)\n"
+    for name in ("core", "net"):
+        files[f"src/plugins/{name}/CMakeLists.txt"] = f"add_test({name} true)\n"
+        files["CMakeLists.txt"] += f"add_subdirectory(src/plugins/{name})\n"
+    result = start(repo, {"README.md": "", "docs/a.txt": "", **files})
     assert result["components"] == ["core", "framework", "net"]
     assert names(repo.plan("--files", "src/plugins/net/a.c", "README.md")) == {"net"}
-    assert names(repo.plan("--files", "t.c", "docs/a.txt")) == {"framework"}
+    assert names(repo.plan("--files", "src/plugins/bare/a.c", "docs/a.txt")) == {"framework"}
     repo.run("ci-gen", "audit")
-    repo.run("ci-run", "--all")
+    assert passes(repo, "net", "framework", "type=debug") == {"net:type=debug": 1, "framework:type=debug": 3}
+
+
+def test_no_components_that_would_each_run_every_test(repo):
+    assert start(repo, {"Makefile": MAKE, "plugins/a/a.c": "", "plugins/b/b.c": ""})["components"] == ["core"]
+
+
+def placement(repo):
+    return {job["id"]: job["host"] for job in repo.plan("--all")["jobs"]}
+
+
+def test_optional_cuda_gets_a_suite_on_a_held_host_that_may_not_skip(repo):
+    need("cmake")
+    cmake = """\
+        project(demo NONE)
+        option(DEMO_EXAMPLES_ENABLE_CUDA "" OFF)
+        option(DEMO_ENABLE_CUDA "" OFF)
+        enable_testing()
+        add_test(cpu true)
+        if(DEMO_ENABLE_CUDA)
+          add_test(gpu sh -c "exit $STATUS")
+          set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+        endif()
+    """
+    start(repo, {"CMakeLists.txt": cmake, "kernel.cu": ""})
+    hosts = {"core/cpu:type=debug": "linux", "core/cpu:type=release": "linux", "core/gpu:type=release": "nvidia"}
+    assert placement(repo) == hosts
+    assert [job["id"] for job in repo.plan("--files", "kernel.cu", "--draft")["held"]] == ["core/gpu:type=release"]
+    repo.run("ci-gen", "audit")
+    gpu = {"CUDA_VISIBLE_DEVICES": "0"}
+    assert passes(repo, "core/gpu", env=gpu | {"STATUS": 0}) == {"core/gpu:type=release": 2}
+    assert "max-skipped" in repo.run("ci-run", "core/gpu", env=gpu | {"STATUS": 77}, status=1).stdout
+
+
+PACKAGE = {"pyproject.toml": "[project]\nname = 'demo'\n", "tests/test_a.py": "", "tests/test_b.py": ""}
+TESTED = {"CMakeLists.txt": CMAKE + ADD_TEST}
+
+
+@pytest.mark.parametrize(
+    ("files", "system", "hosts"),
+    [
+        (PACKAGE | {"demo/op.py": "import triton"}, "Python", {"nvidia"}),
+        (PACKAGE | {"CMakeLists.txt": "project(demo CUDA)", "op.cu": ""}, "Python", {"nvidia"}),
+        (PACKAGE | {"third_party/op.cu": "", "docs/op.cu": "", "a.py": "chipSet"}, "Python", {"linux"}),
+        (PACKAGE | TESTED | {f"test/{n}.cpp": "#include <hip/hip_runtime.h>" for n in "abc"}, "CMake", {"amd"}),
+        ({"CMakeLists.txt": "project(demo)", "Makefile": MAKE}, "Make", {"linux"}),
+        (TESTED | {"Makefile": MAKE, "configure.ac": CONFIGURE}, "CMake", {"linux"}),
+        ({"Makefile": MAKE, "t.cu": ""}, "Make", {"nvidia"}),
+    ],
+)
+def test_the_build_system_and_the_gpu(repo, files, system, hosts):
+    assert (start(repo, files)["build_system"], set(placement(repo).values())) == (system, hosts)
 
 
 def test_a_component_is_configured_in(repo):
     need("make")
     configure = '#!/bin/sh\n# --with-components\nprintf "all:\\ncheck:\\n\\tenv echo given:$*.\\n" > Makefile\n'
-    repo.write({"configure": configure, "Makefile.in": MAKE, "components/a/a.c": "", "components/b/b.c": ""})
-    (repo.root / "configure").chmod(0o755)
+    files = {"configure": configure, "Makefile.in": MAKE, "components/a/a.cu": "", "components/b/b.c": ""}
+    for name in "ab":
+        files |= {f"components/{name}/tests/Makefile": "", f"components/{name}/tests/own": "#!/bin/sh\ncat Makefile\n"}
+    repo.write(files)
+    for name in ("configure", "components/a/tests/own", "components/b/tests/own"):
+        (repo.root / name).chmod(0o755)
     start(repo, {})
-    assert "given:--with-components=b." in job(repo, suite="b")
+    assert placement(repo) == {"a": "nvidia", "b": "linux", "core": "linux"}
+    assert names(repo.plan("--files", "configure")) == {"a", "b", "core"}
+    output = job(repo, suite="b")
+    assert ("given:--with-components=b." in output, "components/a" in output) == (True, False)
     assert "given:." in job(repo)
 
 
 def test_folders_that_cannot_be_components(repo):
-    result = start(repo, {"Makefile": MAKE, "modules/Poll/a.c": "", "modules/poll/a.c": ""})
+    result = start(repo, PACKAGE | {"modules/Poll/test_a.py": "", "modules/poll/test_a.py": ""})
     assert result["components"] == ["core"]
     assert "collide" in result["notes"][-1]
 

@@ -238,3 +238,11 @@ def test_object_values_reach_the_json(repo):
     ((planned,), (ran,)) = (repo.plan("--all")["jobs"], repo.json("ci-run", "--all")["jobs"])
     assert planned.items() <= ran.items()
     assert "node.version=20" in repo.run("ci-report", "results", "--format", "html").stdout
+
+
+def test_jobs_of_an_offline_host_are_named(repo):
+    hosts = "hosts: {cpu: {labels: cpu}, amd: {labels: amd, offline: fan broken}}"
+    repo.specs(hosts, a=spec("true"), b=spec("false", host="amd"))
+    for change in (["a/x", "b/x"], ["b/x"]):
+        assert "Not tested, as amd is offline (fan broken): b;" in repo.run("ci-run", "--files", *change).stderr
+    assert states(repo, "b", status=1) == {"b": "failed"}

@@ -22,7 +22,7 @@ import pytest
 from tests.tools.system import SYSTEM_PATH, merged, program
 
 USER = "daemon"
-IMAGES = {"bare": ["bash"], "tools": ["bash", "chown", "env", "mkdir", "setsid", "sleep", "stat"]}
+IMAGES = {"bare": ["bash"], "tools": ["bash", "chown", "env", "mkdir", "setsid", "sleep", "stat", "git"]}
 DOCKER_OPTIONS = ["--network=none", "--ulimit=nofile=1024", "--ulimit=nproc=4096"]  # as in PODMAN_CONF
 PODMAN_CONF = """
 [containers]

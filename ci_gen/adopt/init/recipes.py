@@ -6,13 +6,17 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ci_gen.adopt.init.survey import CODE, Tree
+from ci_gen.adopt.init import cmake as cmake_files
+from ci_gen.adopt.init.gpus import VENDORS, Vendor
+from ci_gen.adopt.init.survey import CODE, Tree, is_ours
 from ci_gen.spec.model import Data
 
 OUT = ".ci-build"
 _MAKE_OUT = f"mkdir -p {OUT} && echo '*' > {OUT}/.gitignore"
 _CORES = '"$(getconf _NPROCESSORS_ONLN)"'
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_UNITTEST_FILE = r"(^|/)tests?\.py$"
+_SIDE_BY_SIDE = "Tests run side by side."
 _IDLE = "^ *((echo|printf|true|:)( [^;&|]*)?|for [^ ]+ in *;.*)?$"  # a command that runs no test
 _AUTOMAKE = {
     "passed": "^(PASS|XFAIL): (?P<name>.+)",
@@ -32,36 +36,51 @@ class Step:
     commands: list[str]
     comment: str = ""
     results: Data | None = None
+    tests: Data | None = None
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """How a component runs only the tests in its folder."""
+
+    has_tests: Callable[[Tree], bool]
+    step: Callable[[str], Step]  # from the folder's path
+    env: Data | None = None
 
 
 @dataclass(frozen=True)
 class Recipe:
     title: str
-    steps: list[Step]
+    steps: list[Step]  # the last one tests
     matrix: Data = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    narrowing: Narrowing | None = None
+    switches: dict[Vendor, str] = field(default_factory=dict)  # the build flags that turn optional GPU code on
 
 
-def cmake(tree: Tree) -> Recipe:
-    option = r"(?im)^\s*(?:cmake_dependent_)?option\s*\(\s*((?:[\w-]+_)?(?:BUILD_?|ENABLE_|WITH_)?TEST(?:S|ING)?)\s"
-    # Not those that turn tests off, or that add a kind of test with needs of its own.
-    unwanted = r"(?i)(^|_)(NO|DISABLE|SKIP|WITHOUT|FUZZ\w*|PERF\w*|BENCH\w*|CUDA|HIP|GPU|MPI|INSTALL|SYSTEM)_"
-    names = [name for name in re.findall(option, tree.text("CMakeLists.txt")) if not re.search(unwanted, name)]
-    flags = "".join(f" -D{name}=ON" for name in dict.fromkeys(names))
+def cmake(tree: Tree, _: Vendor | None) -> Recipe:
+    flags = "".join(f" -D{name}=ON" for name in cmake_files.test_options(tree))
     folder = f'"{OUT}/$MATRIX_TYPE"'
     build = [
         _MAKE_OUT,
         f'cmake -S . -B {folder} "${{BUILD_FLAGS[@]}}"{flags}',
         f"cmake --build {folder} --parallel {_CORES}",
     ]
-    test = f"ctest --test-dir {folder} --output-on-failure --no-tests=error --output-junit junit.xml"
-    steps = [Step("build", build), Step("test", [test], "Needs CMake 3.21.", {"junit": f"{OUT}/*/junit.xml"})]
+
+    def test(within: str = "") -> Step:
+        where = f"{OUT}/$MATRIX_TYPE/{within}".rstrip("/")
+        return Step("test", [], _SIDE_BY_SIDE, tests={"ctest": f'--test-dir "{where}"'})
+
     return Recipe(
-        "CMake", steps, {"type": {name: f"-DCMAKE_BUILD_TYPE={name.title()}" for name in ("debug", "release")}}
+        "CMake",
+        [Step("build", build), test()],
+        {"type": {name: f"-DCMAKE_BUILD_TYPE={name.title()}" for name in ("debug", "release")}},
+        narrowing=Narrowing(lambda own: "CMakeLists.txt" in own.files and cmake_files.has_tests(own), test),
+        switches={vendor: f"-D{name}=ON" for vendor in VENDORS if (name := cmake_files.switch(tree, vendor.word))},
     )
 
 
-def autotools(tree: Tree) -> Recipe:
+def autotools(tree: Tree, _: Vendor | None) -> Recipe:
     if "configure" in tree.files:
         prepare = []
     elif script := tree.first("autogen.sh", "bootstrap", "bootstrap.sh"):
@@ -69,22 +88,30 @@ def autotools(tree: Tree) -> Recipe:
     else:
         prepare = ["autoreconf --force --install"]
     # Such a project builds a component only when asked to.
-    own = ' ${IS_COMPONENT:+--with-components="$CI_COMPONENT"}' * ("--with-components" in tree.text("configure"))
-    build = Step("build", [*prepare, f"./configure{own}", f"make -j{_CORES}"])
+    on_request = "--with-components" in tree.text("configure")
+    configure = './configure ${IS_COMPONENT:+--with-components="$CI_COMPONENT"}' if on_request else "./configure"
+    build = Step("build", [*prepare, configure, f"make -j{_CORES}"])
     if "Makefile.am" in tree.files:
         test = Step("test", ["make check VERBOSE=1"], "Automake prints a line for each test.", _AUTOMAKE)
         return Recipe("autotools", [build, test])
     test, notes = _make_test(tree, tree.text("Makefile.in") + "\n" + tree.text("Makefile.inc"))
-    return Recipe("autotools", [build, test], notes=notes)
+
+    def programs(folder: str) -> Step:
+        listing = f'find "{folder}/tests" -type f -perm -u+x ! -name "*.*"'
+        results = test.results and test.results | {"skipped": r"\bSKIPPED\b"}
+        return Step("test", ['"$CI_TEST"'], results=results, tests={"list": listing, "timeout-minutes": 5})
+
+    narrowing = Narrowing(lambda own: "tests/Makefile" in own.files, programs, {"IS_COMPONENT": "1"})
+    return Recipe("autotools", [build, test], notes=notes, narrowing=narrowing if on_request else None)
 
 
-def make(tree: Tree) -> Recipe:
+def make(tree: Tree, _: Vendor | None) -> Recipe:
     names = [tree.first(*_MAKEFILES) or "", *sorted(name for name in tree.files if name.endswith(".mk"))]
     test, notes = _make_test(tree, "\n".join(map(tree.text, names)))
     return Recipe("Make", [Step("build", ["make"]), test], notes=notes)
 
 
-def _make_test(tree: Tree, makefile: str) -> tuple[Step, tuple[str, ...]]:
+def _test_target(makefile: str) -> str | None:
     rules = re.findall(r"(?m)^([^\s:=#][^:=#\n]*)::?(?!=)(.*)(\n(?:#.*\n|\n)*\t)?", makefile.replace("\\\n", " "))
     # A target that only builds, as in `check: all`, tests nothing.
     real = {
@@ -93,7 +120,11 @@ def _make_test(tree: Tree, makefile: str) -> tuple[Step, tuple[str, ...]]:
         if recipe or set(rest.split()) - {"all", "build"}
         for name in names.split()
     }
-    target = next((name for name in ("fulltest", "check", "test", "tests") if name in real), None)
+    return next((name for name in ("fulltest", "check", "test", "tests") if name in real), None)
+
+
+def _make_test(tree: Tree, makefile: str) -> tuple[Step, tuple[str, ...]]:
+    target = _test_target(makefile)
     script = tree.first("run_tests.sh", "run-tests.sh", "runtests.sh", "test.sh")
     if target:
         guard = f"grep -qvE '{_IDLE}' < <(make --dry-run --silent {target})"
@@ -111,28 +142,45 @@ def _make_test(tree: Tree, makefile: str) -> tuple[Step, tuple[str, ...]]:
     return Step("test", commands, comment), ("The tests are judged by exit status alone; see `results` in the spec.",)
 
 
-def python(tree: Tree) -> Recipe:
+def python(tree: Tree, gpu: Vendor | None) -> Recipe:
     project = _pyproject(tree)
     wanted = ("test", "tests", "testing", "dev")
-    extra = next((name for name in wanted if name in project.get("project", {}).get("optional-dependencies", ())), "")
+    offered = project.get("project", {}).get("optional-dependencies", ())
+    extras = [name for name in wanted if name in offered][:1]
+    if gpu and gpu.module in offered:
+        extras.append(gpu.module)
     group = next((name for name in wanted if name in project.get("dependency-groups", ())), "")
     forms = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt")
     lists = (tree.first("requirements.txt"), tree.first(*(f.format(name) for name in wanted for f in forms)))
     install = [
-        *(["--editable", f".[{extra}]" if extra else "."] if _is_package(tree) else []),
+        *(["--editable", f".[{','.join(extras)}]" if extras else "."] if _is_package(tree) else []),
         *(["--group", group] if group else []),
         *(word for name in lists if name for word in ("-r", name)),
     ]
-    run = f"{OUT}/venv/bin/python -m"
+    pip = f"{OUT}/venv/bin/python -m pip install"
     setup = [_MAKE_OUT, f"python3 -m venv --clear {OUT}/venv"]
-    setup += [f"{run} pip install 'pip>=25.1'"] * bool(group) + [
-        f"{run} pip install pytest {shlex.join(install)}".strip()
-    ]
-    found = any(re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", name) for name in tree.files)
-    named = sorted(name for name in tree.files if not found and re.search(r"(^|/)tests?\.py$", name))
-    test = f"{run} pytest --junitxml={OUT}/junit.xml {shlex.join(named)}".strip()
-    comment = "pytest runs unittest's tests too."
-    return Recipe("Python", [Step("install", setup), Step("test", [test], comment, {"junit": f"{OUT}/junit.xml"})])
+    if group:
+        setup.append(f"{pip} 'pip>=25.1'")
+    setup += [f"{pip} pytest {shlex.join(install)}".strip(), f'echo "$PWD/{OUT}/venv/bin" >> "$GITHUB_PATH"']
+
+    def test(arguments: str) -> Step:
+        comment = f"{_SIDE_BY_SIDE} With `affected: true`, only those that a change reaches."
+        return Step("test", [], comment, tests={"pytest": arguments})
+
+    narrowing = Narrowing(lambda own: bool(_pytest_files(own)), lambda folder: test(f'"{folder}"'))
+    return Recipe("Python", [Step("install", setup), test(shlex.join(_pytest_arguments(tree)))], narrowing=narrowing)
+
+
+def _pytest_arguments(tree: Tree) -> list[str]:
+    """The one folder that holds all the tests, or the files that pytest would not find by itself."""
+    tops = {name.partition("/")[0] for name in _pytest_files(tree)}
+    if not tops:
+        return sorted(name for name in tree.files if re.search(_UNITTEST_FILE, name))
+    return list(tops) if tops in ({"test"}, {"tests"}) else []
+
+
+def _pytest_files(tree: Tree) -> list[str]:
+    return [name for name in tree.files if re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", name) and is_ours(name)]
 
 
 def _pyproject(tree: Tree) -> Data:
@@ -152,7 +200,12 @@ def _missing(name: str) -> Step:
     return Step(name, [f'echo "{message}"', "exit 1"], f"Replace this with the command to {name} the project.")
 
 
-SYSTEMS: dict[str, Callable[[Tree], Recipe]] = {"cmake": cmake, "autotools": autotools, "python": python, "make": make}
+SYSTEMS: dict[str, Callable[[Tree, Vendor | None], Recipe]] = {
+    "cmake": cmake,
+    "autotools": autotools,
+    "python": python,
+    "make": make,
+}
 UNKNOWN = Recipe(
     "no known build system",
     [_missing("build and test")],
@@ -161,15 +214,20 @@ UNKNOWN = Recipe(
 
 
 def detect(tree: Tree) -> list[str]:
-    """The build systems that the folder has, the likeliest first."""
-    driven = re.search(r"scikit.build|skbuild", tree.text("pyproject.toml") + tree.text("setup.py"))
-    tested = any(re.search(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$", name) for name in tree.files)
+    """The build systems that the folder has. Those that have tests come first, and of them the likeliest."""
+    python_tests = _pytest_files(tree) or [name for name in tree.files if re.search(_UNITTEST_FILE, name)]
+    compiled = (name for name in tree.files if name.lower().endswith(CODE) and not name.endswith((".py", ".sh")))
+    compiled_tests = [name for name in compiled if "test" in name.lower() and is_ours(name)]
+    is_package, has_cmake = _is_package(tree), "CMakeLists.txt" in tree.files
+    has_configure = tree.first("configure.ac", "configure.in", "configure")
     signs = [
-        ("python", driven),  # pip runs CMake
-        ("cmake", "CMakeLists.txt" in tree.files),
-        ("autotools", tree.first("configure.ac", "configure.in", "configure")),
-        ("python", _is_package(tree) and tested),
+        ("python", is_package and len(python_tests) > len(compiled_tests)),  # any CMake only builds its extension
+        ("cmake", has_cmake and cmake_files.has_tests(tree)),
+        ("autotools", has_configure),
+        ("python", is_package and python_tests),
+        ("make", _test_target(tree.text(tree.first(*_MAKEFILES) or ""))),
+        ("cmake", has_cmake),
         ("make", tree.first(*_MAKEFILES)),
-        ("python", _is_package(tree) or tested),
+        ("python", is_package or python_tests),
     ]
     return list(dict.fromkeys(name for name, sign in signs if sign))

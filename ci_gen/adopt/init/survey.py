@@ -9,11 +9,11 @@ from ci_gen.spec.coverage import project_files
 from ci_gen.vcs.repository import GitError, as_file_name, as_text, open_repository, ref_names
 
 MAX_BYTES = 4 << 20  # read of each file
-CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hpp", ".f", ".f90", ".py", ".sh")
+CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".hip", ".h", ".hpp", ".f", ".f90", ".py", ".sh")
 
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 _PARENTS = ("components", "plugins", "modules", "backends", "drivers", "extensions", "packages", "libs")
-_NOT_OURS = {"test", "tests", "doc", "docs", "examples", "third_party", "third-party", "vendor", "external", "deps"}
+_NOT_OURS = {"doc", "docs", "examples", "third_party", "third-party", "3rdparty", "vendor", "external", "deps", "tpls"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Tree:
     def within(self, name: str) -> "Tree":
         inner = (path.removeprefix(f"{name}/") for path in self.files if path.startswith(f"{name}/"))
         return Tree(self.folder / name, frozenset(inner))
+
+
+def is_ours(name: str) -> bool:
+    """Not another project's file, nor a document or an example."""
+    return _NOT_OURS.isdisjoint(name.lower().split("/")[:-1])
 
 
 def read_tree(root: Path) -> Tree:
@@ -67,7 +72,7 @@ def components(tree: Tree) -> tuple[str, list[str]] | None:
     children = defaultdict(set)
     for parts in (path.split("/") for path in tree.files if path.lower().endswith(CODE)):
         for depth, part in enumerate(parts[:-2][:3]):
-            if part.lower() in _NOT_OURS or part.startswith("."):
+            if part.lower() in (*_NOT_OURS, "test", "tests") or part.startswith("."):
                 break
             if part.lower() in _PARENTS:
                 children["/".join(parts[: depth + 1])].add(parts[depth + 1])
