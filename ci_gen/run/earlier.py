@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_gen.run.workspace import Workspace, write_json
-from ci_gen.runtime.core.record import Record, StepRecord, step_key
+from ci_gen.runtime.core.record import SECONDS_NAME, Record, StepRecord, step_key
 from ci_gen.runtime.job.cache import project_folder
 from ci_gen.runtime.job.definition import Job
-
-SECONDS_NAME = "seconds.json"
 
 Seconds = dict[str, dict[str, float]]  # by `step_key` and test
 Only = dict[str, tuple[str, ...]]  # by `step_key`
@@ -22,7 +20,7 @@ def failed_tests(job: Job, record: Record | None) -> Only:
     if not record or [step.name for step in steps] != [step.name for step in record.steps]:
         return {}
     return {
-        step_key(job.cell_id, step.number): ran.tests.failed_names
+        step_key(job.id, step.number): ran.tests.failed_names
         for step, ran in zip(steps, record.steps, strict=True)
         if step.tests and ran.tests and _only_tests_failed(ran)
     }
@@ -39,19 +37,13 @@ def _only_tests_failed(step: StepRecord) -> bool:
 
 
 def tests_to_repeat(jobs: Sequence[Job], last: Workspace) -> Only:
-    """A cell's shards are told the same, so a step is narrowed only if that holds every shard's failures."""
-    names: dict[str, list[str]] = {}
-    whole = set()
+    """Where a cell's shards all run again, they divide all of its tests anew."""
+    anew = {job.cell_id for job in jobs if job.shard and not may_repeat_alone(job, last)}
+    only: Only = {}
     for job in jobs:
-        record = last.record(job.id)
-        failed = failed_tests(job, record)
-        for position, step in enumerate(job.definition.steps):
-            key = step_key(job.cell_id, step.number)
-            if key in failed:
-                names.setdefault(key, []).extend(failed[key])
-            elif not (failed and record and record.steps[position].state == "passed"):
-                whole.add(key)
-    return {key: tuple(dict.fromkeys(tests)) for key, tests in names.items() if key not in whole}
+        if job.cell_id not in anew:
+            only |= failed_tests(job, last.record(job.id))
+    return only
 
 
 def may_repeat_alone(job: Job, last: Workspace) -> bool:
@@ -62,7 +54,7 @@ def may_repeat_alone(job: Job, last: Workspace) -> bool:
         return False
     steps = zip(job.definition.steps, record.steps, strict=True)
     return all(
-        step_key(job.cell_id, step.number) in named or ran.state in ("passed", "skipped")
+        step_key(job.id, step.number) in named or ran.state in ("passed", "skipped")
         for step, ran in steps
         if step.tests
     )
