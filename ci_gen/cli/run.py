@@ -87,8 +87,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace, root: Path, folder: Path) -> int:
-    from ci_gen.report import records
-    from ci_gen.report.results import data, terminal
     from ci_gen.run import earlier, session, tree
     from ci_gen.run.signals import Signals
     from ci_gen.run.workspace import open_workspace
@@ -103,16 +101,29 @@ def _run(args: argparse.Namespace, root: Path, folder: Path) -> int:
                 tree.discard(space.work)
         earlier.learn_seconds(prepared.work.jobs, root, space)
         plan = space.last_plan() or SavedPlan(())
-    # The folder may hold other files, and passes on older code, which are no part of the verdict.
-    results, planned = records.load(space.results), {job.id for job in prepared.work.jobs}
-    results = replace(results, jobs=tuple(job for job in results.jobs if job.id in planned))
-    print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
+    planned = {job.id for job in prepared.work.jobs}
+    passed = _report(args, space.results, planned)
     for note in _not_tested(plan, len(planned)):
         print(printable(note), file=sys.stderr)
     print(f"Records and logs: {space.results}", file=sys.stderr)
     if args.keep:
         print(f"Work trees: {space.work}", file=sys.stderr)
-    return INTERRUPTED if signals() else OK if results.passed(args.skip_no_host) else FAILED
+    return INTERRUPTED if signals() else OK if passed else FAILED
+
+
+def _report(args: argparse.Namespace, folder: Path, planned: set[str]) -> bool:
+    """Print the results of these jobs, and say whether they pass."""
+    if not planned and args.format == "text":  # without loading the report's libraries
+        print("Nothing to run: the plan has no jobs")
+        return True
+    from ci_gen.report import records
+    from ci_gen.report.results import data, terminal
+
+    # The folder may hold other files, and passes on older code, which are no part of the verdict.
+    results = records.load(folder)
+    results = replace(results, jobs=tuple(job for job in results.jobs if job.id in planned))
+    print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
+    return results.passed(args.skip_no_host)
 
 
 def _not_tested(plan: SavedPlan, ran: int) -> Iterator[str]:

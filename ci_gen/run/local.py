@@ -7,7 +7,6 @@ import sys
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,6 +47,10 @@ class Local:
 
     def refusals(self, jobs: Sequence[Job]) -> Mapping[str, str]:
         jobs = [job for job in jobs if any(requirements(job.definition, job.definition.steps))]
+        if not jobs:
+            return {}
+        from concurrent.futures import ThreadPoolExecutor
+
         # A set-up may write, so it gets the copy. Looking for devices, modules and commands needs none.
         root = self.snapshot.project() if any(job.definition.has_setup for job in jobs) else self.snapshot.root
 

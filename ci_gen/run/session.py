@@ -1,5 +1,7 @@
 """One `ci-run`: plan, copy the project, run, and leave the records."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import os
@@ -7,10 +9,9 @@ import sys
 import sysconfig
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ci_gen.run import archive, earlier, journal, progress, tree
-from ci_gen.run.backend import Backend
-from ci_gen.run.cluster import Cluster, Options
+from ci_gen.run import earlier, journal, progress, tree
 from ci_gen.run.driver import Driver, Work
 from ci_gen.run.journal import Journal
 from ci_gen.run.local import Local
@@ -33,11 +34,14 @@ from ci_gen.runtime.select.plan import Plan, Request
 from ci_gen.spec.places import override_path
 from ci_gen.vcs.repository import GitError, find_commit, open_repository
 
+if TYPE_CHECKING:
+    from ci_gen.run.cluster import Cluster
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
     work: Work
-    backend: Backend
+    backend: Local | Cluster
     plan: Plan | None = None  # None when the last one is taken up again
     planned: tuple[Planned, ...] = ()
     brief: Brief | None = None
@@ -69,7 +73,7 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Worksp
             "started from other files or options; collect it with `ci-run --attach`, remove it with "
             "`ci-run --cancel`, or choose another folder with --results"
         )
-    backend: Backend = Local(space, snapshot, _environment(), args.jobs, args.keep, args.verbose)
+    backend: Local | Cluster = Local(space, snapshot, _environment(), args.jobs, args.keep, args.verbose)
     if args.backend != "local":
         backend = _cluster(args, space, Journal(backend=args.backend, prefix="", fingerprint=fingerprint), signals)
     override = override_path(root)
@@ -90,7 +94,7 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Worksp
 
 def execute(args: argparse.Namespace, prepared: Prepared, space: Workspace, signals: Signals) -> None:
     backend, work, snapshot = prepared.backend, prepared.work, prepared.snapshot
-    cluster = backend if isinstance(backend, Cluster) else None
+    cluster = None if isinstance(backend, Local) else backend
     due = len(work.jobs) - len(work.refused)
     if snapshot and (due or cluster):
         snapshot.project()
@@ -162,6 +166,8 @@ def _resume(args: argparse.Namespace, space: Workspace, unfinished: Journal, sig
 
 def _fingerprint(args: argparse.Namespace, request: Request, snapshot: Snapshot, space: Workspace) -> str:
     """Of the files and of what is asked, to tell whether an unfinished run is this one."""
+    from ci_gen.run import archive
+
     snapshot.project()
     asked = request._replace(change=request.change._replace(paths=sorted(request.change.paths), source="", before=None))
     return digest_of([args.backend, args.names, args.failed, asked, archive.digest(space.snapshot)])
@@ -188,6 +194,8 @@ def _environment() -> dict[str, str]:
 
 
 def _cluster(args: argparse.Namespace, space: Workspace, notes: Journal, signals: Signals) -> Cluster:
+    from ci_gen.run.cluster import Cluster, Options
+
     def relay(line: bytes) -> None:
         sys.stderr.buffer.write(line)
         sys.stderr.buffer.flush()

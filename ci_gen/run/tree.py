@@ -17,9 +17,10 @@ from ci_gen.vcs.repository import GitError, NoRepository, as_input, fields, find
 if TYPE_CHECKING:
     from git import Repo
 
-# POSIX's format keeps the fractions of a second, which make compares.
+# POSIX's format keeps the fractions of a second, which make compares. Large blocks save system calls.
 _COPY = """set -o pipefail
-tar -c -f - --format=posix --no-recursion --null -T - | (cd "$1" && tar -x -p -f - --no-same-owner)"""
+tar -c -b 128 -f - --format=posix --numeric-owner --no-recursion --null -T - |
+  (cd "$1" && tar -x -b 128 -B -p -f - --numeric-owner --no-same-owner)"""
 # A build may have made folders read-only.
 _REMOVE = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
 

@@ -21,13 +21,17 @@ SPLIT = [
 
 
 class Step:
-    """The `ci-job` step of a generated job, with the files that a runner gives it."""
+    """The step of a generated job that runs its script, with the files that a runner gives it."""
 
     def __init__(self, site, workflow, job, temp=None, **env):
-        steps = YAML().load(site.root / f".github/workflows/{workflow}.yml")["jobs"][job]["steps"]
-        (step,) = (step for step in steps if step.get("id") == "ci-job")
+        jobs = YAML().load(site.root / f".github/workflows/{workflow}.yml")["jobs"]
+        steps = jobs[min(name for name in jobs if name.startswith(job))]["steps"]
+        (step,) = (step for step in steps if re.search("(?m)^exec ", step.get("run", "")))
         self.temp = temp or Path(tempfile.mkdtemp(dir=site.home))
-        self.files = {name: Path(tempfile.mktemp(dir=self.temp)) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+        names = "GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"
+        self.files = {name: Path(tempfile.mktemp(dir=self.temp)) for name in names}
+        for path in self.files.values():
+            path.touch()
         assert step.get("env", {}).keys() <= env.keys()
         runner = {"GITHUB_ACTIONS": "true", "GITHUB_RUN_ID": site.home.name, "RUNNER_TEMP": self.temp, **self.files}
         self.process = site.start("bash", "-e", "-c", step["run"], env=runner | env)
@@ -35,19 +39,24 @@ class Step:
     def finish(self, status):
         self.log, errors = self.process.communicate(timeout=120)
         assert self.process.returncode == status, self.log + errors
-        self.outputs = dict(line.split("=", 1) for line in self.files["GITHUB_OUTPUT"].read_text().splitlines())
+        self.outputs, self.variables = self.assigned("GITHUB_OUTPUT"), self.assigned("GITHUB_ENV")
+        self.folder = self.temp / "ci-jobs" / self.variables["CI_GEN_JOB"]
         self.summary = self.files["GITHUB_STEP_SUMMARY"].read_text()
-        self.record = json.loads(Path(self.outputs["logs"], "record.json").read_text())
+        self.record = json.loads((self.folder / "record.json").read_text())
         return self
+
+    def assigned(self, file):
+        found = re.findall(r"(?ms)^([\w-]+)(?:=([^\n]*)|<<(\w+)\n(.*?)\n\3)$", self.files[file].read_text())
+        return {name: line or lines for name, line, _, lines in found}
 
     def told(self):
         """All that the runner and the reports learn, less times, places and tokens."""
         commands = re.sub(r"[0-9a-f]{32}", "TOKEN", self.log[self.log.index("::group::") :])
         places = "queued", "started", "ended", "machine", "host", "labels", "steps"
         record = {key: value for key, value in self.record.items() if key not in places}
-        outputs = {key: value.replace(str(self.temp), "") for key, value in self.outputs.items()}
-        logs = sorted(path.name for path in Path(self.outputs["logs"]).iterdir())
-        return re.sub(r"\d+\.\d", "", commands + self.summary), record, outputs, logs
+        variables = {key: value for key, value in self.variables.items() if key != "CI_PYTHON"}
+        logs = sorted(path.name for path in self.folder.iterdir())
+        return re.sub(r"\d+\.\d", "", commands + self.summary), record, self.outputs, variables, logs
 
 
 def login(site):
@@ -65,7 +74,7 @@ def test_the_runner_learns_the_same_wherever_each_half_runs(site):
         for status, env in enumerate(envs):
             site.run("rm", "-rf", "build")
             build = Step(site, "a_component", "a-build", **env).finish(0)
-            assert Path(build.outputs["archive"]).is_file()
+            assert ("CI_GEN_SEND" in build.variables, len(list(build.temp.glob("ci-builds/*.tar")))) == (True, 1)
             site.run("rm", "-rf", "build")
             steps += [build, Step(site, "a_component", "a", build.temp, **env).finish(status)]
         told.append([step.told() for step in steps])
@@ -87,7 +96,7 @@ def test_both_halves_on_the_scheduler_share_a_path(site):
 
 def test_a_shared_leg_streams_and_ends_clearly_when_cancelled_from_either_side(site):
     site.project(login(site), **{f"c{n}": suite(HELD_UP, host="login") for n in range(51)}).generate()
-    steps = [Step(site, "ci-gen", "shared__1", CI_JOB=job) for job in ("c1", "c2")]
+    steps = [Step(site, "ci-gen", "shared__", CI_JOB=job) for job in ("c1", "c2")]
     for step in steps:
         next(line for line in step.process.stdout if line == "waiting\n")
     sent = time.monotonic()
@@ -133,7 +142,10 @@ def test_the_workflow_is_valid_and_says_when_ci_run_is_missing(repo, lint_workfl
         ({"host": "s", "github": {"container": "ubuntu"}}, "`container` would start on the login node"),
         ({"host": "s", "steps": None, "github": {"steps": [{"run": "true"}]}}, "whole GitHub job"),
         ({"host": "s", "steps": [SPLIT[0], ACTION, SPLIT[1]]}, "nothing can come between"),
-        ({"host": "s", "steps": [SPLIT[0], SPLIT[1] | {"env": {"T": "${{ secrets.T }}"}}]}, "nothing can come between"),
+        (
+            {"host": "s", "steps": [SPLIT[0], SPLIT[1] | {"env": {"T": "${{ hashFiles('a') }}"}}]},
+            "nothing can come between",
+        ),
         ({"host": "h", "steps": [SPLIT[0], ACTION]}, "would not see its files"),
         ({"host": "h", "nodes": 2}, "only Slurm"),
         ({"host": "h", "steps": SPLIT, "split": {"host": "cpu", "files": "build"}}, "relocatable"),
