@@ -24,6 +24,7 @@ class PytestSource:
         self.argv: list[str] = []
         self.summaries: set[bytes] = set()
         self._run_id = os.urandom(16).hex()
+        self.max_failures = 0
         self._measures_coverage = False
 
     def list_tests(self, seat: Seat, boss: Boss) -> tuple[Listing, list[Worker]]:
@@ -32,6 +33,7 @@ class PytestSource:
         with open(self.session.path(f"plugin/{PLUGIN}.py"), "wb") as file:
             file.write(pkgutil.get_data(__package__, "plugin.py.in") or b"")
         self.argv = self.session.command("pytest", fallback="python3 -m pytest")
+        started = time.monotonic()
         worker = PytestWorker(self, seat, boss, "list")
         while worker.state == "starting":
             self.session.wait()
@@ -39,9 +41,10 @@ class PytestSource:
             raise Fault(f"pytest did not collect the tests: {worker.how_it_ended}")
         with open(self.session.path("listing"), "rb") as listing:
             found = json.load(listing)
-        self._measures_coverage = found["coverage"]
+        self._measures_coverage, self.max_failures = found["coverage"], found["max_failures"]
         tests = [Test(name, file, group) for name, file, group, _ in found["tests"]]
-        return Listing(tests, found["parallel"], found["max_failures"], found["junit"]), [worker]
+        start_s = time.monotonic() - started
+        return Listing(tests, found["parallel"], self.max_failures, found["junit"], start_s=start_s), [worker]
 
     def worker(self, seat: Seat, boss: Boss) -> Worker:
         return PytestWorker(self, seat, boss, "run")
@@ -154,8 +157,9 @@ class PytestWorker(Worker):
     def _answer(self, failed: bool, evidence: str) -> None:
         """pytest must know the next test before it tears one down, to keep the fixtures that they share."""
         self._spoilt = _spoils(evidence)
-        may_retry = failed and self.session.request.source.retries  # and then on new fixtures
-        if not self._spoilt and not self.todo and not may_retry and self.state == "busy":
+        # A retry gets new fixtures, and under -x there may be no next test.
+        undecided = failed and (self.session.request.source.retries or self._source.max_failures)
+        if not self._spoilt and not self.todo and not undecided:
             self.todo = self.boss.more(self)
         if self.todo and not self._spoilt:
             self._next = self.todo.pop(0)
@@ -163,7 +167,6 @@ class PytestWorker(Worker):
 
     def _done(self, event: dict[str, Any]) -> None:
         (attempt,) = self.running.values()
-        attempt.seconds = event["seconds"]
         attempt.usage = attempt.usage.peak(Usage(gpu_mb=event["gpu_mb"]))
         self.end(attempt, Result(event["state"], event["note"], evidence=event["evidence"], flaky=event["flaky"]))
         if self._next:
