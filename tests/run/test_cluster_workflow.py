@@ -69,7 +69,10 @@ def test_the_runner_learns_the_same_wherever_each_half_runs(site):
         keys = {"env": {"TOKEN": "${{ secrets.T }}"}, "github": {"env": {"FROM_JOB": "job"}}, "matrix": {"n": [1, 2]}}
         split = {"host": builder, "files": "build", "relocatable": True}
         site.project(login(site), a=suite("", steps=SPLIT, host=tester, split=split, **keys)).generate()
-        envs = [{"CI_CELL": f'{{\n"n": "{n}"\n}}', "TOKEN": "s3cret", "FROM_JOB": "job"} for n in (1, 2)]
+        envs = [
+            {"CI_CELL": f'{{\n"n": "{n}"\n}}', "TOKEN": "s3cret", "CI_MASK_T": "s3cret", "FROM_JOB": "job"}
+            for n in (1, 2)
+        ]
         steps = []
         for status, env in enumerate(envs):
             site.run("rm", "-rf", "build")
