@@ -68,7 +68,7 @@ def test_idle_patterns_hosts_and_templates_are_located(repo):
           idle: {host: cpu}
     """
     spec = "extends: used\nsplit: {host: builder}\npaths:\n- src/**\n- scr/**\n- '**/*.md'\n- '!src/old/**'\n- docs/*\n"
-    repo.specs(project, a=spec).commit("src/a.c", "docs/a.md")
+    repo.specs(project, a=spec).commit("src/a.c", "docs/a", "docs/deep/a.md")
     found = {(kind, path.removeprefix("component_specs/"), line) for kind, path, line in audit(repo)}
     assert found == {
         ("unused-host", "_project.yml", 5),
