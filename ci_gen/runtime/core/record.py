@@ -187,7 +187,7 @@ class Brief(NamedTuple):
     narrowed: tuple[str, ...] = ()  # suites that may run only their affected tests
     inputs: Mapping[str, str] = {}  # by job, the digest for its record
     seconds: Mapping[str, Mapping[str, float]] = {}  # by `step_key` and test; all shards must get the same
-    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key`, the tests that are to run again
+    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key` of the job's own id, the tests to run again
 
 
 def step_key(cell_id: str, step: int) -> str:

@@ -130,7 +130,7 @@ class TestsStep:
             vendor=self._machine.pool.vendor,
             shard=Shard(job.shard, job.definition.shards) if job.shard else None,
             shared_seconds=self._brief.seconds.get(key, {}),
-            only=self._brief.only.get(key),
+            only=self._brief.only.get(step_key(job.id, step.step.number)),
             keep=self._keep,
             deadline=step.limits.deadline,
             silence_s=step.limits.silence_s,
