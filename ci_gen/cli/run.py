@@ -121,6 +121,8 @@ def _report(args: argparse.Namespace, folder: Path, planned: set[str]) -> bool:
 
     # The folder may hold other files, and passes on older code, which are no part of the verdict.
     results = records.load(folder)
+    if results.shard_faults:  # a shard that ran again may no longer fit those that had passed
+        planned = planned | {job.id for job in results.jobs if job.record.shard}
     results = replace(results, jobs=tuple(job for job in results.jobs if job.id in planned))
     print((data if args.format == "json" else terminal).render(results, args.skip_no_host).rstrip("\n"))
     return results.passed(args.skip_no_host)
@@ -129,12 +131,12 @@ def _report(args: argparse.Namespace, folder: Path, planned: set[str]) -> bool:
 def _not_tested(plan: SavedPlan, ran: int) -> Iterator[str]:
     if passed := len(plan.jobs) - ran:
         yield f"Not run again: {count(passed, 'job')} that passed on the files as they were then"
-    offline: dict[tuple[str, str], list[str]] = {}
+    offline: dict[str, list[str]] = {}
     for job in plan.left_out:
         if job.cause == "offline":
-            offline.setdefault((job.host, job.reason), []).append(job.id)
-    for (host, reason), names in offline.items():
-        yield f"Not tested, as {host} is offline ({reason}): {some(names, 10)}; name a suite to run it here"
+            offline.setdefault(job.reason, []).append(job.id)
+    for reason, names in offline.items():
+        yield f"Not tested: {some(names, 10)} ({reason}); name a suite to run it here"
 
 
 def _dry_run(args: argparse.Namespace, root: Path, folder: Path) -> int:

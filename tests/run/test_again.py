@@ -71,3 +71,10 @@ def test_shards_that_lose_tests_between_them_fail_the_run_until_they_agree(suite
     suite.ran("s", status=1)
     assert "its shards listed different tests" in suite.done.stdout
     assert suite.ran("--failed") == "abcd"
+
+
+def test_a_shard_whose_failed_test_is_gone_cannot_pass_on_another_share(suite):
+    suite.define(shards=2).ran("s", bad="ac")
+    suite.repo.write({"names": "b\nc\nd\n"})
+    suite.ran("--failed", bad="c")
+    assert "its shards listed different tests" in suite.done.stdout

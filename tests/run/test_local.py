@@ -244,5 +244,5 @@ def test_jobs_of_an_offline_host_are_named(repo):
     hosts = "hosts: {cpu: {labels: cpu}, amd: {labels: amd, offline: fan broken}}"
     repo.specs(hosts, a=spec("true"), b=spec("false", host="amd"))
     for change in (["a/x", "b/x"], ["b/x"]):
-        assert "Not tested, as amd is offline (fan broken): b;" in repo.run("ci-run", "--files", *change).stderr
+        assert "Not tested: b (amd is offline: fan broken)" in repo.run("ci-run", "--files", *change).stderr
     assert states(repo, "b", status=1) == {"b": "failed"}
