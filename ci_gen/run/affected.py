@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_gen.run.source import Jobs
+from ci_gen.runtime import __version__
 from ci_gen.runtime.core.record import Brief
 from ci_gen.runtime.job import cache
 from ci_gen.runtime.job.affected import find
@@ -64,9 +65,13 @@ class _Finder:
                 words,
                 self._brief,
                 find.run_here,
-                os.path.join(cache.home(), "affected"),
+                _cache_folder(),
             )
         return self._found[key]
+
+
+def _cache_folder() -> str:
+    return os.path.join(cache.home(), "affected", __version__)
 
 
 def as_lines(tests: dict[str, JobTests]) -> Iterator[str]:

@@ -13,8 +13,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar, cast
 
-from .... import __version__
-
 File = tuple[str, Callable[[], bytes]]  # an id that differs whenever the content does, and a way to read it
 Tree = Mapping[str, File]  # by path from the project's root
 T = TypeVar("T")
@@ -122,5 +120,5 @@ class Store:
 
 
 def _seal(content: bytes) -> bytes:
-    """Tells a damaged cache, or another version's."""
-    return hashlib.sha256(f"{__version__} {_FORMAT}".encode() + content).digest()
+    """Tells a damaged cache, or one of another format."""
+    return hashlib.sha256(str(_FORMAT).encode() + content).digest()
