@@ -666,6 +666,7 @@ class Record(NamedTuple):
     attempt: int = 1  # of the workflow's run
     inputs: str = ""  # the digest of all that decides its result
     gpu_use: Optional[GpuUse] = None
+    override: str = ""  # the file that made it differ from its spec, on this machine only
 
     def ending(self, state: JobState, cause: Cause, reason: str) -> "Record":
         return self._replace(state=state, cause=cause, reason=reason)
@@ -707,7 +708,7 @@ class Brief(NamedTuple):
     narrowed: tuple[str, ...] = ()  # suites that may run only their affected tests
     inputs: Mapping[str, str] = {}  # by job, the digest for its record
     seconds: Mapping[str, Mapping[str, float]] = {}  # by `step_key` and test; all shards must get the same
-    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key`, the tests that are to run again
+    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key` of the job's own id, the tests to run again
 
 
 def step_key(cell_id: str, step: int) -> str:

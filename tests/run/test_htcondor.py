@@ -72,3 +72,13 @@ def test_only_the_login_node_that_has_the_queue_reattaches(site):
     assert "login2" in site.run(*site.command("a"), status=2).stderr
     journal.write_text(original)
     site.ci_run("--cancel", status=1)
+
+
+def test_a_site_that_forbids_streaming(site):
+    refuse = """[[ $1 == -terse ]] || { real "$@"; exit; }
+        lines=$(cat)
+        [[ $lines != *stream_output* ]] || { echo 'ERROR: stream_output is not supported here' >&2; exit 1; }
+        real "$@" <<<"$lines"
+    """
+    site.wrap("condor_submit", refuse)
+    assert states(site.project(a=suite("true")).ci_run("a")) == {"a": "passed"}
