@@ -71,8 +71,9 @@ def _checkout_path(stage: Stage) -> str:
 
 
 def _host(host: Host) -> definition.Host:
+    modules = host.environment.modules
     return definition.Host(
-        host.name, host.labels, host.requires, host.gpu_vendor, host.scheduler, host.placement, host.python
+        host.name, host.labels, host.requires, host.gpu_vendor, host.scheduler, host.placement, host.python, modules
     )
 
 
