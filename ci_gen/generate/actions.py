@@ -15,7 +15,7 @@ BUILD_DAYS, LOG_DAYS = 3, 14
 GATE_DAYS = 30  # for as long as GitHub lets a run be started again
 
 _CLEAN = """\
-if [[ -f .gitmodules ]]; then
+if [[ -f .gitmodules && -e .git ]]; then
   git -c safe.directory='*' submodule --quiet foreach --recursive 'git clean -ffdxq && git reset -q --hard'
 fi
 """
@@ -51,9 +51,13 @@ def start_action(project: Project) -> Data:
     # actions/checkout cleans the repository, but leaves what an earlier job built in its submodules.
     clean = {"name": "Clean the submodules", "if": all_of("inputs.clean == 'true'"), "shell": "bash", "run": _CLEAN}
     plan = download(project, "Receive the plan", "plan", temporary(workflow.PLAN))
-    build = download(project, "Receive the build", "", temporary(workflow.BUILDS))
-    build["with"] = {"name": "${{ env.CI_GEN_RECEIVE }}", "path": temporary(workflow.BUILDS)}
-    build = {"name": build["name"], "if": all_of("env.CI_GEN_RECEIVE")} | build
+    build = {
+        "name": "Receive the build",
+        "if": all_of("env.CI_GEN_RECEIVE"),
+        "uses": action(project, "download-artifact"),
+        "with": {"name": "${{ env.CI_GEN_RECEIVE }}", "path": temporary(workflow.BUILDS)},
+        "continue-on-error": True,  # the job says that it is missing
+    }
     return {
         "name": "start",
         "description": "Get ready for a runner script",

@@ -34,7 +34,7 @@ class Edit:
 
 def pending(root: Path, files: dict[str, str]) -> list[Edit]:
     """What must change. Line ends do not count."""
-    found = (path for folder in (WORKFLOWS, HOME) for path in (root / folder).rglob("*"))
+    found = [*(root / WORKFLOWS).glob("*"), *(root / HOME).rglob("*")]  # a workflow in a subfolder was put there
     edits, foreign = [], []
     if os.path.lexists(root / LINT_CONFIG.replace(".yaml", ".yml")):  # the project's own, which ours would hide
         files = {name: content for name, content in files.items() if name != LINT_CONFIG}

@@ -69,6 +69,8 @@ def _check_not_all_ignored(project: Project, files: Paths) -> None:
     for component in project.components.values() if ignored else ():
         if component.for_each or component.depends_on or despite_ignore(project, component):
             continue
+        if not any(s.events is None or {"push", "pull_request"} & set(s.events) for s in component.suites):
+            continue  # no change was to start it
         own = [file for patterns in component.paths for file in matching(patterns, files.all)]
         if own and all(file in ignored for file in own):
             message = f"`ignore` takes every file of '{component.name}', so it would never run"

@@ -1,6 +1,7 @@
 """Divide a suite by where it runs: its cells among the hosts that they choose, and its steps if it is split."""
 
 import re
+import shlex
 from dataclasses import replace
 
 from ci_gen.runtime.core.cells import BUILD, Cell, fill_in
@@ -16,6 +17,8 @@ from ci_gen.spec.templates import Spec
 from ci_gen.spec.validate import validate
 
 DEFAULT_MINUTES = 60
+_OPTION_VALUE = r"""[= ]+(?:'[^']*'|"[^"]*"|\$\{\{.*?\}\}|[^\s'"])+"""
+_DEVICE_OPTION = re.compile(rf"(?<!\S)(?:--(?:gpus|device){_OPTION_VALUE}|--runtime[= ]+nvidia)\s*")
 
 
 class StageBuilder:
@@ -107,10 +110,10 @@ def _resources(placement: Spec) -> Resources:
 
 def _without_gpus(own: Environment) -> Environment:
     """The building host has none of the devices that the suite's container asks for."""
+    own = replace(own, container_options=tuple(shlex.split(_DEVICE_OPTION.sub("", shlex.join(own.container_options)))))
     container = own.github.get("container")
     if not isinstance(container, dict) or not isinstance(container.get("options"), str):
         return own
-    value = r"""[= ]+(?:'[^']*'|"[^"]*"|\$\{\{.*?\}\}|[^\s'"])+"""
-    options = re.sub(rf"(?<!\S)(?:--(?:gpus|device){value}|--runtime[= ]+nvidia)\s*", "", container["options"]).strip()
+    options = _DEVICE_OPTION.sub("", container["options"]).strip()
     rest = {key: item for key, item in container.items() if key != "options"}
     return replace(own, github=own.github | {"container": rest | ({"options": options} if options else {})})

@@ -1,6 +1,7 @@
 """Apply `extends`, and lay one spec over another."""
 
 import re
+from collections.abc import Iterable
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -25,12 +26,17 @@ class PathSources(NamedTuple):
     def lists(self) -> tuple[tuple[Text, ...], ...]:
         result: list[tuple[Text, ...]] = []
         for patterns in self.inherited:
-            if result and all(pattern.startswith("!") for pattern in patterns):  # it can only mean the others
+            if result and _only_excludes(patterns):  # it can only mean the others
                 result = [earlier + patterns for earlier in result]
             else:
                 result.append(patterns)
         lists = [patterns + self.own for patterns in result] or [self.own]
+        lists = [patterns for patterns in lists if not _only_excludes(patterns)] or lists
         return tuple(dict.fromkeys(filter(None, lists)))
+
+
+def _only_excludes(patterns: Iterable[Text]) -> bool:
+    return all(pattern.startswith("!") for pattern in patterns)
 
 
 def path_sources(spec: Spec) -> PathSources:
@@ -79,8 +85,8 @@ class Templates:
     def apply(self, spec: Spec, chain: tuple[str, ...] = ()) -> Spec:
         """The spec over its templates, with its suites over theirs. `broken` marks a template that was not found."""
         result: Spec = {}
-        for name in listed(spec.get("extends")):
-            template = self._template(name, chain)
+        templates = [(name, self._template(name, chain)) for name in listed(spec.get("extends"))]
+        for name, template in templates:
             if _loses_steps(result, template, spec):
                 message = f"the steps of '{name}' would replace those of an earlier template"
                 self.problems.add(
@@ -90,10 +96,13 @@ class Templates:
         own = {key: value for key, value in spec.items() if key != "extends"}
         if "suites" in own:
             own["suites"] = {name: self.apply(given(suite), chain) for name, suite in own["suites"].items()}
-            for suite in own["suites"].values():
-                lifted = {key: suite.pop(key) for key in ("paths", "depends-on") if key in suite}
-                result = merge(result, _inherited(lifted))
-        return merge(result, own)
+            result = _lift(own["suites"], result)
+        result = merge(result, own)
+        for name, template in templates if "steps" not in spec else ():
+            if _suites_drop_steps(template, [other for _, other in templates], result):
+                remedy = "make it a suite of its own, under `suites`"
+                self.problems.add(name.at, f"no suite would run the steps of '{name}'", remedy)
+        return result
 
     def _template(self, name: Text, chain: tuple[str, ...]) -> Spec:
         if name not in self.specs:
@@ -114,11 +123,35 @@ def _inherited(template: Spec) -> Spec:
     return template | {"paths": PathSources(inherited=path_sources(template).lists())}
 
 
+def _lift(suites: Spec, component: Spec) -> Spec:
+    """Move the suites' `paths` and `depends-on` to their component. Exclusions alone count only if all have them."""
+    others = [{} for name in component.get("suites", {}) if name not in suites]
+    paths = [path_sources(suite).lists() for suite in [*suites.values(), *others]]
+    for suite, lists in zip(suites.values(), paths, strict=False):
+        lifted = {key: suite.pop(key) for key in ("paths", "depends-on") if key in suite}
+        if all(map(_only_excludes, lists)) and any(lists != other for other in paths):
+            lifted.pop("paths", None)
+        component = merge(component, _inherited(lifted))
+    return component
+
+
+def _suites_drop_steps(template: Spec, templates: list[Spec], result: Spec) -> bool:
+    """Does another template, which does not extend this one, bring suites that leave its steps to none?"""
+    steps = template.get("steps")
+    with_suites = [other for other in templates if other.get("suites")]
+    if not steps or not with_suites or any(_has_had(other, steps) for other in with_suites):
+        return False
+    suites = result["suites"].values()
+    return bool(suites) and all("steps" in suite and not _has_had(suite, steps) for suite in suites)
+
+
+def _has_had(spec: Spec, steps: object) -> bool:
+    return steps in (spec.get("steps"), *spec.get(_REPLACED, ()))
+
+
 def _loses_steps(earlier: Spec, later: Spec, extender: Spec) -> bool:
     """Would one template's steps replace another's, which it does not extend, in the spec or in one of its suites?"""
-    if "steps" in earlier and "steps" in later and "steps" not in extender:
-        meant = (later["steps"], *later.get(_REPLACED, ()))
-        if not any(earlier["steps"] == steps for steps in meant):
-            return True
+    if "steps" in earlier and "steps" in later and "steps" not in extender and not _has_had(later, earlier["steps"]):
+        return True
     suites = [spec.get("suites", {}) for spec in (earlier, later, extender)]
     return any(_loses_steps(*(given(own.get(name)) for own in suites)) for name in suites[0].keys() & suites[1].keys())

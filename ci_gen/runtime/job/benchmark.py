@@ -6,9 +6,10 @@ import os
 import shutil
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from ..core.actions import append, in_actions
-from ..core.cells import flatten
+from ..core.cells import Cell, flatten
 from ..core.console import UserError
 from ..core.git import SUBMODULE, Git, Unknown
 from ..core.remote import Remote
@@ -20,14 +21,27 @@ from .step import StepRun
 PROGRAM = "ci-report"
 
 
-def reference(benchmark: Benchmark, shell: Shell, folder: str, base: str) -> Shell | None:
+class Reference(NamedTuple):
+    """Where the other side is built and run."""
+
+    root: str
+    temporary: str
+    cell: Cell
+    earlier: carried.Carried
+
+    def shell(self, like: Shell) -> Shell:
+        own = like._replace(root=self.root, cell=self.cell, carried=self.earlier)
+        return own.adding({"GITHUB_WORKSPACE": self.root, "RUNNER_TEMP": self.temporary})
+
+
+def reference(benchmark: Benchmark, shell: Shell, folder: str, base: str) -> Reference | None:
     """A tree of its own for the other revision or cell. Call it before any step has built in the project."""
     if benchmark.folder:
         return None
-    git = Git(shell.root)
+    git, cell, temporary = Git(shell.root), shell.cell, _own_temporary(f"{folder}-temp")
     if benchmark.cell:
         _copy_sources(git, folder)
-        shell = shell._replace(cell={**flatten(shell.cell), **benchmark.cell})
+        cell = {**flatten(cell), **benchmark.cell}
     else:
         base = base or os.environ.get("GITHUB_BASE_REF") or shell.definition.default_branch
         try:
@@ -35,7 +49,16 @@ def reference(benchmark: Benchmark, shell: Shell, folder: str, base: str) -> She
             folder = os.path.normpath(os.path.join(folder, git.prefix()))
         except Unknown as error:
             raise UserError(f"the benchmark's reference, {benchmark.revision}, cannot be had: {error}") from None
-    return shell._replace(root=folder).adding({"GITHUB_WORKSPACE": folder})
+    return Reference(folder, temporary, cell, shell.carried)
+
+
+def _own_temporary(folder: str) -> str:
+    """A $RUNNER_TEMP in which the reference installs over nothing of the change's, with what actions left there."""
+    os.mkdir(folder)
+    shared = os.environ.get("RUNNER_TEMP") if in_actions() else None
+    for entry in os.scandir(shared) if shared else ():
+        os.symlink(entry.path, os.path.join(folder, entry.name))
+    return folder
 
 
 def _copy_sources(git: Git, folder: str) -> None:
@@ -89,11 +112,11 @@ def _resolve(git: Git, remote: Remote, revision: str, base_name: str) -> str:
     return base
 
 
-def run(step: StepRun, benchmark: Benchmark, shell: Shell, other: Shell | None) -> None:
+def run(step: StepRun, benchmark: Benchmark, shell: Shell, other: Reference | None) -> None:
     results = step.stem + ".bench"
     sides = [("current", shell)]
     if other:
-        sides.insert(0, ("baseline", _build(step, other)))
+        sides.insert(0, ("baseline", _build(step, other.shell(shell))))
     for number in range(1, benchmark.runs + 1):
         for name, side in sides if number % 2 else reversed(sides):  # neither always goes first
             if not step.passing:

@@ -11,14 +11,15 @@ from ..core.cells import output_variable
 from ..core.codec import decode, encode
 from ..core.console import UserError
 from ..core.manifest import digest
-from .masks import Masks
+from .masks import SHORTEST, Masks
 
 FILES = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
 MAX_FILE = 16 << 20
+MAX_SUMMARY = 1 << 20  # GitHub shows none that is longer
 SUMMARY_NAME = "summary.md"
 # The runner sets these anew for each of its steps; and PATH has a file of its own.
 _NOT_FROM_ACTIONS = re.compile(r"(GITHUB|RUNNER|ACTIONS|INPUT|STATE|CI)_.*|PATH|PWD|OLDPWD|SHLVL|_")
-_LOOKS_SECRET = re.compile(r"(?i)token|secret|passw|credential|(^|_)key($|_)")
+_LOOKS_SECRET = re.compile(r"(?i)token($|_)|secret|passw|credential|(^|_)key($|_)")
 
 
 class Carried(NamedTuple):
@@ -60,10 +61,21 @@ def take_up(path: str, given: tuple[str, ...]) -> Carried:
         if carried.seen.get(name) != digest(os.fsencode(value))
         and not _NOT_FROM_ACTIONS.fullmatch(name)
         and name not in given
+        and value != carried.env.get(name)
     }
     # What an action has the runner mask, we are not told.
-    secrets = [value for name, value in new.items() if looks_secret(name)]
-    return carried._replace(env={**carried.env, **new}, secrets=(*carried.secrets, *secrets))
+    secrets = [value for name, value in new.items() if looks_secret(name) and len(value) >= SHORTEST]
+    return carried._replace(
+        env={**carried.env, **new}, path=_with_later_folders(carried.path), secrets=(*carried.secrets, *secrets)
+    )
+
+
+def _with_later_folders(path: tuple[str, ...]) -> tuple[str, ...]:
+    """With what actions have added to GITHUB_PATH since, which the runner has put before the last of these."""
+    folders = os.environ.get("PATH", "").split(os.pathsep)
+    if not path or path[-1] not in folders:
+        return path
+    return (*path, *reversed(folders[: folders.index(path[-1])]))
 
 
 def looks_secret(name: str) -> bool:
@@ -84,7 +96,7 @@ def read_files(files: Mapping[str, str]) -> Written:
         env={name: value for name, value in _pairs(files, "GITHUB_ENV").items() if not name.startswith("CI_GEN_")},
         path=[line for line in _text(files, "GITHUB_PATH").splitlines() if line],
         outputs=_pairs(files, "GITHUB_OUTPUT"),
-        summary=_text(files, "GITHUB_STEP_SUMMARY"),
+        summary=_summary(files["GITHUB_STEP_SUMMARY"]),
     )
 
 
@@ -109,13 +121,27 @@ def pass_on(written: Written, step_id: str, masks: Masks, results: str) -> None:
         actions.append("GITHUB_STEP_SUMMARY", summary)
 
 
+def _summary(path: str) -> str:
+    if _size(path) > MAX_SUMMARY:
+        return f"A step's summary is left out, as it is over {MAX_SUMMARY >> 20} MiB."
+    return _read(path)
+
+
 def _text(files: Mapping[str, str], variable: str) -> str:
-    if not os.path.isfile(files[variable]):
-        return ""
-    with open(files[variable], "rb") as file:
-        data = file.read(MAX_FILE + 1)
-    if len(data) > MAX_FILE:
+    if _size(files[variable]) > MAX_FILE:
         raise UserError(f"it wrote over {MAX_FILE >> 20} MiB to ${variable}")
+    return _read(files[variable])
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def _read(path: str) -> str:
+    if not _size(path):
+        return ""
+    with open(path, "rb") as file:
+        data = file.read(MAX_FILE)
     return os.fsdecode(data).removeprefix("\ufeff").replace("\0", "")
 
 

@@ -157,8 +157,11 @@ class _Tail:
         self._data = (self._data + data)[-(1 << 16) :]
 
     def text(self, masks: Masks) -> str:
-        masks.obey(self._data)
-        return masks.hide(self._data).decode(errors="replace")
+        own = Masks()  # a secret that the job knew already would not be passed on to the runner
+        for secret in masks.secrets:
+            own.add(secret, shortest=1)
+        own.obey(self._data)
+        return own.hide(self._data).decode(errors="replace")
 
 
 def _check_running(shell: Shell, when: str, deadline: float) -> None:

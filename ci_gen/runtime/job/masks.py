@@ -71,7 +71,9 @@ class Masks:
         command = _COMMAND.search(data, line) if data.find(b"-mask", line) >= 0 else None
         if command and len(data) - command.start() < MAX_COMMAND:
             return command.start()
-        return min(_unfinished(data, line, form) for form in (*COMMANDS, *self._forms))
+        cut = min(_unfinished(data, line, form) for form in (*COMMANDS, *self._forms))
+        whole = self._any.finditer(data, line) if self._any and cut < len(data) else ()
+        return next((found.start() for found in whole if found.start() < cut < found.end()), cut)
 
 
 def _unfinished(data: bytes, line: int, form: bytes) -> int:

@@ -17,7 +17,7 @@ TAIL_BYTES = 8192
 TAIL_LINES = 40
 MAX_LINE = 1 << 16  # a longer line is read in overlapping pieces
 OVERLAP = 1024
-MAX_MATCH_S = 10
+MAX_MATCH_S = 10  # of CPU time, so that a job can be suspended
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
 
@@ -67,7 +67,7 @@ class Output:
         self._log = _Capped(self._emit)
         self._end = self._partial = self._held = b""
         self._lock = threading.RLock()
-        signal.signal(signal.SIGALRM, _too_slow)
+        signal.signal(signal.SIGVTALRM, _too_slow)
 
     def write(self, data: bytes) -> None:
         with self._lock:
@@ -127,7 +127,7 @@ class Output:
         timed = threading.current_thread() is threading.main_thread()
         try:
             if timed:
-                signal.setitimer(signal.ITIMER_REAL, MAX_MATCH_S)
+                signal.setitimer(signal.ITIMER_VIRTUAL, MAX_MATCH_S)
             for reader in self.readers:
                 reader(lines)
         except TooSlow:
@@ -135,7 +135,7 @@ class Output:
             self.fault = f"a pattern took over {MAX_MATCH_S} s on some lines; remove nested or leading repeats from it"
         finally:
             if timed:
-                signal.setitimer(signal.ITIMER_REAL, 0)
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def _lines(data: bytes) -> list[str]:

@@ -59,6 +59,7 @@ class Supervisor:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
                 signal.signal(number, self._cancel)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it left ignored, every exit status would be lost
         with contextlib.suppress(ImportError, AttributeError):  # Linux hands daemons to us, where we can find them
             import ctypes
 

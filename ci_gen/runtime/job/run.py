@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
 import time
@@ -24,6 +25,7 @@ from .shell import Shell, Variables, step_variables
 from .step import StepRun, log_name
 
 if TYPE_CHECKING:
+    from .benchmark import Reference
     from .narrowing import Narrowing
 
 CLEAN_UP_S = 60  # what an `always` step gets when the job's time is up
@@ -60,7 +62,8 @@ class JobRun:
         self._runs: dict[int, StepRun] = {}  # by position
 
     def close(self) -> None:
-        self._scratch.cleanup()
+        with contextlib.suppress(OSError):  # root's files, say, which are no reason to fail the job
+            self._scratch.cleanup()
 
     def _variables(self) -> Variables:
         definition, brief = self.definition, self.site.brief
@@ -205,14 +208,11 @@ class JobRun:
             mounts = [self.site.folder(self.job), *filter(None, lasting)]
             self.shell = machine.enter_container(self.shell, mounts, self.deadline)
 
-    def _run_step(self, run: StepRun, machine: Machine, reference: Shell | None) -> None:
+    def _run_step(self, run: StepRun, machine: Machine, reference: Reference | None) -> None:
         step, files = run.step, carried.new_files(self.scratch)
         if step.benchmark:
             from . import benchmark
 
-            if reference:  # it was made before the lease
-                reference = self.shell._replace(root=reference.root, cell=reference.cell, carried=reference.carried)
-                reference = reference.adding({"GITHUB_WORKSPACE": reference.root})
             benchmark.run(run, step.benchmark, self.shell, reference)
         elif step.tests:
             self._run_tests(run, step.tests, machine)
@@ -239,7 +239,7 @@ class JobRun:
             return
         tests.run(self.shell)
 
-    def _reference(self, step: Step) -> Shell | None:
+    def _reference(self, step: Step) -> Reference | None:
         if not step.benchmark:
             return None
         from .benchmark import reference

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 Variables = Mapping[str, Optional[str]]  # None unsets one
 
 # What the workflow and ci-run tell the runtime, and no step.
-_PRIVATE = ("MATRIX_", "CI_STEP_", "CI_MASK_", "CI_BASE", "CI_CHANGED_FILES")
+_PRIVATE = re.compile(r"(MATRIX|CI_STEP_\d+|CI_MASK)_.*|CI_BASE|CI_CHANGED_FILES")
+_READ_ONLY = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID")
 _CONTEXT = ("GITHUB_", "RUNNER_")  # what a container gets of the runner's own variables
 _MARKS = ("ready", "complete", "cut-short")
 
@@ -75,21 +77,23 @@ class Shell(NamedTuple):
         return os.path.exists(f"{self.folder}/{mark}")
 
     def host_env(self) -> dict[str, str]:
-        return {name: value for name, value in os.environ.items() if not name.startswith(_PRIVATE)}
+        return {name: value for name, value in os.environ.items() if not _PRIVATE.fullmatch(name)}
 
     def _variables(self, step: Step | None) -> str:
         definition, carried = self.definition, self.carried
         scripts = ["ccache.sh"] if definition.ccache is not None else []
         paths = [f"{self.folder}/{script}" for script in (*scripts, *definition.scripts)]
         matrix = {variable(axis): value for axis, value in flatten(self.cell).items()}
+        earlier = {name: value for name, value in carried.env.items() if _can_be_set(name)}
+        given = {name: os.environ.get(name) for name in definition.given if name not in earlier}
         functions = {
-            "ci_workflow_variables": _exports({name: os.environ.get(name) for name in definition.given}),
-            "ci_earlier_variables": _exports(carried.env),
+            "ci_workflow_variables": _exports(given),
+            "ci_earlier_variables": [f'"$1" {name}={shlex.quote(value)}' for name, value in earlier.items()],
             "ci_earlier_path": [f"export PATH={shlex.quote(folder)}:$PATH" for folder in carried.path],
             "ci_step_variables": _exports(step_variables(step) if step else {}),
             "ci_runtime_variables": _exports({**self.env, **matrix}),
         }
-        lines = [f"ci_scripts=({shlex.join(paths)})"]
+        lines = [f"ci_scripts=({shlex.join(paths)})", f"ci_earlier_names=' {' '.join(earlier)} '"]
         lines += [f"{name}={shlex.quote(value)}" for name, value in carried.outputs.items()]
         for name, body in functions.items():
             lines += [f"{name}() {{", *body, ":", "}"]
@@ -109,9 +113,13 @@ def overlay(env: Mapping[str, str], changes: Variables) -> dict[str, str]:
     return {name: value for name, value in {**env, **changes}.items() if value is not None}
 
 
+def _can_be_set(name: str) -> bool:
+    """Other names still reach programs, through the environment that bash starts with."""
+    return name.isascii() and name.isidentifier() and name not in _READ_ONLY
+
+
 def _exports(variables: Variables) -> list[str]:
-    """A name that bash cannot have still reaches programs, through the environment that it starts with."""
-    usable = {name: value for name, value in variables.items() if name.isascii() and name.isidentifier()}
+    usable = {name: value for name, value in variables.items() if _can_be_set(name)}
     return [
         f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}" for name, value in usable.items()
     ]

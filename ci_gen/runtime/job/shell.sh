@@ -5,16 +5,24 @@ ci_call=("${@:2}")
 set -eo pipefail --
 
 # What the scripts of hosts and suites declare. A suite's declarations follow its host's.
-BUILD_FLAGS=() ci_values=() ci_setups=() ci_module_names=()
-declare -A ci_derived=()
+# What an earlier step wrote to GITHUB_ENV replaces both.
+BUILD_FLAGS=() ci_values=() ci_derived=() ci_setups=() ci_module_names=()
 
 ci_env() { # NAME=VALUE
-  ci_values+=("$1")
-  unset "ci_derived[${1%%=*}]"
+  [[ $ci_earlier_names == *" ${1%%=*} "* ]] || ci_values+=("$1")
+  ci_forget_derived "${1%%=*}"
 }
 
 ci_derive() { # NAME WORD: a variable that is built from others, once the modules have set them
-  ci_derived[$1]=$2
+  ci_forget_derived "$1"
+  [[ $ci_earlier_names == *" $1 "* ]] || ci_derived+=("$1=$2")
+}
+
+ci_forget_derived() { # NAME
+  local index
+  for index in "${!ci_derived[@]}"; do
+    [[ ${ci_derived[index]} != "$1="* ]] || unset 'ci_derived[index]'
+  done
 }
 
 ci_setup() { # COMMANDS
@@ -32,7 +40,22 @@ ci_flags() { # AXIS_VALUE VALUE FLAG...: the flags for the cells that have this 
 ci_export() {
   if ((${#ci_values[@]})); then export "${ci_values[@]}"; fi
   ci_workflow_variables
-  ci_earlier_variables
+}
+
+# The set-up and the modules may add to an earlier step's variable, as to a list of folders, but not replace it.
+ci_restore() { # NAME=VALUE
+  local ci_variable=${1%%=*}
+  [[ " ${!ci_variable-} " == *[:\ ]"${1#*=}"[:\ ]* ]] || export "${1?}"
+}
+
+# Prints the commands that give another shell the limits of this one.
+ci_limits() {
+  local flag
+  for flag in c d f l n s t u v; do
+    printf 'ulimit -S -%s ' "$flag"
+    ulimit -S "-$flag"
+  done
+  umask -p
 }
 
 # Defines `module`, from Lmod or Environment Modules, unless the shell has it already.
@@ -81,6 +104,7 @@ ci_tests() {
     esac
   done >"$ci_folder/definitions"
   declare -f >>"$ci_folder/definitions"
+  ci_limits >"$ci_folder/limits"
 }
 
 # Runs a step, and notes whether a failure cut it short: known failures excuse no command that did not run.
@@ -112,7 +136,9 @@ source "$ci_folder/variables.sh"
 ci_runtime_variables
 for ci_script in "${ci_scripts[@]}"; do source "$ci_script"; done
 
+ci_limits >"$ci_folder/first-limits"
 ci_export
+ci_earlier_variables export
 if [[ ${ci_module_names[*]-} || ${ci_setups[*]-} == *module* ]]; then ci_init_modules; fi
 for ci_commands in ${ci_setups[@]+"${ci_setups[@]}"}; do eval "$ci_commands"; done
 set -eo pipefail
@@ -120,8 +146,8 @@ if [[ ${ci_module_names[*]-} ]]; then
   ci_load_modules
   ci_export # the spec's values win over the modules'
 fi
-for ci_name in "${!ci_derived[@]}"; do eval "export $ci_name=${ci_derived[$ci_name]}"; done
-ci_earlier_variables
+ci_earlier_variables ci_restore
+for ci_assignment in ${ci_derived[@]+"${ci_derived[@]}"}; do eval "export $ci_assignment"; done
 ci_earlier_path
 if declare -F use_ccache >/dev/null; then use_ccache; fi
 ci_step_variables

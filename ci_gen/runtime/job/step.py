@@ -162,10 +162,15 @@ def exit_reasons(status: int | None) -> list[str]:
 
 
 def _too_many_skips(tests: Tests, results: Results | None) -> list[str]:
-    if not results or not results.max_skipped or tests.part:  # a part of the tests may well be those that skip
+    if not results or not results.max_skipped:
         return []
     total, limit = tests.passed + tests.failed + tests.known + tests.skipped, results.max_skipped
-    allowed = total * float(limit[:-1]) / 100 if limit.endswith("%") else int(limit)
+    if not limit.endswith("%"):
+        allowed = float(limit)
+    elif tests.part and float(limit[:-1]):
+        return []  # a part of the tests may well be those that skip
+    else:
+        allowed = total * float(limit[:-1]) / 100
     if tests.skipped <= allowed:
         return []
     return [f"{tests.skipped:,} of {count(total, 'test')} skipped, and `max-skipped` allows {limit}"]

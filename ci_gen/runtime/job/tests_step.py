@@ -36,13 +36,14 @@ class StepShell:
             entries = os.fsdecode(file.read()).split("\0")[:-1]
         self.env = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
         if not shell.container:  # bash passes on, but does not list, exported functions and names that it cannot have
-            odd = {name: value for name, value in shell.host_env().items() if not name.isidentifier()}
-            self.env.update(odd)
+            inherited = {**shell.host_env(), **shell.carried.env}
+            self.env.update({name: value for name, value in inherited.items() if not name.isidentifier()})
+        self._limiter = _limiter(shell.folder)
         self.root, self.cwd = shell.root, self.env.get("PWD", shell.root)
         self.scratch = tempfile.mkdtemp(prefix="tests-", dir=shell.folder)
 
     def start(self, argv: Sequence[str], env: Variables, output: int, cwd: str = "") -> subprocess.Popen[bytes]:
-        shell, cwd = self._shell, cwd or self.cwd
+        shell, cwd, argv = self._shell, cwd or self.cwd, [*self._limiter, *argv]
         if not shell.container:
             return shell.supervisor.start(argv, cwd, overlay(self.env, env), output)
         inside = shell.container.command(argv, cwd, {**self.env, **env})
@@ -74,6 +75,13 @@ class StepShell:
     def gpu_env(self, devices: Sequence[gpus.Device]) -> Variables:
         container = self._shell.container
         return container.visible(devices) if container else gpus.environment(self._pool, devices)
+
+
+def _limiter(folder: str) -> list[str]:
+    """What starts a program under the `ulimit` and `umask` of the set-up, if that changed them."""
+    with open(f"{folder}/first-limits", encoding="ascii") as first, open(f"{folder}/limits", encoding="ascii") as last:
+        changed = "".join(now for before, now in zip(first, last) if now != before)
+    return ["bash", "-c", f'{changed}exec "$@"', "bash"] if changed else []
 
 
 class TestsStep:

@@ -53,9 +53,8 @@ def find(kind: str, root: str, directory: str, arguments: Sequence[str], brief: 
 
 def plain_words(arguments: str, folder: str) -> list[str] | None:
     """The words, with globs expanded; None if only the step's own shell can tell."""
-    if re.search(r"[$`;&|<>()\n]", re.sub(r"'[^']*'|\"[^\"$`\\]*\"", "", arguments.strip())) or not os.path.isdir(
-        folder
-    ):
+    unquoted = re.sub(r"'[^']*'|\"[^\"$`\\]*\"", "", arguments.strip())
+    if re.search(r"[$`;&|<>()\n]", unquoted) or not os.path.isdir(folder):
         return None
     return words_in(run_here(["bash", "-c", listing_of(arguments)], folder))
 
