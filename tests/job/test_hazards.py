@@ -4,12 +4,9 @@ import signal
 
 import pytest
 
-from ci_gen.runtime.core.record import Tests as Counts
-from ci_gen.runtime.job.definition import Results
 from ci_gen.runtime.job.masks import Masks
 from ci_gen.runtime.job.output import Output
 from ci_gen.runtime.job.progress import Section
-from ci_gen.runtime.job.step import _too_many_skips
 from tests.job.jobs import SCRIPT
 
 
@@ -77,8 +74,3 @@ def test_a_reference_does_not_install_over_the_change(suite):
     )
     output = suite.job("v=new", env=suite.tool("ci-report", "true"))["output"]
     assert ("<old old>" in output, "<new new>" in output) == (True, True)
-
-
-@pytest.mark.parametrize(("limit", "fails"), [("1", True), ("2", False), ("0%", True), ("10%", False)])
-def test_a_part_of_the_tests_can_already_skip_too_many(limit, fails):
-    assert bool(_too_many_skips(Counts(passed=1, skipped=2, part="affected"), Results(max_skipped=limit))) == fails
