@@ -1,5 +1,6 @@
 """Ordinary steps that a careless runtime would break, misjudge or leak from."""
 
+import shutil
 import signal
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from ci_gen.runtime.job.masks import Masks
 from ci_gen.runtime.job.output import Output
 from ci_gen.runtime.job.progress import Section
-from tests.job.jobs import SCRIPT
+from tests.job.jobs import SCRIPT, Suite
 
 
 @pytest.fixture
@@ -74,3 +75,37 @@ def test_a_reference_does_not_install_over_the_change(suite):
     )
     output = suite.job("v=new", env=suite.tool("ci-report", "true"))["output"]
     assert ("<old old>" in output, "<new new>" in output) == (True, True)
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_what_the_building_half_sets_reaches_the_tests_but_no_secret_does(suite, tmp_path, elsewhere):
+    build = """mkdir out; echo 'echo built' > out/tool; chmod +x out/tool; echo "$PWD/out" >> $GITHUB_PATH
+        t=hunter; echo "::add-mask::${t}2"
+        printf '%s\\n' "TESTS=$PWD/out" "AUTH=x:${t}2" "LIB_PATH=/built:$LIB_PATH" >> $GITHUB_ENV"""
+    test = 'echo "<$(tool)|${TESTS#"$PWD"}|${AUTH-}|$LIB_PATH>"'
+    suite.define({"run": build}, {"run": test}, split={"host": "builder", "files": "out"})
+    if elsewhere:
+        tester = Suite(shutil.copytree(suite.root, tmp_path / "other"))
+        tester.results, handover = suite.results, ["--handover", tmp_path / "builds"]
+        suite.job(*handover, build=True, env={"LIB_PATH": "/cpu"})
+        output = tester.job(*handover, env={"LIB_PATH": "/gpu"})["output"]
+    else:
+        output = suite.job(env={"LIB_PATH": "/gpu"})["output"]
+    assert "<built|/out||/built:/gpu>" in output
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(("other", "state"), [("SKIPPED", "failed"), ("PASSED", "passed")])
+def test_shards_do_not_pass_where_every_test_skips(suite, other, state):
+    run = f"if [[ $CI_TEST == a ]]; then echo SKIPPED; else echo {other}; fi"
+    results = {"passed": "PASSED", "failed": "FAILED", "skipped": "SKIPPED"}
+    suite.define({"tests": {"list": "echo a; echo b"}, "run": run, "results": results}, shards=2)
+    assert [suite.job(f"shard={number}")["state"] for number in (1, 2)] == [state, state]
+
+
+def test_no_text_that_is_kept_holds_a_secret(suite):
+    run = 'set -x; t=$(<vault); echo "::add-mask::$t"; echo "--key $t" > config.log; printf "\\0$t" > core'
+    suite.write({"vault": "hunter2"}).define({"run": run}, artifacts=["config.log", "core"]).job()
+    kept = {path.name: path.read_bytes() for path in suite.results.rglob("*") if path.is_file()}
+    assert (kept["config.log"], kept.pop("core")) == (b"--key ***\n", b"\0hunter2")
+    assert not any(b"hunter2" in content for content in kept.values())

@@ -17,6 +17,7 @@ FILES = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
 MAX_FILE = 16 << 20
 MAX_SUMMARY = 1 << 20  # GitHub shows none that is longer
 SUMMARY_NAME = "summary.md"
+_ROOT, _INHERITED = "\0root\0", "\0inherited\0"  # stand for what differs between hosts
 # The runner sets these anew for each of its steps; and PATH has a file of its own.
 _NOT_FROM_ACTIONS = re.compile(r"(GITHUB|RUNNER|ACTIONS|INPUT|STATE|CI)_.*|PATH|PWD|OLDPWD|SHLVL|_")
 _LOOKS_SECRET = re.compile(r"(?i)token($|_)|secret|passw|credential|(^|_)key($|_)")
@@ -27,6 +28,7 @@ class Carried(NamedTuple):
     path: tuple[str, ...] = ()  # the last comes first
     outputs: Mapping[str, str] = {}  # by `output_variable`
     secrets: tuple[str, ...] = ()
+    from_actions: tuple[str, ...] = ()  # the names in `env` that an action set last
     seen: Mapping[str, str] = {}  # digests of the last process's own variables
     waited_s: float = 0  # for GPUs, which is not the job's own time
 
@@ -66,7 +68,10 @@ def take_up(path: str, given: tuple[str, ...]) -> Carried:
     # What an action has the runner mask, we are not told.
     secrets = [value for name, value in new.items() if looks_secret(name) and len(value) >= SHORTEST]
     return carried._replace(
-        env={**carried.env, **new}, path=_with_later_folders(carried.path), secrets=(*carried.secrets, *secrets)
+        env={**carried.env, **new},
+        path=_with_later_folders(carried.path),
+        secrets=(*carried.secrets, *secrets),
+        from_actions=(*carried.from_actions, *new),
     )
 
 
@@ -103,13 +108,40 @@ def read_files(files: Mapping[str, str]) -> Written:
 def after(carried: Carried, written: Written, step_id: str) -> Carried:
     outputs = {output_variable(step_id, name): value for name, value in written.outputs.items() if step_id}
     return carried._replace(
-        env={**carried.env, **written.env}, path=(*carried.path, *written.path), outputs={**carried.outputs, **outputs}
+        env={**carried.env, **written.env},
+        path=(*carried.path, *written.path),
+        outputs={**carried.outputs, **outputs},
+        from_actions=tuple(name for name in carried.from_actions if name not in written.env),
     )
+
+
+def for_other_half(carried: Carried, masks: Masks, root: str) -> str:
+    """What a split job's building steps set, for its tests. It is uploaded, so it holds no secret."""
+
+    def portable(value: str) -> str:
+        return value.replace(root, _ROOT)
+
+    env = {}
+    for name, value in carried.env.items():
+        if name not in carried.from_actions and not looks_secret(name) and masks.hide_text(value) == value:
+            inherited = os.environ.get(name) if name.endswith("PATH") else None
+            env[name] = portable(value.replace(inherited, _INHERITED) if inherited else value)
+    return json.dumps(encode(Carried(env, tuple(map(portable, carried.path)))))
+
+
+def with_other_half(carried: Carried, text: str, root: str) -> Carried:
+    built = decode(Carried, json.loads(text))
+    env = {
+        name: value.replace(_ROOT, root).replace(_INHERITED, os.environ.get(name, ""))
+        for name, value in built.env.items()
+    }
+    path = tuple(folder.replace(_ROOT, root) for folder in built.path)
+    return carried._replace(env={**env, **carried.env}, path=(*path, *carried.path))
 
 
 def pass_on(written: Written, step_id: str, masks: Masks, results: str) -> None:
     """Keep the summary with the record. In Actions the runner gets all, for the actions that follow."""
-    summary = masks.hide_text(written.summary)
+    summary = os.fsdecode(masks.hide(os.fsencode(written.summary)))
     if summary:
         with open(os.path.join(results, SUMMARY_NAME), "a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(summary + "\n")

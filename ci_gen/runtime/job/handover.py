@@ -15,7 +15,7 @@ from .globs import within
 _HEADER = "CI_GEN.build"
 
 
-def pack(root: str, handover: Handover, archive: str) -> None:
+def pack(root: str, handover: Handover, archive: str, variables: str) -> None:
     names: dict[str, None] = {}
     for pattern in handover.files:
         found = within(root, pattern)
@@ -23,7 +23,7 @@ def pack(root: str, handover: Handover, archive: str) -> None:
             raise UserError(f"nothing to hand over: the build made no {pattern}")
         names.update(dict.fromkeys(found))
     bound = None if handover.relocatable else next((name for name in names if _mentions(root, name)), None)
-    header = {_HEADER: json.dumps({"root": root, "bound": bound})}
+    header = {_HEADER: json.dumps({"root": root, "bound": bound, "variables": variables})}
     os.makedirs(os.path.dirname(archive), exist_ok=True)
     with tarfile.open(archive + ".part", "w", pax_headers=header) as tar:
         for name in names:
@@ -31,7 +31,8 @@ def pack(root: str, handover: Handover, archive: str) -> None:
     os.replace(archive + ".part", archive)
 
 
-def unpack(root: str, archive: str) -> None:
+def unpack(root: str, archive: str) -> str:
+    """Returns the `variables` that it was packed with."""
     now = time.time()
 
     def adopt(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -54,6 +55,7 @@ def unpack(root: str, archive: str) -> None:
                 )
             tar.extraction_filter = lambda member, _: member  # `adopt` checks; newer Pythons would drop modes
             tar.extractall(root, map(adopt, tar))
+            return str(built["variables"])
     except (tarfile.TarError, KeyError, ValueError) as error:
         raise UserError(f"the build is damaged ({error}); run its job again") from None
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from typing import BinaryIO
 
 SHORTEST = 4  # of a secret that was not masked by name; anything shorter would hide ordinary text
 SHORTEST_ENCODED = 8
 COMMANDS = (b"::add-mask::", b"##[add-mask]")
 MAX_COMMAND = 1 << 20
+SNIFFED = 8000  # bytes in which a zero marks a file as binary, as for git
 _COMMAND = re.compile(rb"(?i)(?:::add-mask::|##\[add-mask\])([^\r\n]*)")
 
 
@@ -57,11 +59,19 @@ class Masks:
         return self.hide(text.encode(errors="backslashreplace")).decode(errors="replace")
 
     def hide_file(self, path: str) -> None:
-        if self._any is None or not os.path.isfile(path):
+        """A binary file is left as it is, since masking would break it."""
+        import shutil
+
+        if self._any is None or os.path.islink(path) or not os.path.isfile(path):
             return
-        with open(path, "rb") as source, open(path + ".part", "wb") as target:
-            target.writelines(map(self.hide, source))
-        os.replace(path + ".part", path)
+        with open(path, "rb") as source:
+            if b"\0" in source.read(SNIFFED) or not any(map(self._any.search, _blocks(source))):
+                return
+            draft = os.path.join(os.path.dirname(path), os.urandom(8).hex())
+            with open(draft, "wb") as target:
+                target.writelines(map(self.hide, _blocks(source)))
+        shutil.copymode(path, draft)
+        os.replace(draft, path)
 
     def safe_length(self, data: bytes) -> int:
         """How much can be passed on now. The rest may prove to be the start of a secret or of a command."""
@@ -74,6 +84,13 @@ class Masks:
         cut = min(_unfinished(data, line, form) for form in (*COMMANDS, *self._forms))
         whole = self._any.finditer(data, line) if self._any and cut < len(data) else ()
         return next((found.start() for found in whole if found.start() < cut < found.end()), cut)
+
+
+def _blocks(file: BinaryIO) -> Iterator[bytes]:
+    """The whole file, in pieces of whole lines."""
+    file.seek(0)
+    while block := file.read(1 << 20):
+        yield block + file.readline()
 
 
 def _unfinished(data: bytes, line: int, form: bytes) -> int:

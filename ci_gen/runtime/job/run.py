@@ -16,6 +16,7 @@ from ..core.record import Brief, Cache, Record, StepRecord
 from . import artifacts, carried, progress
 from .carried import Carried
 from .definition import Job, Step, TestSource
+from .globs import beneath
 from .host import Machine, Stop
 from .masks import Masks
 from .output import Output
@@ -139,18 +140,29 @@ class JobRun:
         records.save(self.site.folder(self.job), self.record.ending("cancelled", "running", KILLED))
 
     def _receive_build(self, first: bool) -> None:
-        if not (first and self.site.handover and self.definition.handover):
+        if not (first and self.definition.handover):
             return
-        archive = archive_path(self.site.handover, self.job)
+        path = self._handover_path()
         if self.definition.builds:
-            if os.path.exists(archive):
-                os.unlink(archive)  # an earlier build must not stand in for this one
+            if os.path.exists(path):
+                os.unlink(path)  # an earlier build must not stand in for this one
             return
-        if not os.path.exists(archive):
+        if not os.path.exists(path):
             raise Stop("not-run", "prerequisite", f"{self.job.builder_id} handed over no build; see that job")
-        from .handover import unpack
+        if self.site.handover:
+            from .handover import unpack
 
-        unpack(self.site.root, archive)
+            variables = unpack(self.site.root, path)
+        else:
+            with open(path, encoding="ascii") as file:
+                variables = file.read()
+        self.shell = self.shell._replace(carried=carried.with_other_half(self.shell.carried, variables, self.site.root))
+
+    def _handover_path(self) -> str:
+        """The archive; or where both halves run in one tree, a file with just the variables."""
+        if self.site.handover:
+            return archive_path(self.site.handover, self.job)
+        return os.path.join(self.site.results, job_folder(self.job.builder_id), "variables.json")
 
     def _run_steps(self, due: dict[int, Step], machine: Machine) -> None:
         references = {position: self._reference(step) for position, step in due.items()}
@@ -265,6 +277,7 @@ class JobRun:
             if record.cause != "paused" and any(step.log for step in record.steps):
                 kept = artifacts.keep(self.site.root, list(self.definition.artifacts), folder, progress.say)
                 record = record._replace(artifacts=tuple(kept))
+                self._mask_kept_files(folder)
             artifacts.rename_refused(folder)
         except (UserError, OSError) as error:
             if record.state == "passed":
@@ -272,10 +285,20 @@ class JobRun:
         self.record = record._replace(cache=self._cache_counts(record.cache), ended=time.time())
 
     def _hand_over_build(self) -> None:
+        variables = carried.for_other_half(self.shell.carried, self.masks, self.site.root)
         if self.site.handover and self.definition.handover:
             from .handover import pack
 
-            pack(self.site.root, self.definition.handover, archive_path(self.site.handover, self.job))
+            pack(self.site.root, self.definition.handover, self._handover_path(), variables)
+        else:
+            with open(self._handover_path(), "w", encoding="ascii") as file:
+                file.write(variables)
+
+    def _mask_kept_files(self, folder: str) -> None:
+        """Artifacts and benchmarks' results, and the logs again for secrets that were named only later."""
+        for path in beneath(folder) if self.masks.secrets else ():
+            if os.path.dirname(path) != folder or not path.endswith(".json"):  # those are ours
+                self.masks.hide_file(path)
 
     def _cache_counts(self, earlier: Cache | None) -> Cache | None:
         if self.definition.ccache is None:

@@ -149,6 +149,10 @@ class TestsStep:
                 "Too many of the affected tests skipped, so all tests run, to tell whether this host is fit."
             )
             outcome = testing.run(place.afresh(), request._replace(keep=None))
+        elif job.shard and request.only is None and _only_skipped(outcome, step.step.results):
+            step.output.say("Every test of this shard skipped, so all tests run, to tell whether this host is fit.")
+            whole = testing.run(place.afresh(), request._replace(keep=None, shard=None))
+            outcome = outcome._replace(reasons=whole.reasons, stopped=whole.stopped)
         if shell.container:
             shell.container.reclaim()
         step.fail(outcome.reasons)
@@ -171,6 +175,12 @@ def _says_little(outcome: testing.Outcome, results: Results | None) -> bool:
     if outcome.reasons or outcome.stopped or not tests.left_out:
         return False
     return bool(too_many_skips(tests, results) or (tests.skipped and not tests.passed))
+
+
+def _only_skipped(outcome: testing.Outcome, results: Results | None) -> bool:
+    if outcome.reasons or outcome.stopped or (results and results.max_skipped):
+        return False
+    return outcome.tests.skipped > 0 and not (outcome.tests.passed or outcome.tests.known)
 
 
 def _history_path(job: Job, name: str, source: TestSource) -> str:
