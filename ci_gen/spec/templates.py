@@ -125,7 +125,7 @@ def _inherited(template: Spec) -> Spec:
 
 def _lift(suites: Spec, component: Spec) -> Spec:
     """Move the suites' `paths` and `depends-on` to their component. Exclusions alone count only if all have them."""
-    others = [{} for name in component.get("suites", {}) if name not in suites]
+    others: list[Spec] = [{} for name in component.get("suites", {}) if name not in suites]
     paths = [path_sources(suite).lists() for suite in [*suites.values(), *others]]
     for suite, lists in zip(suites.values(), paths, strict=False):
         lifted = {key: suite.pop(key) for key in ("paths", "depends-on") if key in suite}
