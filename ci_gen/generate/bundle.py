@@ -11,7 +11,7 @@ from ci_gen.runtime.core.manifest import HOME
 
 CORE = "ci_core.py"
 _TOP = Path(runtime.__file__).parent
-_GATE = ("select/__init__.py", "select/gate.py", "select/gate_summary.py")
+_GATE = ("select/__init__.py", "select/gate.py", "select/gate_summary.py", "select/balance.py")
 _START = """
 if __name__ == "__main__":
     import os

@@ -1,60 +1,85 @@
 """The entry workflow: select, then the selected components, then one gate."""
 
 from ci_gen.generate import matrices
-from ci_gen.generate.actions import FOR_GATE, LOG_DAYS, checkout, download, temporary, upload
+from ci_gen.generate.actions import FOR_GATE, GATE_DAYS, LOG_DAYS, checkout, download, temporary, upload
 from ci_gen.generate.emit import Column, Inline, as_text
-from ci_gen.generate.expressions import all_of, literal
+from ci_gen.generate.expressions import all_of
 from ci_gen.generate.jobs import NONE_FAILED, JobWriter
-from ci_gen.generate.layout import Layout
-from ci_gen.generate.names import heading, workflow_path
+from ci_gen.generate.layout import MAX_CALLED, Layout, called_by
+from ci_gen.generate.names import WORKFLOWS, heading, workflow_path
 from ci_gen.generate.unit import Unit
 from ci_gen.generate.workflows import READ_ONLY, concurrency, render, secrets_of, takes_plan, triggers
 from ci_gen.runtime.core.console import UserError
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, SPECS
 from ci_gen.runtime.job import workflow as folders
-from ci_gen.runtime.select.event import REPEAT_TITLE
+from ci_gen.runtime.select import balance
+from ci_gen.runtime.select.gate import SHARDS_STEP
+from ci_gen.runtime.select.redefined import WITNESS
 from ci_gen.spec.model import Component, Data, Project, slug
 
 PLAN = "fromJSON(needs.select.outputs.plan || '{}')"
+# Only new code cancels the run under way. Any other event waits for it, and then finds its results.
+NEW_CODE = "github.event.action == 'synchronize' || github.event.changes.base != null"
+# A sparse checkout that names files would leak into the next job's on a lasting runner, so it has a folder of its own.
+OWN_CHECKOUT = ".ci-gen"
+SECONDS = "ci-seconds"  # a folder under $RUNNER_TEMP
 
 
 def entry_workflow(project: Project, layout: Layout) -> str:
     chosen = {"description": "Components or suites to run; empty for all", "type": "string", "required": False}
     defaults: Data = {"merge_group": None, "workflow_dispatch": {"inputs": {"components": chosen}}}
     activities = ["ready_for_review", "edited"]  # an edit may change the base
-    idle = "github.event.action == 'edited' && !github.event.changes.base"  # as in runtime.event
     if project.label_prefix:
         activities.append("labeled")
-        ours = f"startsWith(github.event.label.name, {literal(project.label_prefix)})"
-        idle += f" || github.event.action == 'labeled' && !{ours}"
     jobs = _callers(project, layout) if layout.calls else _inlined(project, layout)
+    call = {"if": all_of("!always()"), "uses": f"./{WITNESS}"}
+    witness = {"select--commit": call} if witness_workflow(project, layout) else {}
     workflow = {
         "name": "ci-gen",
-        # An event that changes nothing cancels nothing: it waits its turn, then repeats the verdict.
-        "run-name": f"${{{{ ({idle}) && {literal(REPEAT_TITLE)} || '' }}}}",
         "on": triggers(project, defaults, activities),
-        "concurrency": concurrency("ci-gen") | {"cancel-in-progress": f"${{{{ !({idle}) }}}}"},
+        "concurrency": concurrency("ci-gen") | {"cancel-in-progress": all_of(NEW_CODE)},
         "permissions": READ_ONLY,
-        "jobs": {"select": _select(project), **jobs, "gate": _gate(project, jobs, layout)},
+        "jobs": {"select": _select(project), **witness, **jobs, "gate": _gate(project, jobs, layout)},
     }
     return render(project, heading(ENTRY_WORKFLOW, [f"{SPECS}/"]), workflow)
 
 
+def witness_workflow(project: Project, layout: Layout) -> dict[str, str]:
+    """GitHub names the test merge of a pull request's run only for the workflows that it calls, so it must call one."""
+    if layout.calls or len(called_by(project)) >= MAX_CALLED:
+        return {}
+    step = {"name": "Never runs; being called makes GitHub record the commit that was tested", "run": "exit 0"}
+    job = {"runs-on": as_text(project.select_on), "timeout-minutes": 1, "steps": [step]}
+    workflow = {"name": "commit", "on": {"workflow_call": None}, "permissions": READ_ONLY, "jobs": {"commit": job}}
+    return {WITNESS: render(project, heading(WITNESS), workflow)}
+
+
+def _own_files(project: Project, folders: list[str], inputs: Data) -> tuple[Data, str]:
+    """A checkout that fetches the contents of just these folders, and where it puts our programs."""
+    local = [str(pin).removeprefix("./") for pin in project.actions.values() if pin.startswith("./")]
+    if local:  # GitHub looks for these actions in the workspace itself, where only whole folders are safe to name
+        return checkout(project, inputs | {"sparse-checkout": "\n".join([*folders, *local])}), HOME
+    sparse = {"sparse-checkout": "\n".join(f"/{folder}/" for folder in folders), "sparse-checkout-cone-mode": False}
+    step = checkout(project, inputs | {"path": OWN_CHECKOUT} | sparse)
+    return step | {"with": dict(step["with"])}, f"{OWN_CHECKOUT}/{HOME}"
+
+
 def _select(project: Project) -> Data:
+    # Two commits deep holds a pull request's base; the selector fetches whatever else it needs.
+    files, home = _own_files(project, [SPECS, HOME, WORKFLOWS], {"fetch-depth": 2})
     select = {
         "name": "Select the jobs",
         "id": "select",
-        "run": f"python3 -IS {HOME}/ci-select",
+        "run": f"python3 -IS {home}/ci-select",
         "env": {"GITHUB_TOKEN": "${{ github.token }}", "CI_PLAN_DIR": temporary(folders.PLAN)},
     }
     keep = upload(project, "Keep the plan", "plan", temporary(folders.PLAN), LOG_DAYS)
     return {
         "runs-on": as_text(project.select_on),
         "timeout-minutes": 15,
-        "permissions": READ_ONLY | {"actions": "read"},  # for the last verdict
+        "permissions": READ_ONLY | {"actions": "read", "pull-requests": "read"},  # to find earlier runs
         "outputs": {name: f"${{{{ steps.select.outputs.{name} }}}}" for name in ("plan", "expected")},
-        # Two commits deep holds a pull request's base; the selector fetches whatever else it needs.
-        "steps": [checkout(project, {"fetch-depth": 2}), select, keep],
+        "steps": [files, select, keep],
     }
 
 
@@ -113,11 +138,29 @@ def _gate(project: Project, jobs: Data, layout: Layout) -> Data:
         ran = f" ${{{{ needs.{job}.outputs.ran }}}}" if job in reporting else ""
         env[f"CI_GATE_{job.upper().replace('-', '_')}"] = f"{job} ${{{{ needs.{job}.result }}}}{ran}"
     records = download(project, "Receive what the jobs have to tell", f"{FOR_GATE}*", temporary(folders.FOR_GATE))
-    judge = {"name": "Check that every planned job passed", "run": f"python3 -IS {HOME}/ci-gate", "env": env}
+    files, home = _own_files(project, [HOME], {})
+    judge = {"name": "Check that every planned job passed", "run": f"python3 -IS {home}/ci-gate", "env": env}
     return {
         "needs": Column(["select", *jobs]),
         "if": all_of("always()"),
         "runs-on": as_text(project.select_on),
         "timeout-minutes": 10,
-        "steps": [checkout(project, {"sparse-checkout": HOME}), records, judge],
+        "steps": [files, records, judge, *_shard_steps(project, home)],
     }
+
+
+def _shard_steps(project: Project, home: str) -> list[Data]:
+    if all(suite.shards == 1 for suite in project.suites):
+        return []
+    always = {"if": all_of("!cancelled()")}
+    plan = download(project, "Receive the earlier times of the tests", "plan", temporary(folders.PLAN))
+    env = {
+        "CI_EXPECTED": "${{ needs.select.outputs.expected }}",
+        "CI_RECORDS": temporary(folders.FOR_GATE),
+        "CI_PLAN_DIR": temporary(folders.PLAN),
+        "CI_SECONDS_DIR": temporary(SECONDS),
+    }
+    check = {"name": SHARDS_STEP, **always, "run": f"python3 -IS {home}/ci-gate --shards", "env": env}
+    keep = upload(project, "Keep the times of the tests", balance.ARTIFACT, temporary(SECONDS), GATE_DAYS, always["if"])
+    keep["with"]["if-no-files-found"] = "ignore"
+    return [plan | always, check, keep]

@@ -4,7 +4,7 @@ from ci_gen.generate import limits
 from ci_gen.generate.actions import finish_action, start_action
 from ci_gen.generate.bundle import runtime_files
 from ci_gen.generate.emit import Column, dump
-from ci_gen.generate.entry import entry_workflow
+from ci_gen.generate.entry import entry_workflow, witness_workflow
 from ci_gen.generate.expressions import texts_in
 from ci_gen.generate.layout import lay_out
 from ci_gen.generate.manifest import compile_manifest, render_manifest
@@ -27,7 +27,7 @@ def generate(project: Project) -> dict[str, str]:
     limits.check_suites(project)
     layout = lay_out(project)
     workflows = {workflow_path(name): component_workflow(project, c, layout) for name, c in project.components.items()}
-    files = workflows | _scripts(project) | _shared_files(project)
+    files = workflows | witness_workflow(project, layout) | _scripts(project) | _shared_files(project)
     digests = {path: digest(content.encode()) for path, content in files.items()}
     entry = {} if project.standalone else {ENTRY_WORKFLOW: entry_workflow(project, layout)}
     manifest = compile_manifest(project, layout, digests, entry_digests(entry.get(ENTRY_WORKFLOW, "")))

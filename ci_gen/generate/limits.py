@@ -103,7 +103,7 @@ def check_sizes(project: Project, manifest: Manifest, workflows: dict[str, str])
         return
     everything = Request(Change(), names=list(manifest.suites), local=True)
     largest = outputs(manifest, make_plan(manifest, everything))
-    gate = len(largest["expected"]) + MAX_NOTES
+    gate = len(largest["expected"]) + 3 * MAX_NOTES
     if len(largest["plan"]) + gate > MAX_OUTPUTS or gate > MAX_VARIABLE:
         raise UserError(
             "a plan of everything would be over GitHub's 1 MB for outputs; use fewer cells or shorter names"

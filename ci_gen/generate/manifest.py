@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ci_gen.generate.definitions import cell_digests, define
+from ci_gen.generate.expressions import texts_in
 from ci_gen.generate.layout import Layout, lay_out
 from ci_gen.generate.names import heading, script_path, workflow_path
+from ci_gen.generate.reusable import Traits
 from ci_gen.generate.unit import Unit
 from ci_gen.runtime import __version__
+from ci_gen.runtime.core.cells import MATRIX_VALUE
 from ci_gen.runtime.core.manifest import MANIFEST, SPECS, join, seal
 from ci_gen.runtime.select import manifest as compiled
 from ci_gen.runtime.select.manifest import Manifest, Patterns
@@ -33,6 +36,7 @@ def compile_manifest(
         ignore=_patterns(project.ignore),
         label_prefix=project.label_prefix,
         release_branches=_release_branches(project),
+        reuse_days=project.reuse_days,
     )
     return compiled.assemble(whole, components, entry)
 
@@ -90,6 +94,7 @@ def _suite(project: Project, suite: Suite, layout: Layout) -> compiled.Suite:
     component = project.components[suite.component]
     needs = (need if need.startswith(f"{suite.component}/") else need.partition("/")[0] for need in suite.needs)
     tolerated = (typed(stage.environment.github.get("continue-on-error", False)) for stage in suite.stages)
+    traits = Traits(suite)
     return compiled.Suite(
         id=suite.id,
         stages=tuple(_stage(unit, layout.reports(component, unit)) for unit in layout.entry[suite.id]),
@@ -106,11 +111,21 @@ def _suite(project: Project, suite: Suite, layout: Layout) -> compiled.Suite:
         rotations=suite.rotations,
         needs=tuple(dict.fromkeys(needs)),
         covers=suite.covers,
+        inputs=None if suite.inputs is None else _patterns(suite.inputs),
+        reuse=traits.reuse(project),
+        partial=traits.partial(),
+        gives=traits.gives(),
+        takes=traits.takes(),
+        caches=traits.caches(),
     )
 
 
 def _stage(unit: Unit, reports: bool) -> compiled.Stage:
-    host = unit.stage.host
+    host, github = unit.stage.host, unit.stage.environment.github
+    title = str(github.get("name", unit.name if unit.shared else unit.suite.slug + unit.stage.suffix))
+    strategy = github.get("strategy", {})
+    has_own_matrix = not isinstance(strategy, dict) or "matrix" in strategy
+    texts = [MATRIX_VALUE.sub("", title), *texts_in(unit.suite.matrix.cells)]
     return compiled.Stage(
         job=unit.name,
         host=host.name,
@@ -123,4 +138,7 @@ def _stage(unit: Unit, reports: bool) -> compiled.Stage:
         known_failures=unit.stage.environment.known_failures,
         hold=host.hold,
         offline=host.offline,
+        title="" if title == unit.name else title,
+        computed=has_own_matrix or any("${{" in text for text in texts),
+        calls="uses" in github,
     )

@@ -1,16 +1,17 @@
 """Read a project's specs into the model."""
 
 import re
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ci_gen.runtime.core.manifest import SPECS, digest
 from ci_gen.runtime.select.drift import find_folders, spec_files
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Place, Problems, SpecError
-from ci_gen.spec.document import Text, given, listed, place_of, text, typed
+from ci_gen.spec.document import Text, given, listed, place_of, text, typed, whole
 from ci_gen.spec.hosts import build_host
 from ci_gen.spec.links import RESERVED, link
-from ci_gen.spec.model import Component, Project
+from ci_gen.spec.model import Component, Project, Suite
 from ci_gen.spec.patterns import GitHubPattern, PatternError, escape, normalize
 from ci_gen.spec.settings import check_settings
 from ci_gen.spec.suites import SuiteBuilder
@@ -46,6 +47,7 @@ def load(root: Path, tree: Path | None = None) -> Project:
         templates.apply({"extends": name})  # only to report what is wrong in it
     standalone = settings.get("workflows") == "standalone"
     prefix = typed(settings.get("label-prefix", True))
+    reuse = settings.get("reuse", True)
     project = Project(
         default_branch=settings.get("default-branch", "main"),
         ignore=_patterns(listed(settings.get("ignore")), problems),
@@ -61,6 +63,8 @@ def load(root: Path, tree: Path | None = None) -> Project:
         components=components,
         shared_specs=tuple({project_file}.intersection(files)),
         specs={file: digest((root / file).read_bytes()) for file in files} if not problems else {},
+        reuse=typed(reuse) is not False,
+        reuse_days=(whole(reuse.get("days")) if isinstance(reuse, dict) else None) or Project.reuse_days,
     )
     if not problems:
         _check_reachable(project, project_file, problems)
@@ -133,13 +137,18 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
     filters = given(spec.get("on"))
     crons = tuple(listed(filters.pop("schedule", None)))
     on = {event: {key: patterns(value) for key, value in given(rules).items()} for event, rules in filters.items()}
-    spec = fill(spec, "component", name)
+
+    def build(suite: Text | None, written: Spec, place: Place) -> Suite:
+        built = builder.build(name, suite, fill(written, "component", name), place)
+        inputs = patterns(written["inputs"]) if written.get("inputs") is not None else None
+        return replace(built, inputs=inputs, reuse=typed(written.get("reuse")))
+
     defaults = {key: value for key, value in spec.items() if key != "suites"}
     suites = []
     for suite, own in spec.get("suites", {}).items():
         if not _NAME.fullmatch(suite):
             problems.add(suite.at, f"'{suite}' cannot name a suite", _NAME_RULE)
-        suites.append(builder.build(name, suite, merge(defaults, own), suite.at))
+        suites.append(build(suite, merge(defaults, own), suite.at))
     shared = layers[0][1].get("depends-on") if "folder" in spec else None
     return Component(
         name=name,
@@ -150,9 +159,11 @@ def _component(name: str, layers: Layers, broken: bool, builder: SuiteBuilder, p
         crons=crons,
         # What all folders depend on may be one of them.
         depends_on=tuple(
-            n for n in dict.fromkeys(listed(spec.get("depends-on"))) if n != name or n not in listed(shared)
+            n
+            for n in dict.fromkeys(fill(listed(spec.get("depends-on")), "component", name))
+            if n != name or n not in listed(shared)
         ),
-        suites=tuple(suites or [builder.build(name, None, defaults, at)]),
+        suites=tuple(suites or [build(None, defaults, at)]),
         for_each=tuple(listed(layers[0][1].get("for-each"))),
         folder=spec.get("folder", ""),
     )

@@ -124,6 +124,8 @@ class Suite:
     rotations: dict[str, Rotations]  # by tier
     needs: tuple[str, ...]  # suite ids
     covers: tuple[str, ...]  # suite ids
+    inputs: tuple[str, ...] | None = None  # None: all that `ignore` leaves
+    reuse: bool | None = None  # None: as far as is safe
 
     @property
     def slug(self) -> str:
@@ -185,6 +187,8 @@ class Project:
     components: dict[str, Component]
     specs: dict[str, str]  # file -> digest
     shared_specs: tuple[str, ...]  # _project.yml, if there is one
+    reuse: bool = True
+    reuse_days: int = 7
 
     @property
     def suites(self) -> list[Suite]:

@@ -202,6 +202,8 @@ _SUITE = (
         "subsets": (_named(CELLS), "Named sets of cells, for `tiers`."),
         "events": (_some(_word(*EVENTS)), "The events that may select the suite (all)."),
         "manual": (FLAG, "Run only when asked for by name."),
+        "inputs": (TEXTS, "The files that decide its result, besides those that select it (all that `ignore` leaves)."),
+        "reuse": (FLAG, "Whether a pass on the same inputs counts again (unless it publishes or reads the event)."),
         "advisory": (FLAG, "Report a failure without failing the run."),
     }
 )
@@ -255,6 +257,10 @@ PROJECT = _keys(
         "default-branch": (TEXT, "The branch that pull requests go into (main)."),
         "ignore": (TEXTS, "Files that select nothing, unless a component names just such files."),
         "unclaimed": (_word("everything", "nothing"), "What a file selects that is neither claimed nor ignored."),
+        "reuse": (
+            _either(FLAG, _keys({"days": (_whole(1) | {"maximum": 90}, "How long a pass counts (7).")})),
+            "Do not run again what passed on the same inputs; false turns this off.",
+        ),
         "hosts": (_named(HOST), "Classes of machine."),
         "templates": (_named(_keys(_COMPONENT)), "Shared keys, for `extends`."),
         "workflows": (_word("selected", "standalone"), "standalone: native `paths:` filters and no select job."),

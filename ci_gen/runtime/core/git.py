@@ -26,6 +26,7 @@ class Unknown(Exception):
 class Git:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.timeout = TIMEOUT_S  # for a command that asks a remote
         inherited = {k: v for k, v in os.environ.items() if k not in HOOK_VARIABLES and not k.endswith("_PATHSPECS")}
         self.env = {**inherited, **_FIXED}
         if os.environ.get("GITHUB_ACTIONS") == "true":  # a container's user often does not own the workspace
@@ -52,7 +53,7 @@ class Git:
                 env=self.env,
                 input=given.encode("utf-8", "surrogateescape"),
                 capture_output=True,
-                timeout=TIMEOUT_S if args[0] in ("fetch", "ls-remote") else None,
+                timeout=self.timeout if args[0] in ("fetch", "ls-remote") else None,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise Unknown(f"git {args[0]} did not run: {getattr(error, 'strerror', 'it timed out')}") from None
@@ -72,11 +73,11 @@ class Git:
         found = self.words("rev-parse", "-q", "--verify", "--end-of-options", ref + "^{commit}", fine=(0, 1))
         return found[0] if found else None
 
-    def head(self) -> tuple[str, list[str]]:
-        """The commit that is checked out and its parents, which even a depth-1 clone names."""
-        first, *lines = decode(self.run("cat-file", "--batch", given="HEAD\n")).partition("\n\n")[0].split("\n")
+    def head(self, ref: str = "HEAD") -> tuple[str, list[str]]:
+        """A commit and its parents, which even a depth-1 clone names."""
+        first, *lines = decode(self.run("cat-file", "--batch", given=ref + "\n")).partition("\n\n")[0].split("\n")
         if " commit " not in first:
-            raise Unknown("no commit is checked out")
+            raise Unknown(f"{ref} names no commit")
         return first.split()[0], [line.split()[1] for line in lines if line.startswith("parent ")]
 
     def prefix(self) -> str:

@@ -29,7 +29,10 @@ class Remote:
             server = os.environ.get("GITHUB_SERVER_URL", "https://github.com")
             basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
             settings.append((f"http.{server}/.extraheader", f"AUTHORIZATION: basic {basic}"))
-        for key, value in [*settings, ("remote.ci-select.url", self.url or ""), ("protocol.version", "2")]:
+        settings += [("remote.ci-select.url", self.url or ""), ("protocol.version", "2")]
+        if self.url:  # so that git fetches the contents of a file when they are asked for
+            settings += [("remote.ci-select.promisor", "true"), ("remote.ci-select.partialclonefilter", "blob:none")]
+        for key, value in settings:
             self.git.configure(key, value)
 
     def _scratch(self, folder: str) -> Git:
@@ -64,7 +67,9 @@ class Remote:
 
     def get(self, *commits: str) -> None:
         """Make sure of these commits, without their history."""
-        missing = [commit for commit in commits if not self.git.commit(commit)]
+        # Not by looking each up, for which git would fetch it with all its history.
+        present = self.git.words("rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", *commits, "--")
+        missing = [commit for commit in commits if commit not in present]
         if missing:
             self._fetch(missing, 1)
 

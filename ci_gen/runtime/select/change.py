@@ -30,10 +30,14 @@ def between(git: Git, pairs: list[tuple[str, str]], prefix: str, source: str, mo
     if prefix:
         paths = [path[len(prefix) :] for path in paths if path.startswith(prefix) and path != prefix]
     base, before = pairs[0][0], None
-    if len({base for base, _ in pairs}) == 1 and under(sorted(paths), SPECS, HOME):
+    if len({base for base, _ in pairs}) == 1 and touches_ci(paths):
         with contextlib.suppress(Damaged):
             before = parse(git.run("cat-file", "blob", f"{base}:{prefix}{MANIFEST}", fine=(0, 128)))
     return Change(paths, source, None, base, before)
+
+
+def touches_ci(paths: Sequence[str]) -> bool:
+    return bool(under(sorted(paths), SPECS, HOME))
 
 
 def from_git(root: str, default_branch: str, base: str | None, head: str | None) -> Change:

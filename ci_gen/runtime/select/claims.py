@@ -82,9 +82,7 @@ def _gating(manifest: Manifest, request: Request) -> set[str]:
     queue = [
         name
         for name, component in manifest.components.items()
-        if any(
-            not (suite.advisory or suite.may_fail) and is_due(component, suite, request) for suite in component.suites
-        )
+        if any(suite.blocks and is_due(component, suite, request) for suite in component.suites)
     ]
     found = set(queue)
     for name in queue:

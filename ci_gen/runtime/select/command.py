@@ -10,7 +10,7 @@ import sys
 
 from ..core import actions
 from ..core.codec import encode
-from ..core.console import OK, UserError, add_format, execute, new_parser, printable
+from ..core.console import OK, CheckFailed, UserError, add_format, execute, new_parser, printable, some
 from ..core.manifest import find_root
 from ..core.record import BRIEF_NAME, PLAN_NAME
 from . import show
@@ -21,12 +21,14 @@ from .plan import EVENTS, Plan, Request
 from .planner import make_plan
 
 MAX_ANNOTATIONS = 10  # all that GitHub shows of one kind
+_FOR_API = ("GITHUB_API_URL", "GITHUB_TOKEN", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
 
 
 def parser() -> argparse.ArgumentParser:
     result = new_parser("ci-select", "Show which jobs a change runs, and why. By default the change is your branch.")
     add_change_options(result)
     result.add_argument("--draft", action="store_true", help="plan as for a draft pull request")
+    result.add_argument("--passed", metavar="DIR", help="reuse the passes that this results folder holds")
     add_format(result, "markdown")
     return result
 
@@ -78,15 +80,39 @@ def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
     gc.disable()  # a short process with no cycles to free
     manifest = manifest or read_checked(root)
-    plan = make_plan(manifest, read_request(args, root, manifest.project))
+    request = read_request(args, root, manifest.project)
+    plan = make_plan(manifest, request)
+    if args.passed is not None:
+        from .passed import reuse_from_folder
+
+        plan = reuse_from_folder(manifest, request, plan, root, args.head, args.passed)
+    elif plan.jobs and actions.in_actions() and not names_change(args) and all(map(os.environ.get, _FOR_API)):
+        plan = _with_earlier_runs(manifest, request, plan, root)
     text = {"text": show.as_text, "json": show.as_json, "markdown": show.as_markdown}[args.format](plan)
     if actions.in_actions():
         _publish(manifest, plan)
         # The runner obeys `##[` anywhere in a line, and file names are in the text.
         text = text.replace("##[", "#\\u0023[" if args.format == "json" else "## [")
     print(text)
+    if plan.failed:  # it is this job that fails, so that GitHub's "Re-run failed jobs" plans anew
+        from .gate import TRY_AGAIN
+
+        failed = some([omitted.job.id for omitted in plan.failed])
+        raise CheckFailed(f"{failed} failed on these inputs in {plan.failed[0].url}; {TRY_AGAIN}")
     gc.freeze()  # which also spares the collection at exit
     return OK
+
+
+def _with_earlier_runs(manifest: Manifest, request: Request, plan: Plan, root: str) -> Plan:
+    from . import balance
+    from .api import Api
+    from .earlier import reuse_from_runs
+    from .inputs import with_digests
+
+    plan = reuse_from_runs(manifest, request, plan, root, Api())
+    if any(job.shard for job in plan.jobs):
+        plan = plan._replace(seconds=balance.fetch(Api()))
+    return with_digests(manifest, plan, root, "HEAD")
 
 
 def _publish(manifest: Manifest, plan: Plan) -> None:
@@ -98,6 +124,10 @@ def _publish(manifest: Manifest, plan: Plan) -> None:
         for name, text in ((PLAN_NAME, show.as_json(plan)), (BRIEF_NAME, json.dumps(encode(plan.brief())))):
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                 file.write(text)
+        if plan.seconds:
+            from . import balance
+
+            balance.save(folder, plan.seconds)  # for the gate to add to
     actions.append("GITHUB_STEP_SUMMARY", show.as_markdown(plan))
     actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(manifest, plan).items()))
     # On standard error, which the runner reads too, so that JSON stays JSON.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 from ..core.console import CheckFailed, printable, some
-from ..core.git import Git, Unknown
+from ..core.git import SUBMODULE, Git, Unknown
 from ..core.manifest import ENTRY_WORKFLOW, REGENERATE, SPECS, digest
 from .manifest import Manifest, read
 
@@ -39,14 +39,19 @@ def find_folders(root: str, globs: Sequence[str], known: Set[str] = frozenset())
     if known and present == known:
         return sorted(present)
     try:
-        entries = Git(root).names("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
+        entries = Git(root).names("ls-files", "-z", "-t", "--stage", "--cached", "--others", "--exclude-standard")
     except Unknown:
         entries = []
     if not entries:  # there is no repository, or it ignores the project
         return sorted(present)
+    paths = [entry[2:] if entry[0] == "?" else entry.partition("\t")[2] for entry in entries]
     depths = {folder.count("/") + 1 for folder in present}
-    tracked = {"/".join(entry[2:].split("/")[:depth]) for entry in entries for depth in depths}
-    left_out = {os.path.dirname(entry[2:]) for entry in entries if entry.startswith("S")}
+    tracked = {"/".join(path.split("/")[:depth]) for depth in depths for path in paths}
+    left_out = {  # a submodule is a folder itself, and a link may stand for one
+        path if entry.startswith(SUBMODULE, 2) or path in known else path.rpartition("/")[0]
+        for entry, path in zip(entries, paths)
+        if entry[0] == "S"
+    }
     return sorted(present & (tracked | known) | _apply(globs, lambda pattern: _matching(left_out, pattern)))
 
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
 from typing import TYPE_CHECKING
 
 from ..core.git import Git, Unknown
-from .change import Change, between
+from .change import Change, between, touches_ci
 from .manifest import Project
 from .match import Paths
-from .plan import Request
+from .plan import RELEASE_LABEL, Origin, Request
 
 if TYPE_CHECKING:
     from ..core.remote import Remote
 
-REPEAT_TITLE = "Repeat the last verdict"
 _NO_BASE = {"schedule": "this is a scheduled run", "workflow_dispatch": "the run was started by hand"}
 
 
@@ -38,12 +38,6 @@ def from_event(root: str, project: Project) -> Request:
     rotation = number if isinstance(number, int) else int(os.environ.get("GITHUB_RUN_NUMBER") or 0)
     history = _History(root)
     try:
-        if name == "pull_request" and _changes_nothing(event, prefix):
-            from .repeat import passing_run
-
-            run = passing_run(_commit(event, "pull_request", "head", "sha"), REPEAT_TITLE)
-            if run:
-                return Request(Change(source=f"this event changes nothing, and run {run} passed"), name)
         change = _change(history, name, event, project)
     except Unknown as error:
         change = Change(everything=str(error), unknown=True)
@@ -51,16 +45,35 @@ def from_event(root: str, project: Project) -> Request:
         history.close()
     base = _at(event, "pull_request", "base", "ref")
     ref = f"refs/heads/{base}" if base else _at(event, "merge_group", "base_ref") or _at(event, "ref")
-    cron, draft = str(_at(event, "schedule") or ""), _at(event, "pull_request", "draft") is True
-    return Request(change, name, labels=labels, rotation=rotation, ref=str(ref or ""), cron=cron, draft=draft)
+    return Request(
+        change,
+        name,
+        labels=labels,
+        rotation=rotation,
+        ref=str(ref or ""),
+        cron=str(_at(event, "schedule") or ""),
+        draft=_at(event, "pull_request", "draft") is True,
+        retargeted=bool(_at(event, "changes", "base")),
+        origin=_origin(name, event, project),
+    )
 
 
-def _changes_nothing(event: object, prefix: str | None) -> bool:
-    """An edit that leaves the base alone, or a label that is not ours."""
-    if _at(event, "action") == "edited":
-        return not _at(event, "changes", "base")
-    ours = prefix and str(_at(event, "label", "name")).lower().startswith(prefix.lower())
-    return bool(prefix and _at(event, "action") == "labeled" and not ours)
+def _origin(name: str, event: object, project: Project) -> Origin:
+    if name == "merge_group":
+        queued = re.search(r"/pr-(\d+)-\w+$", str(_at(event, "merge_group", "head_ref")))
+        return Origin(int(queued[1]) if queued else 0)
+    if name == "push":
+        branch = str(_at(event, "ref")).removeprefix("refs/heads/")
+        return Origin(branch="" if branch == project.default_branch else branch)
+    number, head = _at(event, "pull_request", "number"), _at(event, "pull_request", "head")
+    origin = Origin(number if isinstance(number, int) else 0, str(_at(head, "ref")), str(_at(head, "sha")))
+    action, prefix = _at(event, "action"), project.label_prefix.lower()
+    if action in ("opened", "synchronize", "reopened", None) or _at(event, "changes", "base"):
+        return origin
+    label = str(_at(event, "label", "name")).lower()
+    if action == "labeled" and prefix and label.startswith(prefix):
+        return origin._replace(activity="release" if label[len(prefix) :].strip() == RELEASE_LABEL else "ask")
+    return origin._replace(activity="release" if action == "ready_for_review" else "idle")
 
 
 def _change(history: _History, name: str, event: object, project: Project) -> Change:
@@ -130,10 +143,14 @@ class _History:
 
     def compare(self, base: str, head: str, source: str) -> Change:
         try:
-            return between(self.git, [(base, head)], self.git.prefix(), source)
+            change = between(self.git, [(base, head)], self.git.prefix(), source)
         except Unknown:
             self.remote().get(base, head)
             return between(self.remote().git, [(base, head)], self.git.prefix(), source)
+        if touches_ci(change.paths) and not change.before:  # a checkout without contents lacks the base's manifest
+            with contextlib.suppress(Unknown):
+                return between(self.remote().git, [(base, head)], self.git.prefix(), source)
+        return change
 
     def since_branch(self, branch: str, head: str) -> Change:
         remote = self.remote()

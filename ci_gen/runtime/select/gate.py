@@ -6,6 +6,7 @@ workflow, those of its own jobs that ran. GitHub calls a workflow a success even
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Optional
 
@@ -14,6 +15,9 @@ from ..core.codec import decode
 from ..core.console import FAILED, OK, count, markdown, printable
 from ..core.record import Record, shard_faults
 from . import gate_summary
+
+SHARDS_STEP = "Check that the shards ran each test once"  # a later run reads this step's conclusion
+TRY_AGAIN = "re-run this run's failed jobs to try again"
 
 
 class Wanted(NamedTuple):
@@ -28,6 +32,7 @@ class Wanted(NamedTuple):
 class Note(NamedTuple):
     job: str
     reason: str
+    url: str = ""  # of the run in which it passed or failed
 
 
 class Expected(NamedTuple):
@@ -37,6 +42,9 @@ class Expected(NamedTuple):
     offline: Mapping[str, int] = {}  # how many jobs, by host and reason
     left_out: tuple[Note, ...] = ()  # the first few
     left_out_count: int = 0
+    reused: tuple[Note, ...] = ()  # the first few
+    reused_count: int = 0
+    failed: tuple[Note, ...] = ()  # in an earlier run, which this event gives no cause to repeat
 
 
 class Verdict(NamedTuple):
@@ -48,6 +56,8 @@ class Verdict(NamedTuple):
 def judge(expected: Optional[Expected], lines: Iterable[str], records: Sequence[Record] = ()) -> Verdict:
     results = {words[0]: words[1:] for words in map(str.split, lines) if words}
     (selection, *_) = results.pop("select", None) or ["missing"]
+    if expected and expected.failed:
+        return Verdict([f"{note.job} {note.reason} in {note.url}; {TRY_AGAIN}" for note in expected.failed])
     if selection != "success":
         return Verdict([f"select: {selection}, so it is not known what had to run"])
     if expected is None:
@@ -86,6 +96,8 @@ def headline(verdict: Verdict, expected: Optional[Expected]) -> str:
         only_held = expected and len(verdict.faults) == len(expected.held)
         return "Not passed yet" if only_held else "Failed"
     text = f"Passed: {count(verdict.passed, 'planned job')}" if verdict.passed else "Passed: no job had to run"
+    if expected.reused_count:
+        text += f", and {expected.reused_count:,} passed earlier"
     if verdict.skipped or expected.offline:
         text = text.replace("no job had to run", "no job ran") + ", but not all was tested"
     return text
@@ -99,14 +111,15 @@ def _untested(verdict: Verdict, expected: Optional[Expected]) -> list[str]:
     ]
 
 
-def _left_out(expected: Expected) -> list[str]:
-    if not expected.left_out_count:
+def _listed(notes: Sequence[Note], total: int, title: str) -> list[str]:
+    if not total:
         return []
-    lines = ["", f"{count(expected.left_out_count, 'cell')} of the selected suites did not run:", ""]
-    lines += [f"- {markdown(note.job)}: {markdown(note.reason)}" for note in expected.left_out]
-    more = expected.left_out_count - len(expected.left_out)
-    if more:
-        lines.append(f"- and {more} more, listed in the select job's plan")
+    lines = ["", title.format(count(total, "job")) + ":", ""]
+    for note in notes:
+        reason = f"[{markdown(note.reason)}]({note.url})" if note.url else markdown(note.reason)
+        lines.append(f"- {markdown(note.job)}: {reason}")
+    if total > len(notes):
+        lines.append(f"- and {total - len(notes)} more, listed in the select job's plan")
     return lines
 
 
@@ -117,9 +130,22 @@ def _parse(text: str) -> Optional[Expected]:
         return None
 
 
+def _check_shards(expected: Optional[Expected], records: Sequence[Record]) -> int:
+    """A step of its own, so that a later run can rely on the shards even if the gate is red for another cause."""
+    from . import balance
+
+    balance.merge(os.environ["CI_PLAN_DIR"], os.environ["CI_RECORDS"], os.environ["CI_SECONDS_DIR"])
+    if expected and not _shard_faults(expected.shards, records):
+        return OK
+    print("Not all shards are known to have passed, so none will be reused.")
+    return FAILED
+
+
 def main(root: str) -> int:
     expected = _parse(os.environ.get("CI_EXPECTED", ""))
     records = gate_summary.read_records(os.environ.get("CI_RECORDS", ""))
+    if sys.argv[1:] == ["--shards"]:
+        return _check_shards(expected, records)
     verdict = judge(expected, (value for name, value in os.environ.items() if name.startswith("CI_GATE_")), records)
     title, untested = headline(verdict, expected), _untested(verdict, expected)
     print(title)
@@ -128,6 +154,8 @@ def main(root: str) -> int:
             print(actions.command(level, printable(message)))
     summary = [f"### {title}", "", *(f"- {markdown(line)}" for line in [*verdict.faults, *untested])]
     summary += gate_summary.describe(records)
-    summary += _left_out(expected) if expected else []
+    if expected:
+        summary += _listed(expected.reused, expected.reused_count, "{} passed earlier")
+        summary += _listed(expected.left_out, expected.left_out_count, "{} of the selected suites did not run")
     actions.append("GITHUB_STEP_SUMMARY", "\n".join(summary))
     return FAILED if verdict.faults else OK

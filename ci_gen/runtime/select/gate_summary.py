@@ -19,6 +19,8 @@ def read_records(folder: str) -> list[Record]:
     """The records that jobs sent to the gate. One that cannot be read counts as not sent."""
     records = []
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+        if not name.endswith(".json"):
+            continue
         try:
             with open(os.path.join(folder, name), "rb") as file:
                 records.append(decode(Record, json.load(file)))

@@ -30,6 +30,9 @@ class Stage(NamedTuple):
     known_failures: tuple[str, ...] = ()
     hold: Literal["", "draft", "label"] = ""
     offline: str = ""  # the reason
+    title: str = ""  # its `name`, if that is not `job`
+    computed: bool = False  # only GitHub can work out its name or its matrix
+    calls: bool = False  # it calls a workflow
 
 
 class Suite(NamedTuple):
@@ -48,6 +51,18 @@ class Suite(NamedTuple):
     rotations: Mapping[str, tuple[tuple[int, ...], ...]] = {}  # by tier: sets of cells that take turns
     needs: tuple[str, ...] = ()  # suites of this component, and other components
     covers: tuple[str, ...] = ()  # suites
+    inputs: Optional[Patterns] = None  # None: all that `ignore` leaves
+    # A pass counts again on the same inputs; or only while its pull request stays at that commit; or never.
+    reuse: Literal["inputs", "commit", "never"] = "inputs"
+    partial: Literal["", "affected", "commands"] = ""  # what may leave out the tests that a change does not reach
+    gives: bool = False  # it may leave outputs or artifacts for the suites that wait for it
+    takes: bool = False  # it reads the results, outputs or artifacts of those that it waits for
+    caches: bool = False  # one of its actions may restore a cache
+
+    @property
+    def blocks(self) -> bool:
+        """Does its failure fail the run?"""
+        return not (self.advisory or self.may_fail)
 
     @property
     def component(self) -> str:
@@ -101,6 +116,7 @@ class Project(NamedTuple):
     ignore: Patterns = ()
     label_prefix: str = ""  # empty: labels do nothing
     release_branches: Patterns = ()  # pushes to them are tested one by one, as on the default branch
+    reuse_days: int = 7
 
 
 class Manifest(NamedTuple):

@@ -12,7 +12,8 @@ from .gate import Expected, Note, Wanted
 from .manifest import Manifest
 from .plan import Job, Omitted, Plan
 
-MAX_NOTES = 20_000  # characters; the gate gets them in one environment variable
+MAX_NOTES = 20_000  # characters in each of three lists; the gate gets them in one environment variable
+MAX_FAILED = 10
 
 
 def outputs(manifest: Manifest, plan: Plan) -> dict[str, str]:
@@ -25,11 +26,11 @@ def outputs(manifest: Manifest, plan: Plan) -> dict[str, str]:
     wanted = []
     for name, jobs in by_github_job.items():
         stage, caller = jobs[0].stage, manifest.components[jobs[0].suite.component].caller
-        entries = [_matrix_entry(job) for job in jobs]
+        entries = [matrix_entry(job) for job in jobs]
         (called.setdefault(caller, {}) if caller else start)[name] = {"include": entries} if entries[0] else True
         skippable = jobs[0].suite.id if stage.conditional else ""
         wanted.append(Wanted(caller or name, name if stage.reports else "", len(jobs), skippable))
-    blocking = [omitted for omitted in plan.held if not omitted.job.suite.advisory]
+    blocking = [omitted for omitted in plan.held if omitted.job.suite.blocks]
     expected = Expected(
         jobs=tuple(wanted),
         shards=sum(1 for job in plan.jobs if job.shard and not job.suite.advisory and not job.stage.conditional),
@@ -37,12 +38,15 @@ def outputs(manifest: Manifest, plan: Plan) -> dict[str, str]:
         offline=_by_reason(omitted for omitted in plan.left_out if omitted.cause == "offline"),
         left_out=_notes(plan.left_out),
         left_out_count=len(plan.left_out),
+        reused=_notes(plan.reused),
+        reused_count=len(plan.reused),
+        failed=_notes(plan.failed[:MAX_FAILED]),
     )
     values = {"plan": {**start, **called}, "expected": encode(expected, defaults=False)}
     return {name: json.dumps(value, separators=(",", ":")) for name, value in values.items()}
 
 
-def _matrix_entry(job: Job) -> Cell:
+def matrix_entry(job: Job) -> Cell:
     if job.stage.shared:
         return {"job": job.id}
     return with_shard((job.suite.typed_cells or job.suite.cells)[job.number], job.shard)
@@ -55,7 +59,7 @@ def _by_reason(omitted: Iterable[Omitted]) -> dict[str, int]:
 def _notes(omitted: Iterable[Omitted]) -> tuple[Note, ...]:
     notes, size = [], 0
     for entry in sorted(omitted, key=lambda entry: entry.cause != "offline"):
-        note = Note(entry.job.id, entry.reason)
+        note = Note(entry.job.id, entry.reason, entry.url)
         size += len(json.dumps(note._asdict()))
         if size > MAX_NOTES:
             break

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Literal, NamedTuple
 
 from ..core.cells import BUILD, Cell, job_id, shard_numbers, with_shard
@@ -12,6 +12,16 @@ from .manifest import Stage, Suite
 
 EVENTS = ("pull_request", "push", "merge_group", "schedule", "workflow_dispatch")
 RELEASE_LABEL = "run"
+
+
+class Origin(NamedTuple):
+    """Where an event's code comes from, which is where to look for earlier runs."""
+
+    pull_request: int = 0
+    branch: str = ""  # the pull request's own, or an unfinished one that was pushed
+    head: str = ""
+    # On a pull request: new code or a new base, a label that asks for jobs, the end of a hold, or nothing of ours.
+    activity: Literal["change", "ask", "release", "idle"] = "change"
 
 
 class Request(NamedTuple):
@@ -26,6 +36,14 @@ class Request(NamedTuple):
     draft: bool = False
     local: bool = False  # for ci-run: nothing is held, and a suite that is named runs even if its host is offline
     plain: bool = False  # specs and generated files are files like any other, as they are to hand-written workflows
+    retargeted: bool = False  # its base has just changed, and the test merge may be with the old one
+    origin: Origin = Origin()
+
+    @property
+    def may_reuse(self) -> bool:
+        """Schedules, manual runs, tags and all other events run for real."""
+        is_tag = self.ref.startswith("refs/tags/")
+        return self.event in ("pull_request", "push", "merge_group") and not self.full and not is_tag
 
 
 class Job(NamedTuple):
@@ -71,15 +89,19 @@ class Omitted(NamedTuple):
     """A job of a selected suite that does not run."""
 
     job: Job
-    cause: Literal["tier", "unchanged", "covered", "offline", "draft", "label"]
-    detail: str  # the tier, the covering suite, why the host is offline, or the label that releases it
+    cause: Literal["tier", "unchanged", "covered", "offline", "draft", "label", "passed", "failed", "blocked"]
+    detail: str  # the tier, the covering suite, why the host is offline, the label that releases it, or an earlier run
 
     @property
     def reason(self) -> str:
         return _REASONS[self.cause].format(self.detail).removesuffix(_NO_LABEL)
 
+    @property
+    def url(self) -> str:
+        return self.detail if self.cause in ("passed", "failed") else ""
+
     def describe(self) -> Planned:
-        return self.job.describe()._replace(reason=self.reason, cause=self.cause)
+        return self.job.describe()._replace(reason=self.reason, url=self.url, cause=self.cause)
 
 
 _NO_LABEL = " or has the label "
@@ -90,6 +112,9 @@ _REASONS = {
     "offline": "{}",
     "draft": "until the pull request is ready for review" + _NO_LABEL + "{}",
     "label": "until the pull request has the label {}",
+    "passed": "passed on these inputs",
+    "failed": "failed on these inputs",
+    "blocked": "another job has failed on these inputs",
 }
 
 
@@ -108,6 +133,14 @@ class Plan(NamedTuple):
     base: str | None
     asked: Set[str]  # suites that a name or a label asks for
     narrowed: Set[str]  # suites that may run only their affected tests
+    reused: Sequence[Omitted] = ()
+    inputs: Mapping[str, str] = {}  # by job, from `inputs.with_digests`
+    seconds: Mapping[str, Mapping[str, float]] = {}  # by `step_key` and test, in earlier runs
+
+    @property
+    def failed(self) -> list[Omitted]:
+        """The earlier failures that make this run red."""
+        return [omitted for omitted in self.left_out if omitted.cause == "failed" and omitted.job.suite.blocks]
 
     def saved(self) -> SavedPlan:
         return SavedPlan(
@@ -115,6 +148,7 @@ class Plan(NamedTuple):
             everything=self.everything,
             components=tuple(Selected(name, tuple(reasons)) for name, reasons in self.reasons.items()),
             left_out=tuple(omitted.describe() for omitted in self.left_out),
+            reused=tuple(omitted.describe() for omitted in self.reused),
             held=tuple(omitted.describe() for omitted in self.held),
             skipped=tuple(self.skipped),
             files=Files(tuple(self.changed), tuple(self.ignored), tuple(self.unclaimed)),
@@ -122,6 +156,10 @@ class Plan(NamedTuple):
         )
 
     def brief(self) -> Brief:
+        sharded = {job_id(job.suite.id, job.cell) for job in self.jobs if job.shard}
+        seconds = {step: tests for step, tests in self.seconds.items() if step.rpartition(" ")[0] in sharded}
+        brief = Brief(self.base or "", inputs=self.inputs, seconds=seconds)
         if self.everything or not self.changed:
-            return Brief(self.base or "")
-        return Brief(self.base or "", tuple(self.changed), tuple(self.ignored), tuple(sorted(self.narrowed)))
+            return brief
+        narrowed = tuple(sorted(self.narrowed))
+        return brief._replace(changed=tuple(self.changed), ignored=tuple(self.ignored), narrowed=narrowed)

@@ -120,7 +120,7 @@ class _Chooser:
         return notes
 
     def narrowed(self) -> Set[str]:
-        if self.request.event != "pull_request" or self._wants_all_cells():
+        if self.request.event != "pull_request" or self.request.retargeted or self._wants_all_cells():
             return set()
         return self.choices.keys() - self._in_full
 

@@ -14,8 +14,10 @@ from .plan import jobs_of
 OWN_FOLDERS = (".github/", SPECS + "/")
 JOB_RUNTIME = tuple(f"{HOME}/{name}" for name in ("ci-job", "ci_core.py", "start/action.yml", "finish/action.yml"))
 LINT_CONFIG = ".github/actionlint.yaml"  # ours, unless the project has its own
+WITNESS = ".github/workflows/ci-gen-commit.yml"
 # No job's result depends on these.
-_HARMLESS = {LINT_CONFIG, *(f"{HOME}/{name}" for name in ("ci-select", "ci-gate", ".gitattributes", ".shellcheckrc"))}
+_HARMLESS = {LINT_CONFIG, WITNESS}
+_HARMLESS |= {f"{HOME}/{name}" for name in ("ci-select", "ci-gate", ".gitattributes", ".shellcheckrc")}
 
 
 class Edit(NamedTuple):
@@ -29,7 +31,7 @@ def own_files(manifest: Manifest, before: Manifest | None, paths: list[str]) -> 
     candidates = under(paths, *OWN_FOLDERS)
     if not candidates:
         return set()
-    known = {ENTRY_WORKFLOW}
+    known = {ENTRY_WORKFLOW, WITNESS}
     if MANIFEST in candidates:
         known.add(LINT_CONFIG)
     for version in (manifest, before or manifest):

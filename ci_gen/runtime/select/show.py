@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from typing import NamedTuple
 from ..core.cells import arguments, flatten, with_shard
 from ..core.console import count, markdown, printable, some
 from ..core.record import Planned
-from .plan import Job, Plan
+from .plan import Job, Omitted, Plan
 
 MAX_MARKDOWN = 60_000  # fits a pull-request comment, and so a step summary
 MAX_CELLS_SHOWN = 16
+_RUN = re.compile(r"(?<= on these inputs) in (https?://[\w.:/-]+/actions/runs/(\d+))\)$")
 
 
 class _Row(NamedTuple):
@@ -55,7 +57,8 @@ def as_markdown(plan: Plan) -> str:
     size = 0
     for shown, (name, reasons, suites) in enumerate(_components(plan)):
         jobs = [line for title, details in suites for line in [title, *details]]
-        row = "| " + " | ".join("<br>".join(map(markdown, cell)) for cell in ([name], jobs, reasons)) + " |"
+        cells = [markdown(name)], map(_linked, jobs), map(markdown, reasons)
+        row = "| " + " | ".join("<br>".join(cell) for cell in cells) + " |"
         size += len(row)
         if size > MAX_MARKDOWN:
             lines.append(f"| and {count(len(plan.reasons) - shown, 'more component')} | | |")
@@ -64,28 +67,40 @@ def as_markdown(plan: Plan) -> str:
     return "\n".join([*lines, "", *(f"- {markdown(line)}" for line in _footer(plan))]).rstrip()
 
 
+def _linked(line: str) -> str:
+    """Escaped, with the address of an earlier run as a link."""
+    found = _RUN.search(line) if line.endswith(")") else None
+    return f"{markdown(line[: found.start()])} in [run {found[2]}]({found[1]}))" if found else markdown(line)
+
+
 def headline(plan: Plan) -> str:
     jobs = count(len(plan.jobs), "job") if plan.jobs else "No jobs"
-    if plan.held:
-        jobs += f" now, and {len(plan.held):,} held,"
+    others = [f"{len(group):,} {word}" for word, group in (("reused", plan.reused), ("held", plan.held)) if group]
+    if others:
+        jobs += f" now, {'and ' if len(others) == 1 else ''}{' and '.join(others)},"
     if plan.everything:
         return f"{jobs.rstrip(',')}: everything, because {plan.everything}"
     if not plan.changed:
-        return f"{jobs.rstrip(',')}: {plan.source}" + ("" if plan.jobs else " (no file changed)")
+        return f"{jobs.rstrip(',')}: {plan.source}" + ("" if plan.reasons else " (no file changed)")
     return f"{jobs} for {count(len(plan.changed), 'changed file')} ({plan.source})"
 
 
 def _components(plan: Plan) -> Iterator[tuple[str, list[str], list[tuple[str, list[str]]]]]:
     """Each selected component, its own reasons, and a title and details for each of its suites on each host."""
     rows = [_Row(job, "runs", "") for job in plan.jobs]
+    rows += [_Row(omitted.job, "reused", _with_place(omitted)) for omitted in plan.reused]
     rows += [_Row(omitted.job, "held", omitted.reason) for omitted in plan.held]
-    rows += [_Row(omitted.job, "left out", omitted.reason) for omitted in plan.left_out]
+    rows += [_Row(omitted.job, "left out", _with_place(omitted)) for omitted in plan.left_out]
     groups: dict[str, dict[tuple[str, str], list[_Row]]] = {name: {} for name in plan.reasons}
     for row in rows:
         groups[row.job.suite.component].setdefault((row.job.suite_name, row.job.stage.host), []).append(row)
     for name, suites in groups.items():
         reasons = [reason for reason in plan.reasons[name] if reason != plan.everything]
         yield name, reasons, [_suite(rows) for rows in suites.values()]
+
+
+def _with_place(omitted: Omitted) -> str:
+    return f"{omitted.reason} in {omitted.url}" if omitted.url else omitted.reason
 
 
 def _suite(rows: list[_Row]) -> tuple[str, list[str]]:
