@@ -23,6 +23,7 @@ class Selection:
     outputs: dict
     summary: str
     log: str
+    status: int = 0
 
     @property
     def chosen(self):
@@ -82,8 +83,8 @@ class Hub(Repo):
         github = {f"GITHUB_{key}": value for key, value in {**files, "ACTIONS": "true", "EVENT_NAME": name}.items()}
         done = clone.run(*command, "--format", "json", env=github | (env or {}), status=status)
         outputs = dict(line.split("=", 1) for line in files["OUTPUT"].read_text().splitlines())
-        plan = json.loads(done.stdout) if status == 0 else None
-        return Selection(plan, outputs, files["STEP_SUMMARY"].read_text(), done.stdout + done.stderr)
+        plan = json.loads(done.stdout) if done.stdout else None
+        return Selection(plan, outputs, files["STEP_SUMMARY"].read_text(), done.stdout + done.stderr, done.returncode)
 
     def push(self, before, after, ref="refs/heads/main", clone=None, **options):
         return self.select(clone or self.checkout(after), "push", push(before, after, ref), **options)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..core.git import Git, Unknown
 from ..core.remote import Remote
 from .api import MALFORMED, Api
+from .change import touches_ci
 from .inputs import Inputs
 from .manifest import Manifest, Suite
 from .plan import Job, Plan, Request
@@ -98,6 +99,13 @@ def _compare(manifest: Manifest, git: Git, commit: str, others: list[str]) -> It
                 yield other, Tested(remote.git.head(other)[1], Inputs(manifest, remote.git.diff(other, commit)))
 
 
+def _is_plain(request: Request) -> bool:
+    """Does the change alone decide which suites run all their tests?"""
+    change = request.change
+    is_known = not change.unknown and bool(change.before or not touches_ci(change.paths))
+    return is_known and not request.retargeted and not {"all", "full"}.intersection(request.labels)
+
+
 class _Judge:
     """What one earlier run says about the present plan."""
 
@@ -108,6 +116,8 @@ class _Judge:
         # The jobs of a run share its artifacts, so in a fork's run none may have had other code.
         self.is_trusted = is_tied and not (run.from_fork and tested.differences.reach_any())
         self.has_same_base = self.is_own and tested.parents[:1] == [plan.base]
+        # Then its plan left out no test that the present one runs.
+        self.planned_the_same = self.has_same_base and not tested.differences.paths.all and _is_plain(request)
 
     def tested_the_same(self, suite: Suite) -> bool:
         differences = self.tested.differences
@@ -128,7 +138,8 @@ class _Judge:
             is_complete = run.is_whole if job.stage.calls else len(group) == 1
             if not group or not is_complete or not all(ended.passed for ended in group):
                 return None
-        if suite.partial and run.pull_request and suite.id not in self.plan.narrowed:
+        is_planned_alike = self.planned_the_same and suite.id not in self.plan.asked
+        if suite.partial and run.pull_request and not (suite.id in self.plan.narrowed or is_planned_alike):
             return None  # a pass that may have left tests out serves only a job that would leave out the same
         if suite.shards > 1 and not checked_shards:
             return None
