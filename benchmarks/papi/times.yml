@@ -1,5 +1,8 @@
 # Seconds, for `ci-select replay --times`. Every host is taken to be as fast as the two cores that these come from.
 times:
+  # Assumed: what it takes a runner to start a job and check out.
+  - {step: overhead, seconds: 10}
+
   # From the PAPI data set: a build takes 22 to 35 s, all tests 56 s, and the one-test run 0.3 s.
   # Spack and analysis jobs count as one build, and CAT as a component; neither runs on a scarce host.
   - {step: build, seconds: 28.5}

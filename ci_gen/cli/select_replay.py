@@ -17,8 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the rules").add_argument
     add("--specs", metavar=_RULES, help="the specs or workflows to replay (this project's specs)")
     add("--against", metavar=_RULES, help="specs to compare with, or workflows: .github/workflows")
+    only = "count only this event's runs (the pull request's, and the push after its merge)"
     # SUPPRESS keeps what was given before the word `replay`.
-    add("--event", choices=("pull_request", "push", "merge_group"), default=argparse.SUPPRESS, help="(pull_request)")
+    add("--event", choices=("pull_request", "push", "merge_group"), default=argparse.SUPPRESS, help=only)
+    add("--drafts", type=positive, default=0, metavar="N", help="count N more runs of each pull request, as a draft")
     add("--label", action="append", default=argparse.SUPPRESS, help="as if each pull request had this label")
     add = parser.add_argument_group("runner time").add_argument
     add("--records", metavar="DIR", nargs="+", action="extend", default=[], help="results folders to take times from")
@@ -43,18 +45,22 @@ def run(args: argparse.Namespace) -> int:
     import json
     from pathlib import Path
 
-    from ci_gen.adopt.replay import history, listed, policy, show, tally, times
+    from ci_gen.adopt.replay import history, listed, policy, runs, show, tally, times
     from ci_gen.runtime.select.command import names_change
 
     if names_change(args) or args.pr is not None:
         raise UserError("replay takes its changes from a range such as v1.0..main, or from --changes FILE")
+    if args.draft or args.passed is not None:
+        raise UserError("--draft and --passed are for one plan; replay takes --drafts N, and works out what is reused")
     if args.changes is not None and (args.revisions or args.by or args.since):
         raise UserError("--changes stands in for git, so it takes no range, --by or --since")
     if args.event in ("schedule", "workflow_dispatch"):
         raise UserError(f"a {args.event} event has no change to replay; try `ci-select --event {args.event}`")
     if "" in (args.revisions, args.specs, args.against):
         raise UserError("an empty argument names nothing; check the variable that it came from")
-    root, event = policy.find_root(needs_specs=not args.specs), args.event or "pull_request"
+    if args.drafts and args.event not in (None, "pull_request"):
+        raise UserError(f"only pull requests are drafts; leave out --drafts or --event {args.event}")
+    root = policy.find_root(needs_specs=not args.specs)
     first = policy.read(args.specs, root) if args.specs else policy.own(root)
     other = policy.read(args.against, root) if args.against else None
     if args.changes is not None:
@@ -66,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     prices = times.read([*map(Path, args.times)], [*map(Path, args.records)]) if timed else None
 
     def replay(rules: policy.Policy) -> tally.Replay:
-        return tally.replay(rules, first, past.changes, event, args.label, prices)
+        return tally.replay(rules, first, past.changes, runs.Options(args.event, args.label, args.drafts), prices)
 
     result = show.describe(past, replay(first), replay(other) if other else None)
     print(json.dumps(result) if args.format == "json" else show.render(result, args.format))

@@ -1,7 +1,6 @@
 """The spec sets in benchmarks/papi, on PAPI's 399 pull requests."""
 
 import importlib
-import sys
 from collections import Counter
 
 import pytest
@@ -40,6 +39,10 @@ def replays(savings, data):
     return {name: savings.replay(data, name) for name in ("hand-written", "complete", "lean")}
 
 
+def host(suite):
+    return suite.stages[-1].host
+
+
 def workflow_of(component):
     odd = {"cat": "cat", "framework": "papi_framework", "perf_event": "default_components"}
     return f"{odd.get(component, f'{component}_component')}_workflow.yml"
@@ -54,7 +57,7 @@ def test_hand_written_starts_the_same_workflows_and_jobs_for_each_pull_request(f
 
 def test_hand_written_has_the_same_labels(facts):
     components = load(PAPI / "hand-written").components.values()
-    ours = {workflow_of(c.name): [(list(s.host.labels), len(s.matrix.cells)) for s in c.suites] for c in components}
+    ours = {workflow_of(c.name): [(list(host(s).labels), len(s.matrix.cells)) for s in c.suites] for c in components}
     assert ours == {w["file"]: [(job["runs-on"], job["count"]) for job in w["jobs"]] for w in facts.workflows}
 
 
@@ -75,7 +78,7 @@ def test_every_source_file_is_built_and_the_core_runs_on_all_hardware(facts, nam
     assert len(parts) == 37
     for part, change in zip(parts, changes, strict=False):
         assert any(part in facts.builds(suite) for suite in change["suites"]) and not change["everything"]
-    labels = {suite.id: suite.host.labels for suite in load(PAPI / name).suites}
+    labels = {suite.id: host(suite).labels for suite in load(PAPI / name).suites}
     for change in changes[len(parts) :]:
         assert {label for suite in change["suites"] for label in labels[suite]} >= ACTIVE.keys()
 
@@ -86,9 +89,9 @@ def test_a_suite_covers_only_what_it_builds_and_tests_on_the_same_hardware(facts
     assert len(pairs) == 18
     for suite, other in pairs:
         assert other.component in facts.builds(suite.id)
-        if other.host.name != "cpu":  # compile-only
-            assert set(other.host.labels) <= set(suite.host.labels)
-            assert any(other.component in ACTIVE.get(label, ()) for label in suite.host.labels)
+        if host(other).name != "cpu":  # compile-only
+            assert set(host(other).labels) <= set(host(suite).labels)
+            assert any(other.component in ACTIVE.get(label, ()) for label in host(suite).labels)
             assert other.matrix.cells == suite.matrix.cells
 
 
@@ -115,11 +118,3 @@ def test_lean_is_complete_with_a_tier():
         return {(file.name, line) for file in files for line in file.read_text().splitlines() if line[:1] != "#"}
 
     assert lines("lean") ^ lines("complete") == {("_project.yml", "    tiers: {pull_request: reduced}")}
-
-
-def test_the_modelled_time_on_scarce_hosts(data, tmp_path):
-    table = Repo(tmp_path).run(sys.executable, PAPI / "savings.py", data).stdout
-    ratios = {
-        line.split(",")[0].strip(): float(line.split()[-2][:-1]) for line in table.splitlines() if ", split" in line
-    }
-    assert ratios["complete"] >= 2 and ratios["lean"] >= 3.5

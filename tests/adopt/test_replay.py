@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-HOSTS = "hosts: {cpu: {labels: [self-hosted, cpu]}, gpu: {labels: [self-hosted, gpu]}}\nignore: '**.md'\n"
+WITH_PUSHES = "hosts: {cpu: {labels: [self-hosted, cpu]}, gpu: {labels: [self-hosted, gpu]}}\nignore: '**.md'\n"
+HOSTS = WITH_PUSHES + "on: {push: false}\n"
 NET = "{paths: net/**, host: cpu, matrix: {debug: [yes, no]}}"
 CUDA = "{paths: cuda/**, host: gpu, matrix: {debug: [yes, no], shlib: [with, without]}}"
 
@@ -51,6 +52,35 @@ def test_a_merge_counts_only_what_it_brought(project):
     assert jobs(result) == [(7, 4), (8, 2)]
     assert result["hosts"] == {"gpu": {"jobs": 4, "seconds": None}, "cpu": {"jobs": 2, "seconds": None}}
     assert {name: cost["jobs"] for name, cost in result["components"].items()} == {"cuda": 4, "net": 2}
+
+
+def test_the_push_after_a_merge_runs_only_what_is_not_reused(project):
+    project.specs(WITH_PUSHES).commit()
+    for number, on_main in enumerate([None, "README.md", "net/a.c", None], 1):
+        project.git("switch", "-qC", "topic")
+        head = project.commit("cuda/a.cu")
+        project.git("switch", "-q", "main")
+        if on_main:
+            project.commit(on_main)
+        project.git("merge", "-q", "--squash" if number == 4 else "--no-ff", "--no-commit", "topic")
+        project.commit(message=f"Land (#{number})")
+    result = replay(project, "--by", "pull-request")
+    assert jobs(result) == [(1, 4), (2, 4), (3, 8), (4, 8)]
+    assert (result["runs"]["push"]["jobs"], result["reused"]["jobs"]) == (8, 8)
+    assert "Up to 4 jobs after merges would be reused" in result["notes"][-1]
+    project.git("update-ref", "refs/pull/4/head", head)
+    text = project.run("ci-select", "replay", "--by", "pull-request").stdout
+    assert "Pull requests: 16 jobs; pushes after merges: 4 jobs.\n\nNot run, as reused: 12 jobs." in text
+    assert replay(project, "--by", "pull-request", "--event", "pull_request")["jobs"] == 16
+    assert replay(project.specs(WITH_PUSHES + "reuse: false"), "--by", "pull-request")["jobs"] == 32
+
+
+@pytest.mark.parametrize(("hold", "gpu"), [("", 12), (", hold: draft", 4), (", hold: label", 4)])
+def test_drafts_cost_only_the_hosts_that_do_not_hold(project, hold, gpu):
+    project.specs(WITH_PUSHES.replace("gpu]", "gpu]" + hold))
+    result = replay(project, *listed(project, {"paths": ["cuda/a.cu", "net/a.c"], "since_head": []}), "--drafts", 2)
+    assert {host: cost["jobs"] for host, cost in result["hosts"].items()} == {"gpu": gpu, "cpu": 6}
+    assert result["held"]["jobs"] == 12 - gpu
 
 
 def test_direct_pushes_among_pull_requests_are_left_out_aloud(project):
@@ -130,7 +160,7 @@ def test_a_comparison_says_why_each_job_is_gone(project):
 
 
 def test_renamed_suites_and_hosts_and_more_axes_lose_nothing(project):
-    other = {"_project": "hosts: {x: {labels: [GPU, self-hosted]}}"}
+    other = {"_project": "hosts: {x: {labels: [GPU, self-hosted]}}\non: {push: false}"}
     other["old"] = "{paths: cuda/**, host: x, matrix: {name: [cuda], debug: [yes, no]}}"
     project.write({f"other/component_specs/{name}.yml": text for name, text in other.items()})
     result = replay(project, *listed(project, ["cuda/a.cu"]), "--against", "other")

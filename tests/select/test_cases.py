@@ -174,7 +174,7 @@ def test_16_patterns_that_never_match(hub):
 
 def test_17_outputs_do_not_grow(hub):
     small, listing = hub.change("gpu/a.c"), hub.folder / "plan.json"
-    large = hub.change(*(f"gpu/{n:0100}" for n in range(10_000)), env={"CI_PLAN_FILE": listing})
+    large = hub.change(*(f"gpu/{n:0100}" for n in range(10_000)), env={"CI_PLAN_DIR": hub.folder})
     assert (large.chosen, large.outputs) == ({"gpu"}, small.outputs)
     assert len(large.summary) < 1000
     assert len(json.loads(listing.read_text())["files"]["changed"]) == 10_000
@@ -210,12 +210,12 @@ def test_20_nothing_selected(hub):
 @pytest.mark.parametrize(("a", "b", "shards"), [(64, 4, [256]), (257, 1, [256, 1]), (72, 4, [256, 32])])
 def test_21_more_than_256_cells(hub, a, b, shards):
     hub.respec(gpu=STEP + f"paths: core/**\nmatrix: {{a: {list(range(a))}, b: {list(range(b))}}}")
-    matrices = [job["strategy"]["matrix"] for job in workflow(hub, "gpu_component")["jobs"].values()]
-    cells = [m.get("include") or [{"a": x, "b": y} for x in m["a"] for y in m["b"]] for m in matrices]
     selection = hub.change("core/a.c")
+    cells = [matrix["include"] for matrix in json.loads(selection.outputs["plan"])["gpu"].values()]
+    assert len(workflow(hub, "gpu_component")["jobs"]) == len(shards)
     assert [len(shard) for shard in cells] == shards
     assert [c for shard in cells for c in shard] == [j["matrix"] for j in selection.plan["jobs"] if j["matrix"]]
-    assert len(json.loads(selection.outputs["expected"])["jobs"]["gpu"]) == len(shards)
+    assert [job["outer"] for job in json.loads(selection.outputs["expected"])["jobs"]].count("gpu") == len(shards)
 
 
 def test_22_values_stay_as_typed(hub):
@@ -223,8 +223,7 @@ def test_22_values_stay_as_typed(hub):
     cells = [tuple(job["matrix"].values()) for job in hub.change("gpu/a.c").plan["jobs"]]
     assert cells == [("12.1", "yes"), ("12.1", "no"), ("12.10", "yes"), ("12.10", "no")]
     text = hub.read(".github/workflows/gpu_component.yml")
-    assert 'cuda: ["12.1", "12.10"]' in text
-    assert 'debug: ["yes", "no"]' in text
+    assert '{"cuda":["12.1","12.10"],"debug":["yes","no"]}' in text
 
 
 def test_23_one_required_check(hub):

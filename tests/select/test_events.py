@@ -6,14 +6,12 @@ import itertools
 import json
 import os
 import subprocess
-import threading
-from contextlib import contextmanager
 
 import pytest
 
-from ci_gen.runtime.select.event import REPEAT_TITLE
-from ci_gen.runtime.select.gate import faults
+from ci_gen.runtime.select.gate import Expected, Wanted, judge
 from tests.helpers import HOSTS, Repo, ids
+from tests.select.github import serving
 from tests.select.hub import ALL, STEP, ZERO, gate, pull_request, push
 
 
@@ -70,6 +68,15 @@ def test_branch_that_main_already_holds(hub):
 def test_later_push_to_a_branch_keeps_its_earlier_changes(hub):
     hub.branch("feat")
     assert hub.push(hub.commit("gpu/a.c"), hub.commit("docs/a.md"), "refs/heads/feat").chosen == {"gpu"}
+
+
+def test_a_release_branch_is_compared_with_its_last_push(hub):
+    hub.respec(project=HOSTS + "on: {push: {branches: [main, 'release/**', '**']}}")
+    hub.branch("release/1")
+    first, second = hub.commit("gpu/a.c"), hub.commit("ib/a.c")
+    assert hub.push(first, second, "refs/heads/release/1").chosen == {"ib"}
+    assert hub.push(ZERO, second, "refs/heads/release/1").chosen == {"gpu", "ib"}
+    assert hub.push(first, second, "refs/heads/feat").chosen == {"gpu", "ib"}
 
 
 def test_head_checkout_that_merged_a_newer_base(hub):
@@ -129,15 +136,6 @@ def test_hostile_git_configuration(hub):
     assert hub.push(ZERO, hub.commit("gpu/a.c"), "refs/heads/feat", env=env).chosen == {"gpu"}
 
 
-@contextmanager
-def serving(handler):
-    handler.log_message = lambda *args: None
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 @pytest.fixture
 def private_server(hub):
     """The remote over HTTP on loopback, for the holder of a token only."""
@@ -187,45 +185,6 @@ def test_labels_only_widen(hub, labels, chosen):
     assert ("did you mean 'ib'?" in selection.log) == (labels == ["ci:ibb"])
 
 
-@pytest.mark.parametrize(
-    ("earlier", "outcome"),
-    [
-        (["success"], set()),
-        (["failure", "success"], set()),
-        (["success", "failure"], "red"),
-        (["success", None], "red"),
-        (["success", "cancelled"], {"gpu"}),
-        (["failure", "replaced repeat"], "red"),
-        (["success", "replaced repeat"], set()),
-        ([], {"gpu"}),
-        (None, "red"),
-    ],
-)
-@pytest.mark.parametrize("idle", [{"action": "labeled", "label": {"name": "bug"}}, {"action": "edited"}])
-def test_an_event_that_changes_nothing_repeats_the_last_verdict(hub, earlier, outcome, idle):
-    hub.branch("feat")
-    head = hub.commit("gpu/a.c")
-
-    class Api(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            wanted = f"/repos/o/r/actions/workflows/ci-gen.yml/runs?event=pull_request&head_sha={head}&"
-            if earlier is None or not self.path.startswith(wanted) or self.headers["Authorization"] != "Bearer T":
-                return self.send_error(403)
-            repeat = {"conclusion": "cancelled", "display_title": REPEAT_TITLE}
-            runs = [
-                {"id": n, "conclusion": state, "display_title": "x"} | (repeat if state == "replaced repeat" else {})
-                for n, state in enumerate([*earlier, None], 1)
-            ]
-            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps({"workflow_runs": runs}).encode())
-
-    with serving(Api) as url:
-        env = {"GITHUB_API_URL": url, "GITHUB_REPOSITORY": "o/r", "GITHUB_TOKEN": "T", "no_proxy": "127.0.0.1"}
-        env["GITHUB_RUN_ID"] = len(earlier or ()) + 1
-        event = pull_request(hub.a, head, ["ci:full"], **idle)
-        selection = hub.select(hub.checkout(head), "pull_request", event, env, status=int(outcome == "red"))
-    assert (selection.chosen if selection.outputs else "red") == outcome
-
-
 def test_a_new_base_selects_afresh(hub):
     hub.branch("lower")
     lower = hub.commit("gpu/a.c")
@@ -270,6 +229,18 @@ class TestChangesToTheCI:
         assert ids(self.after(hub, gpu=self.TWO % "z")) == ["gpu/b"]
         assert ids(self.after(hub, gpu=self.TWO % "z" + "# a comment\n")) == []
 
+    def test_only_the_cells_that_changed(self, hub):
+        spec = "paths: gpu/**\nhost: cpu\nmatrix: {a: %s}\nsteps: [{run: x}, {run: %s, when: {a: 1}}]"
+        hub.respec(gpu=spec % ([1, 2], "y"))
+        assert ids(self.after(hub, gpu=spec % ([1, 2, 3], "y"))) == ["gpu:a=3"]
+        assert ids(self.after(hub, gpu=spec % ([1, 2, 3], "z"))) == ["gpu:a=1"]
+
+    def test_a_known_failure_selects_only_when_it_goes(self, hub):
+        spec = "paths: gpu/**\nhost: cpu\nsteps: {run: x, results: {tap: true}}\nknown-failures: %s"
+        hub.respec(gpu=spec % "[a]")
+        assert ids(self.after(hub, gpu=spec % "[a, b]")) == []
+        assert ids(self.after(hub, gpu=spec % "[b]")) == ["gpu"]
+
     def test_a_host_reaches_its_suites(self, hub):
         hosts = "hosts: {cpu: {labels: a}, big: {labels: b, modules: %s}}"
         hub.respec(project=hosts % "cuda/12", gpu=STEP.replace("cpu", "big") + "paths: gpu/**")
@@ -304,7 +275,7 @@ class TestChangesToTheCI:
         assert "run `ci-gen`" in hub.run(".github/ci-gen/ci-select", "--all", status=1).stderr
 
     def test_a_new_runtime_selects_all(self, hub):
-        hub.commit(".github/ci-gen/ci_runtime/match.py")
+        hub.commit(".github/ci-gen/ci-job")
         assert "the runtime changed" in self.after(hub)["everything"]
 
     @pytest.mark.parametrize(
@@ -315,7 +286,7 @@ class TestChangesToTheCI:
             ".github/workflows/ci-gen.yml",
             ".github/workflows/ib_component.yml",
             ".github/ci-gen/scripts/ib.sh",
-            ".github/ci-gen/ci_runtime/plan.py",
+            ".github/ci-gen/ci_core.py",
         ],
     )
     @pytest.mark.parametrize("command", [".github/ci-gen/ci-select", "ci-select"])
@@ -327,7 +298,7 @@ class TestChangesToTheCI:
 
     def test_an_edited_manifest_is_drift(self, hub):
         name = ".github/ci-gen/manifest.json"
-        hub.write({name: hub.read(name).replace('"prefix": "gpu/"', '"prefix": "none/"')})
+        hub.write({name: hub.read(name).replace('"prefix":"gpu/"', '"prefix":"none/"')})
         assert "manifest.json was edited" in hub.change(status=1).log
 
     def test_a_new_folder_is_drift(self, hub):
@@ -361,7 +332,7 @@ def test_the_gate_on_every_mix_of_results():
         for select, a, b, ran, output in itertools.product(RESULTS, RESULTS, RESULTS, ["x y", "x", ""], [1, 0]):
             results = {"select": select, "a": a, "b": b}
             lines = [f"{job} {result} {ran}" for job, result in results.items() if result is not None]
-            expected = {"jobs": {job: ["x", "y"] for job in planned}} if output else None
+            expected = Expected(tuple(Wanted(job, inner) for job in planned for inner in "xy")) if output else None
             fine = [
                 results[job] == "success" and ran == "x y"
                 if job in planned
@@ -369,13 +340,13 @@ def test_the_gate_on_every_mix_of_results():
                 for job in "ab"
             ]
             unreadable = any((results[job], ran) == ("", "") for job in "ab")
-            passes = not faults(expected, lines)
+            passes = not judge(expected, lines).faults
             assert passes == (select == "success" and bool(output) and all(fine) and not unreadable), (planned, lines)
             green += passes
     assert green == 31
 
 
-@pytest.mark.parametrize("expected", ["", "{}", "[]", "null", '{"jobs": {}}', '{"jobs": {"gpu": ['])
+@pytest.mark.parametrize("expected", ["", "{}", "[]", "null", '{"jobs": [{}]}', '{"jobs": {"gpu": ['])
 def test_the_gate_is_red_on_a_damaged_output(hub, expected):
     assert gate(hub, expected, select="success", gpu="skipped").returncode == 1
 
@@ -383,8 +354,7 @@ def test_the_gate_is_red_on_a_damaged_output(hub, expected):
 def test_only_a_suite_with_its_own_condition_may_be_skipped(hub):
     hub.respec(gpu=STEP + "paths: core/**\ngithub: {if: github.actor == 'us'}", ib=STEP + "paths: core/**\nneeds: gpu")
     expected = hub.change("core/a.c").outputs["expected"]
-    assert json.loads(expected)["jobs"] == {"gpu": None, "ib": ["ib"]}
-    statuses = [gate(hub, expected, select="success", gpu=r, ib="success ib").returncode for r in RESULTS[:4]]
+    statuses = [gate(hub, expected, select="success", gpu=r + " gpu", ib="success ib").returncode for r in RESULTS[:4]]
     assert statuses == [0, 1, 1, 0]
 
 

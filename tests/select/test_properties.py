@@ -9,7 +9,8 @@ import pytest
 
 from ci_gen.generate.manifest import compile_manifest
 from ci_gen.runtime.select.change import Change
-from ci_gen.runtime.select.plan import Request, make_plan
+from ci_gen.runtime.select.plan import Request
+from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.load import load
 from tests.helpers import HOSTS, ids, names
 from tests.select.hub import ALL, gate, pull_request
@@ -116,16 +117,16 @@ def test_tiers_and_covering_lose_nothing_that_they_promise(repo):
         manifest = compile_manifest(load(write(repo, specs).root))
         for turn in range(5):
             chosen = rng.sample("abc", rng.randint(1, 3))
-            plan = make_plan(manifest, Request(Change([f"{name}/x" for name in chosen]), turn=turn))
-            running = {name: [job.cell for job in plan.jobs if job.suite["id"] == name] for name in specs}
+            plan = make_plan(manifest, Request(Change([f"{name}/x" for name in chosen]), rotation=turn))
+            running = {name: [job.cell for job in plan.jobs if job.suite.id == name] for name in specs}
             for name in chosen:
-                every = manifest["components"][name]["suites"][0]["cells"]
+                every = manifest.suites[name].cells
                 stand_ins = [cell for other in chosen if name in specs[other]["covers"] for cell in running[other]]
                 tested = [c for c in every if c in running[name] or any(c.items() <= s.items() for s in stand_ins)]
                 strength = {"reduced": 1, "pairwise": 2, "full": 4}[specs[name]["tiers"]["pull_request"]]
                 assert shown(tested, strength) == shown(every, strength)
                 assert not [cell for cell in running[name] if cell in stand_ins]
-                left_out = [job.cell for job, _ in plan.left_out if job.suite["id"] == name]
+                left_out = [out.job.cell for out in plan.left_out if out.job.suite.id == name]
                 assert sorted(map(str, running[name] + left_out)) == sorted(map(str, every))
                 saved += len(left_out)
     assert saved > 1000
@@ -143,7 +144,8 @@ def test_cells_rotate_by_pull_request(hub):
     assert [ids(run.plan) for run in runs[:2]] == [["gpu:d=y,s=w", "gpu:d=n,s=o"], ["gpu:d=y,s=o", "gpu:d=n,s=w"]]
     assert runs[0] == runs[2]
     assert ids(hub.plan("--pr", "9")) == ids(runs[1].plan)
-    assert json.loads(runs[0].outputs["plan"]) == {"gpu": {"gpu": [{"d": "y", "s": "w"}, {"d": "n", "s": "o"}]}}
+    cells = [{"d": "y", "s": "w"}, {"d": "n", "s": "o"}]
+    assert json.loads(runs[0].outputs["plan"]) == {"gpu": {"gpu": {"include": cells}}}
     assert "left out: d=y s=o (not in the reduced tier)" in runs[0].summary
     summary = hub.folder / "gate.md"
     with pytest.MonkeyPatch.context() as patch:

@@ -111,7 +111,7 @@ def test_an_advisory_failure_is_neither_a_pass_nor_run_again(github):
     pull, first = github.open("gpu/a.c")
     first.attempts[0][1]["steps"][0]["conclusion"] = "failure"
     idle = github.act(pull, "edited")
-    assert (idle.ran, idle.reused, idle.green) == ([], {}, True)
+    assert (idle.ran, "gpu" in idle.reused, idle.green) == ([], False, True)
     assert github.merge(pull).ran == ["gpu"]
 
 

@@ -31,6 +31,7 @@ class Past:
     title: str = ""
     commit: str | None = None
     labels: tuple[str, ...] = ()
+    since_head: tuple[str, ...] | None = None  # where what landed differs from the pull request's last commit, if known
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,28 @@ def _together(newer: _Commit, older: _Commit) -> bool:
 
 
 def _changes(repo: Repo, folder: str, landings: list[_Landing]) -> list[Past]:
-    """What each landing changed within the folder. One process compares them all; `Commit.diff` starts one each."""
-    pairs = (f"{landing[0].id} {landing[-1].parents[0]}" for landing in landings)
-    with as_input(pairs, end="\n") as given:
+    """What each landing changed within the folder."""
+    diffs = _diffs(repo, folder, [(landing[0].id, landing[-1].parents[0]) for landing in landings])
+    heads = _heads(repo, [landing[0] for landing in landings])
+    since_head = dict(zip(heads, _diffs(repo, folder, list(heads.items())), strict=True))
+    changes = []
+    for (tip, *_), paths in zip(landings, diffs, strict=True):
+        name = tip.id[:10] if tip.pr is None else f"#{tip.pr}"
+        changes.append(Past(name, paths, tip.pr, tip.subject, tip.id, since_head=since_head.get(tip.id)))
+    return changes
+
+
+def _heads(repo: Repo, tips: list[_Commit]) -> dict[str, str]:
+    """By landed commit, its pull request's last one: a merge's second parent, or else GitHub's ref, if fetched."""
+    listing = as_text(repo.git.for_each_ref("refs/pull/*/head", format="%(refname) %(objectname)"))
+    fetched = dict(line.split() for line in listing.splitlines())
+    heads = {tip.id: tip.parents[1] if tip.parents[1:] else fetched.get(f"refs/pull/{tip.pr}/head") for tip in tips}
+    return {tip: head for tip, head in heads.items() if head}
+
+
+def _diffs(repo: Repo, folder: str, pairs: list[tuple[str, str]]) -> list[tuple[str, ...]]:
+    """One process compares them all; `Commit.diff` starts one each."""
+    with as_input(map(" ".join, pairs), end="\n") as given:
         options = ("--stdin", "--always", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
         values = iter(fields(as_text(repo.git.diff_tree(*options, istream=given))))
     diffs: list[list[str]] = []
@@ -159,7 +179,4 @@ def _changes(repo: Repo, folder: str, landings: list[_Landing]) -> list[Past]:
         elif (path := next(values)).startswith(folder):
             name = path.removeprefix(folder)
             diffs[-1].append(f"{name}/" if SUBMODULE in value[:14] else name)
-    return [
-        Past(tip.id[:10] if tip.pr is None else f"#{tip.pr}", tuple(paths), tip.pr, tip.subject, tip.id)
-        for (tip, *_), paths in zip(landings, diffs, strict=True)
-    ]
+    return [tuple(paths) for paths in diffs]

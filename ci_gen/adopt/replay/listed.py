@@ -73,7 +73,11 @@ def _change(value: Any, place: str) -> Past:
     pr, labels = int(digits[1]) if digits else None, entry.get("labels") or []
     if not isinstance(labels, list):
         raise ValueError('"labels" is not a list; write ["ci:full"]')
+    since_head = entry.get("since_head")
+    if not isinstance(since_head, list | None):
+        raise ValueError('"since_head" is not a list of paths; write [] if the pull request landed as it was tested')
     return Past(
+        since_head=None if since_head is None else tuple(_path(_text(path, "path")) for path in since_head),
         name=place if pr is None else f"#{pr}",
         paths=tuple(_path(_text(path, "path")) for path in paths),
         pr=pr,

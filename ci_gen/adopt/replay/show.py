@@ -13,6 +13,7 @@ from ci_gen.runtime.core.console import count, markdown, printable, some
 from ci_gen.spec.model import Data
 
 ROWS_SHOWN = 12
+_RUNS = {"pull_request": "pull requests", "draft": "drafts", "push": "pushes after merges"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def describe(history: History, new: Replay, old: Replay | None) -> Data:
 
 
 def _side(history: History, side: Replay) -> Data:
-    groups = {"hosts": side.hosts, "components": side.components, "full_run": side.full_run}
+    groups = {"hosts": side.hosts, "components": side.components, "runs": side.runs, "full_run": side.full_run}
     changes = [
         {
             **{key: getattr(change, key) for key in ("name", "pr", "commit", "title")},
@@ -52,7 +53,8 @@ def _side(history: History, side: Replay) -> Data:
         for change, plan, cost in zip(history.changes, side.plans, side.costs, strict=True)
     ]
     costs = {key: {name: asdict(cost) for name, cost in group.items()} for key, group in groups.items()}
-    return {"specs": side.policy.name, **asdict(side.total), **costs, "changes": changes}
+    spared = {"reused": asdict(side.reused), "held": asdict(side.held)}
+    return {"specs": side.policy.name, **asdict(side.total), **costs, **spared, "changes": changes}
 
 
 def render(result: Data, form: str) -> str:
@@ -80,6 +82,10 @@ def _blocks(result: Data) -> Iterator[str | Table]:
     if old:
         ratios = ((word, _ratio(old[key], result[key])) for word, key in (("jobs", "jobs"), ("time", "seconds")))
         yield f"Before, with {old['specs']}: {_words(old)}." + "".join(f" {w.title()}: {r}." for w, r in ratios if r)
+    if len(result["runs"]) > 1:
+        yield "; ".join(f"{_RUNS[kind]}: {_words(cost)}" for kind, cost in result["runs"].items()).capitalize() + "."
+    if spared := [f"{key}: {_words(result[key])}" for key in ("reused", "held") if result[key]["jobs"]]:
+        yield f"Not run, as {'; '.join(spared)}."
     for title, key in (("host", "hosts"), ("component", "components")):
         # Components that go by other names on the other side cannot be set side by side.
         comparable = old and (key == "hosts" or old[key].keys() & result[key].keys())

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from ci_gen.adopt.replay.history import Past
 from ci_gen.adopt.replay.policy import Policy
+from ci_gen.adopt.replay.runs import Options, runs_of
 from ci_gen.adopt.replay.times import Times
-from ci_gen.runtime.core.console import some
+from ci_gen.runtime.core.console import count, some
 from ci_gen.runtime.select.change import Change
 from ci_gen.runtime.select.plan import Job, Plan, Request
 from ci_gen.runtime.select.planner import make_plan
@@ -28,29 +29,27 @@ class Replay:
     total: Cost
     hosts: dict[str, Cost]
     components: dict[str, Cost]
+    runs: dict[str, Cost]  # by event, and `draft`
+    reused: Cost
+    held: Cost
     full_run: dict[str, Cost]  # by host: one scheduled run of everything
     notes: list[str]
 
 
-def replay(
-    policy: Policy, first: Policy, changes: list[Past], event: str, labels: list[str], times: Times | None
-) -> Replay:
+def replay(policy: Policy, first: Policy, changes: list[Past], options: Options, times: Times | None) -> Replay:
     """`first` is the policy that this one is compared with, or itself. It names the hosts and the branch."""
     manifest, hosts = policy.manifest, host_names(policy, first)
     ref = f"refs/heads/{first.project.default_branch}"
-    prefix = manifest.project.label_prefix.lower()
-    plans = []
-    for number, change in enumerate(changes):
-        own = [label for label in change.labels if prefix and label.lower().startswith(prefix)]
-        names = [label.lower().removeprefix(prefix).strip() for label in (*labels, *own)]
-        rotation = number if change.pr is None else change.pr
-        request = Request(
-            Change(change.paths), event, labels=names, rotation=rotation, ref=ref, plain=policy.hand_written
-        )
-        plans.append(make_plan(manifest, request))
+    past = [
+        runs_of(policy, change, number if change.pr is None else change.pr, ref, options)
+        for number, change in enumerate(changes)
+    ]
+    plans = [runs.plan for runs in past]
     everything = make_plan(manifest, Request(Change(everything="a schedule"), "schedule")).jobs
-    jobs = [job for plan in plans for job in plan.jobs]
-    distinct = {job.id: job for job in (*jobs, *everything)}
+    by_change = [[job for group in runs.jobs.values() for job in group] for runs in past]
+    jobs = [job for group in by_change for job in group]
+    reused, held = [job for runs in past for job in runs.reused], [job for runs in past for job in runs.held]
+    distinct = {job.id: job for job in (*jobs, *everything, *held)}
     prices = {key: times.of(job, policy.steps(job)) for key, job in distinct.items()} if times else {}
 
     def cost(group: Sequence[Job]) -> Cost:
@@ -69,13 +68,21 @@ def replay(
         notes.append(f"No time is known for {some(missing)}; add records, or state it with --times.")
     if times and times.free_hand_over and any(job.stage.builds for job in jobs):
         notes.append("Handing over a build is taken as free; state the steps `send` and `receive` with --times.")
+    if perhaps := sum(len(runs.perhaps_reused) for runs in past):
+        notes.append(
+            f"Up to {count(perhaps, 'job')} after merges would be reused, but count as run: the last commits of their "
+            "pull requests are not known. `git fetch origin 'refs/pull/*/head:refs/pull/*/head'` brings them."
+        )
     return Replay(
         policy=policy,
         plans=plans,
-        costs=[cost(plan.jobs) for plan in plans],
+        costs=[cost(group) for group in by_change],
         total=cost(jobs),
         hosts=by(lambda job: hosts[job.stage.host], jobs),
         components=by(lambda job: job.suite.component, jobs),
+        runs={kind: cost([job for runs in past for job in runs.jobs[kind]]) for kind in past[0].jobs},
+        reused=cost(reused),
+        held=cost(held),
         full_run=by(lambda job: hosts[job.stage.host], everything),
         notes=notes,
     )

@@ -1,7 +1,6 @@
 # PAPI, for selection only: every cell of every selected suite runs, unless another suite runs it.
 version: 1
 default-branch: master
-on: {push: false, merge_group: false}  # pull requests only, like the hand-written workflows
 
 ignore:
   # Documentation

@@ -1,7 +1,6 @@
 # PAPI, for selection only: the components of ../complete, with two of the four cells on a pull request.
 version: 1
 default-branch: master
-on: {push: false, merge_group: false}  # pull requests only, like the hand-written workflows
 
 ignore:
   # Documentation
