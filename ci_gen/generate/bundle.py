@@ -11,7 +11,7 @@ from ci_gen.runtime.core.manifest import HOME
 
 CORE = "ci_core.py"
 _TOP = Path(runtime.__file__).parent
-_GATE = ("select/__init__.py", "select/gate.py", "select/gate_summary.py", "select/balance.py")
+_GATE = [f"select/{name}.py" for name in ("__init__", "balance", "expected", "gate", "gate_summary")]
 _START = """
 if __name__ == "__main__":
     import os
@@ -32,7 +32,7 @@ def runtime_files() -> dict[str, str]:
     core = _bundle([f"# {heading(CORE)}", *(f"# {line}".rstrip() for line in terms)], _sources("core"))
     programs = {
         "ci-select": (["__init__.py", *_sources("select")], "select.command"),
-        "ci-gate": (list(_GATE), "select.gate"),
+        "ci-gate": (_GATE, "select.gate"),
         "ci-job": (_sources("job"), "job.launch"),
     }
     files = {f"{HOME}/{CORE}": core + "\n" + Path(loader.__file__).read_text("utf-8")}

@@ -13,7 +13,7 @@ from ci_gen.runtime.core.console import UserError
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, SPECS
 from ci_gen.runtime.job import workflow as folders
 from ci_gen.runtime.select import balance
-from ci_gen.runtime.select.gate import SHARDS_STEP
+from ci_gen.runtime.select.expected import SHARDS_STEP
 from ci_gen.runtime.select.redefined import WITNESS
 from ci_gen.spec.model import Component, Data, Project, slug
 

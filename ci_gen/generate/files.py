@@ -11,8 +11,8 @@ from ci_gen.generate.manifest import compile_manifest, render_manifest
 from ci_gen.generate.names import FINISH, START, heading, host_path, script_path, workflow_path
 from ci_gen.generate.scripts import host_script, suite_script
 from ci_gen.generate.workflows import component_workflow, render
-from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, MANIFEST, digest
-from ci_gen.runtime.select.drift import entry_digests
+from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, MANIFEST
+from ci_gen.runtime.select.drift import entry_digests, file_digest
 from ci_gen.runtime.select.redefined import LINT_CONFIG
 from ci_gen.spec.model import Project
 
@@ -28,7 +28,7 @@ def generate(project: Project) -> dict[str, str]:
     layout = lay_out(project)
     workflows = {workflow_path(name): component_workflow(project, c, layout) for name, c in project.components.items()}
     files = workflows | witness_workflow(project, layout) | _scripts(project) | _shared_files(project)
-    digests = {path: digest(content.encode()) for path, content in files.items()}
+    digests = {path: file_digest(content.encode()) for path, content in files.items()}
     entry = {} if project.standalone else {ENTRY_WORKFLOW: entry_workflow(project, layout)}
     manifest = compile_manifest(project, layout, digests, entry_digests(entry.get(ENTRY_WORKFLOW, "")))
     limits.check_sizes(project, manifest, workflows | entry)

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from ci_gen.runtime.core.manifest import SPECS, digest
-from ci_gen.runtime.select.drift import find_folders, spec_files
+from ci_gen.runtime.core.manifest import SPECS
+from ci_gen.runtime.select.drift import file_digest, find_folders, spec_files
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Place, Problems, SpecError
 from ci_gen.spec.document import Text, given, listed, place_of, text, typed, whole
@@ -62,7 +62,7 @@ def load(root: Path, tree: Path | None = None) -> Project:
         unused_templates=unused,
         components=components,
         shared_specs=tuple({project_file}.intersection(files)),
-        specs={file: digest((root / file).read_bytes()) for file in files} if not problems else {},
+        specs={file: file_digest((root / file).read_bytes()) for file in files} if not problems else {},
         reuse=typed(reuse) is not False,
         reuse_days=(whole(reuse.get("days")) if isinstance(reuse, dict) else None) or Project.reuse_days,
     )

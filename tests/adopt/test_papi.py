@@ -117,4 +117,5 @@ def test_lean_is_complete_with_a_tier():
         files = (PAPI / name / "component_specs").iterdir()
         return {(file.name, line) for file in files for line in file.read_text().splitlines() if line[:1] != "#"}
 
-    assert lines("lean") ^ lines("complete") == {("_project.yml", "    tiers: {pull_request: reduced}")}
+    tier = "    tiers: {pull_request: reduced, merge_group: reduced, push: reduced}"
+    assert lines("lean") ^ lines("complete") == {("_project.yml", tier)}

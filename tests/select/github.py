@@ -201,7 +201,9 @@ class GitHub:
         clone = Repo(self.hub.folder / f"workspace-{next(self.hub.numbers)}" / inputs["path"])
         clone.git("init", "-q", "--template=")
         clone.git("remote", "add", "origin", self.hub.root.as_uri())
-        clone.git("fetch", "-q", "--no-tags", "--filter=blob:none", f"--depth={inputs['fetch-depth']}", "origin", commit)
+        clone.git(
+            "fetch", "-q", "--no-tags", "--filter=blob:none", f"--depth={inputs['fetch-depth']}", "origin", commit
+        )
         clone.write({".git/info/sparse-checkout": inputs["sparse-checkout"]})
         clone.git("config", "core.sparseCheckout", "true")
         clone.git("checkout", "-q", "--force", commit)
@@ -212,7 +214,9 @@ class GitHub:
         """For each job that the plan's output starts: the entry workflow's job, the inner one, its name and its id."""
         entry, left = parsed(clone.read(ENTRY))["jobs"], list(run.selection.plan["jobs"])
         for outer, value in json.loads(run.selection.outputs["plan"]).items():
-            is_called = "uses" in entry[outer] and "with" in entry[outer] or "_component" in entry[outer].get("uses", "")
+            is_called = ("uses" in entry[outer] and "with" in entry[outer]) or "_component" in entry[outer].get(
+                "uses", ""
+            )
             workflow = parsed(clone.read(entry[outer]["uses"]))["jobs"] if is_called else entry
             for inner, matrix in (value if is_called else {outer: value}).items():
                 key = next(key for key, job in workflow.items() if inner in (key, job.get("name"), f"{outer}-{key}"))

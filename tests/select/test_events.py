@@ -3,13 +3,14 @@
 import base64
 import http.server
 import itertools
-import json
 import os
 import subprocess
 
 import pytest
 
-from ci_gen.runtime.select.gate import Expected, Wanted, judge
+from ci_gen.runtime.select.drift import MAX_READ
+from ci_gen.runtime.select.expected import Expected, Wanted
+from ci_gen.runtime.select.gate import judge
 from tests.helpers import HOSTS, Repo, ids
 from tests.select.github import serving
 from tests.select.hub import ALL, STEP, ZERO, gate, pull_request, push
@@ -295,6 +296,12 @@ class TestChangesToTheCI:
         assert selection.outputs == {}
         assert f"::error::ci-select: since ci-gen last ran, {path} was" in selection.log
         assert "run `ci-gen`" in selection.log
+
+    def test_drift_among_many_files_is_told_from_the_commit(self, hub):
+        hub.commit(*(f"parts/p{number}/x" for number in range(MAX_READ // 2)))
+        hub.respec(parts=STEP + "for-each: parts/*")
+        assert hub.change("gpu/a.c").chosen == {"gpu"}
+        assert "scripts/p7.sh was edited" in hub.change(".github/ci-gen/scripts/p7.sh", status=1).log
 
     def test_an_edited_manifest_is_drift(self, hub):
         name = ".github/ci-gen/manifest.json"

@@ -13,7 +13,7 @@ from ci_gen.runtime.select.plan import Request
 from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.load import load
 from tests.helpers import HOSTS, ids, names
-from tests.select.hub import ALL, gate, pull_request
+from tests.select.hub import ALL, gate, pull_request, push
 
 PARTS = ["a", "b", "ab", ".c", "é d"]
 
@@ -143,6 +143,12 @@ def test_cells_rotate_by_pull_request(hub):
     runs = [hub.select(clone, "pull_request", pull_request(hub.a, head, number=n)) for n in (8, 9, 8)]
     assert [ids(run.plan) for run in runs[:2]] == [["gpu:d=y,s=w", "gpu:d=n,s=o"], ["gpu:d=y,s=o", "gpu:d=n,s=w"]]
     assert runs[0] == runs[2]
+    hub.respec(gpu=GRID + "paths: gpu/**\ntiers: {pull_request: reduced, push: reduced}")
+    for number, run in zip((8, 9), runs, strict=False):
+        before = hub.git("rev-parse", "HEAD")
+        event = push(before, hub.commit("gpu/a.c")) | {"head_commit": {"message": f"Land (#{number})\n\nWhy."}}
+        assert ids(hub.select(hub, "push", event).plan) == ids(run.plan)
+    hub.branch("feat", head)
     assert ids(hub.plan("--pr", "9")) == ids(runs[1].plan)
     cells = [{"d": "y", "s": "w"}, {"d": "n", "s": "o"}]
     assert json.loads(runs[0].outputs["plan"]) == {"gpu": {"gpu": {"include": cells}}}

@@ -75,7 +75,7 @@ def test_declared_inputs(github):
 
 def test_a_failure_stands_until_someone_asks_again(github):
     github.fails = failing("gpu")
-    pull, first = github.open("core/a.c")
+    pull, _ = github.open("core/a.c")
     idle = github.label(pull, "bug")
     assert (idle.ran, idle.green, idle.reused) == ([], False, {"ib": 1})
     assert "gpu failed on these inputs in https://github.com/o/r/actions/runs/1; re-run" in idle.gate.stdout
@@ -163,7 +163,7 @@ def test_a_fork_cannot_forge_a_pass(github):
 
 
 def test_another_pull_request_gives_no_pass(github):
-    first, _ = github.open("gpu/a.c", fork=True)
+    github.open("gpu/a.c", fork=True)
     github.runs[0].about["head_branch"] = "topic-2"
     assert github.open("gpu/a.c")[1].ran == ["gpu"]
 
@@ -184,7 +184,7 @@ def test_when_the_api_fails_the_jobs_run(github, fault):
 
 
 def test_the_calls_are_bounded_and_a_lost_commit_is_passed_over(github):
-    pull, first = github.open("gpu/a.c")
+    pull, _ = github.open("gpu/a.c")
     second = github.act(pull, "edited")
 
     def copy(**about):
@@ -254,7 +254,7 @@ def shard_records(shares, seconds=None):
         tests = {"listing": fingerprint("ab"), "share": fingerprint(share)}
         record = {"version": 1, "id": f"gpu:shard={number}", "state": "passed", "shard": {"number": number, "total": 2}}
         files[f"{number}.json"] = json.dumps(record | {"steps": [{"name": "t", "state": "passed", "tests": tests}]})
-        files[f"{number}.seconds"] = json.dumps({"gpu 1": {test: seconds for test in share}} if seconds else {})
+        files[f"{number}.seconds"] = json.dumps({"gpu 1": dict.fromkeys(share, seconds)} if seconds else {})
     return lambda run: files if run.ran else {}
 
 
@@ -386,7 +386,9 @@ def test_green_only_if_each_planned_job_passed_on_these_inputs(github, seed):
 
 
 def test_the_stand_in_answers_as_github_describes_its_api(github):
-    description = json.loads(installed("openapi/node_modules/@octokit/openapi/generated/api.github.com.json").read_text())
+    description = json.loads(
+        installed("openapi/node_modules/@octokit/openapi/generated/api.github.com.json").read_text()
+    )
 
     def resolved(part):
         while "$ref" in part:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ci_gen.runtime.core.console import UserError, count
+from ci_gen.runtime.select.event import merged_pull_request
 from ci_gen.vcs.files import SUBMODULE
 from ci_gen.vcs.repository import GitError, as_input, as_text, fields, find_commit, open_repository, prefix
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 DEFAULT_LIMIT = 1000
 SAMPLE = 100  # the latest landings, which show how the project merges today
 REBASE_S = 2  # the most that passes between two commits of one rebase
-
-_NUMBER = re.compile(r"^(?:Merge pull request|Merge PR|Auto merge of|Merge) #(\d{1,9})\b|\(#(\d{1,9})\)\s*$")
 
 
 @dataclass(frozen=True)
@@ -120,11 +118,9 @@ def _commits(repo: Repo, revisions: str, since: str | None) -> list[_Commit]:
     commits = []
     for start in range(1, len(values), 7):
         name, parents, written, committed, committer, subject = values[start : start + 6]
-        found = _NUMBER.search(subject)
-        pr = int(found[1] or found[2]) if found else None
         if parents:
             times = int(written or 0), int(committed or 0)
-            commits.append(_Commit(name, parents.split(), *times, committer, subject, pr))
+            commits.append(_Commit(name, parents.split(), *times, committer, subject, merged_pull_request(subject)))
     return commits
 
 

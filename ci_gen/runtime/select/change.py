@@ -1,10 +1,8 @@
 """A change, and how to read one from commits or from the work tree."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from ..core.console import UserError
 from ..core.git import Git, Unknown
@@ -16,9 +14,9 @@ from .match import under
 class Change(NamedTuple):
     paths: Sequence[str] = ()  # from the project root; a submodule or a folder ends in a slash
     source: str = ""  # where the paths come from, in words
-    everything: str | None = None  # why every suite must run
-    base: str | None = None  # the commit that it starts from
-    before: Manifest | None = None  # the manifest there, if the change touches the CI's own files
+    everything: Optional[str] = None  # why every suite must run
+    base: Optional[str] = None  # the commit that it starts from
+    before: Optional[Manifest] = None  # the manifest there, if the change touches the CI's own files
     unknown: bool = False  # there is a change, but it could not be read: any suite may have been edited
 
 
@@ -40,7 +38,7 @@ def touches_ci(paths: Sequence[str]) -> bool:
     return bool(under(sorted(paths), SPECS, HOME))
 
 
-def from_git(root: str, default_branch: str, base: str | None, head: str | None) -> Change:
+def from_git(root: str, default_branch: str, base: Optional[str], head: Optional[str]) -> Change:
     """What a pull request from `head` into `base` would hold. With no `head`, uncommitted work counts too."""
     git = Git(root)
     try:

@@ -1,16 +1,15 @@
 """Which components a change reaches, and which of its files no test answers for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Set
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from ..core.console import count
+from ..core.manifest import SPECS
 from .manifest import Component, Filters, Manifest, Patterns, Suite
 from .match import Paths
 from .plan import EVENTS, Request
-from .redefined import OWN_FOLDERS
 
+OWN_FOLDERS = (".github/", SPECS + "/")
 MAX_PATTERNS_SHOWN = 5
 MAX_CHAIN_SHOWN = 8
 
@@ -71,7 +70,7 @@ def find_claims(manifest: Manifest, request: Request, changed: Paths, own: Set[s
 _NO_FILTERS = Filters()
 
 
-def _starting_with(groups: tuple[Patterns, ...], folders: tuple[str, ...] | None) -> Iterator[Patterns]:
+def _starting_with(groups: tuple[Patterns, ...], folders: Optional[tuple[str, ...]]) -> Iterator[Patterns]:
     """Without catch-alls such as `**`: only the patterns that name one of these folders, or with None, any."""
     for patterns in groups:
         yield tuple(p for p in patterns if p.excludes or (p.prefix.startswith(folders) if folders else p.prefix))

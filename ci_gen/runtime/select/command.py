@@ -9,13 +9,13 @@ import os
 import sys
 
 from ..core import actions
-from ..core.codec import encode
 from ..core.console import OK, CheckFailed, UserError, add_format, execute, new_parser, printable, some
 from ..core.manifest import find_root
 from ..core.record import BRIEF_NAME, PLAN_NAME
 from . import show
 from .change import Change, from_git
 from .drift import read_checked
+from .expected import TRY_AGAIN
 from .manifest import Manifest, Project
 from .plan import EVENTS, Plan, Request
 from .planner import make_plan
@@ -79,7 +79,7 @@ def read_request(args: argparse.Namespace, root: str, project: Project) -> Reque
 def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None) -> int:
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
     gc.disable()  # a short process with no cycles to free
-    manifest = manifest or read_checked(root)
+    manifest = manifest or read_checked(root, as_committed=actions.in_actions())
     request = read_request(args, root, manifest.project)
     plan = make_plan(manifest, request)
     if args.passed is not None:
@@ -95,8 +95,6 @@ def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None
         text = text.replace("##[", "#\\u0023[" if args.format == "json" else "## [")
     print(text)
     if plan.failed:  # it is this job that fails, so that GitHub's "Re-run failed jobs" plans anew
-        from .gate import TRY_AGAIN
-
         failed = some([omitted.job.id for omitted in plan.failed])
         raise CheckFailed(f"{failed} failed on these inputs in {plan.failed[0].url}; {TRY_AGAIN}")
     gc.freeze()  # which also spares the collection at exit
@@ -121,7 +119,7 @@ def _publish(manifest: Manifest, plan: Plan) -> None:
     folder = os.environ.get("CI_PLAN_DIR")
     if folder:
         os.makedirs(folder, exist_ok=True)
-        for name, text in ((PLAN_NAME, show.as_json(plan)), (BRIEF_NAME, json.dumps(encode(plan.brief())))):
+        for name, text in ((PLAN_NAME, show.as_json(plan)), (BRIEF_NAME, json.dumps(plan.brief()._asdict()))):
             with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                 file.write(text)
         if plan.seconds:

@@ -5,15 +5,23 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from hashlib import sha1
 
 from ..core.console import CheckFailed, printable, some
 from ..core.git import SUBMODULE, Git, Unknown
-from ..core.manifest import ENTRY_WORKFLOW, REGENERATE, SPECS, digest
+from ..core.manifest import ENTRY_WORKFLOW, HOME, REGENERATE, SPECS, digest
 from .manifest import Manifest, read
 
 FRAME = "_frame"  # the part of the entry workflow that belongs to no component's job
+MAX_READ = 400  # files; for more, starting git is quicker than reading them
 _JOB_START = re.compile(r"  ([\w-]+):$")
 _GATE_LINE = re.compile(r" +(?:- |CI_GATE_\w+: )([\w-]+)(?: \$.*)?$")
+
+
+def file_digest(data: bytes) -> str:
+    """The start of git's own hash for the file, as it is with Unix line ends."""
+    data = data.replace(b"\r\n", b"\n")
+    return sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()[:16]
 
 
 def spec_files(root: str) -> list[str]:
@@ -89,18 +97,31 @@ def entry_digests(workflow: str) -> dict[str, str]:
     return {name: digest("\n".join(lines).encode()) for name, lines in parts.items()}
 
 
-def read_checked(root: str) -> Manifest:
+def read_checked(root: str, as_committed: bool = False) -> Manifest:
+    """With `as_committed`, a file need not be read if the commit holds the right one."""
     manifest = read(root)
-    stale = [*spec_drift(root, manifest), *_generated_drift(root, manifest)]
+    files = manifest.files()
+    intact = _intact(root, files) if as_committed and len(files) > MAX_READ else set()
+    stale = [*spec_drift(root, manifest, intact), *_generated_drift(root, manifest, intact)]
     if stale:
         raise CheckFailed(f"since ci-gen last ran, {printable(some(stale, 5))}; {REGENERATE}")
     return manifest
 
 
-def spec_drift(root: str, manifest: Manifest) -> Iterator[str]:
+def _intact(root: str, digests: dict[str, str]) -> set[str]:
+    try:
+        entries = Git(root).names("ls-tree", "-r", "-z", "HEAD", "--", SPECS, HOME, os.path.dirname(ENTRY_WORKFLOW))
+    except Unknown:
+        return set()
+    found = (entry.partition("\t") for entry in entries)  # MODE blob HASH, and the path
+    return {path for about, _, path in found if about[12:28] == digests.get(path)}
+
+
+def spec_drift(root: str, manifest: Manifest, intact: Set[str] = frozenset()) -> Iterator[str]:
     files = manifest.files()
     recorded = [path for path in files if path.startswith(SPECS + "/")]
-    yield from _changed(root, dict.fromkeys([*spec_files(root), *recorded]), files)
+    specs = dict.fromkeys([*spec_files(root), *recorded])
+    yield from _changed(root, [path for path in specs if path not in intact], files)
     known: dict[tuple[str, ...], set[str]] = {}
     for name, component in manifest.components.items():
         agrees = component.files.items() <= files.items()
@@ -114,9 +135,10 @@ def spec_drift(root: str, manifest: Manifest) -> Iterator[str]:
             yield f"the folder {folder} was {'removed' if folder in folders else 'added'}"
 
 
-def _generated_drift(root: str, manifest: Manifest) -> Iterator[str]:
+def _generated_drift(root: str, manifest: Manifest, intact: Set[str]) -> Iterator[str]:
     files = manifest.files()
-    yield from _changed(root, [path for path in files if not path.startswith(SPECS + "/")], files)
+    generated = [path for path in files if path not in intact and not path.startswith(SPECS + "/")]
+    yield from _changed(root, generated, files)
     if manifest.entry:
         workflow = _contents(root, ENTRY_WORKFLOW)
         if workflow is None or entry_digests(workflow.decode(errors="replace")) != manifest.entry:
@@ -128,7 +150,7 @@ def _changed(root: str, paths: Iterable[str], digests: dict[str, str]) -> Iterat
         data = _contents(root, path)
         if data is None:
             yield f"{path} was removed"
-        elif digest(data) != digests.get(path):
+        elif file_digest(data) != digests.get(path):
             yield f"{path} was {'edited' if path in digests else 'added'}"
 
 

@@ -34,8 +34,10 @@ def from_event(root: str, project: Project) -> Request:
     given = _at(event, "pull_request", "labels")
     names = [str(_at(label, "name")).lower() for label in given] if isinstance(given, list) else []
     labels = [label[len(prefix) :].strip() for label in names if prefix and label.startswith(prefix.lower())]
-    number = _at(event, "pull_request", "number") or _at(event, "number")
-    rotation = number if isinstance(number, int) else int(os.environ.get("GITHUB_RUN_NUMBER") or 0)
+    origin = _origin(name, event, project)
+    # The queue and the push that merges a pull request take its cells of a tier, and so can reuse its passes.
+    merged = merged_pull_request(str(_at(event, "head_commit", "message")).partition("\n")[0])
+    rotation = origin.pull_request or merged or int(os.environ.get("GITHUB_RUN_NUMBER") or 0)
     history = _History(root)
     try:
         change = _change(history, name, event, project)
@@ -54,8 +56,16 @@ def from_event(root: str, project: Project) -> Request:
         cron=str(_at(event, "schedule") or ""),
         draft=_at(event, "pull_request", "draft") is True,
         retargeted=bool(_at(event, "changes", "base")),
-        origin=_origin(name, event, project),
+        origin=origin,
     )
+
+
+def merged_pull_request(subject: str) -> int | None:
+    """The number that the subject of a merged or squashed commit names."""
+    if "#" not in subject:
+        return None
+    found = re.search(r"^(?:Merge pull request|Merge PR|Auto merge of|Merge) #(\d{1,9})\b|\(#(\d{1,9})\)\s*$", subject)
+    return int(found[1] or found[2]) if found else None
 
 
 def _origin(name: str, event: object, project: Project) -> Origin:

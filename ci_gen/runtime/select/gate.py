@@ -7,7 +7,7 @@ workflow, those of its own jobs that ran. GitHub calls a workflow a success even
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
 from ..core import actions
@@ -15,36 +15,7 @@ from ..core.codec import decode
 from ..core.console import FAILED, OK, count, markdown, printable
 from ..core.record import Record, shard_faults
 from . import gate_summary
-
-SHARDS_STEP = "Check that the shards ran each test once"  # a later run reads this step's conclusion
-TRY_AGAIN = "re-run this run's failed jobs to try again"
-
-
-class Wanted(NamedTuple):
-    """A GitHub job that the plan starts."""
-
-    outer: str  # its id in the entry workflow, or its caller's
-    inner: str = ""  # the name by which it reports that it ran, if it does
-    jobs: int = 1
-    skippable: str = ""  # its suite, if an `if` may skip it
-
-
-class Note(NamedTuple):
-    job: str
-    reason: str
-    url: str = ""  # of the run in which it passed or failed
-
-
-class Expected(NamedTuple):
-    jobs: tuple[Wanted, ...]
-    shards: int = 0  # how many of the jobs are shards, whose records must be checked together
-    held: Mapping[str, int] = {}  # how many jobs, by what releases them
-    offline: Mapping[str, int] = {}  # how many jobs, by host and reason
-    left_out: tuple[Note, ...] = ()  # the first few
-    left_out_count: int = 0
-    reused: tuple[Note, ...] = ()  # the first few
-    reused_count: int = 0
-    failed: tuple[Note, ...] = ()  # in an earlier run, which this event gives no cause to repeat
+from .expected import TRY_AGAIN, Expected, Note
 
 
 class Verdict(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..core.cells import Cell, with_shard
 from ..core.codec import encode
-from .gate import Expected, Note, Wanted
+from .expected import Expected, Note, Wanted
 from .manifest import Manifest
 from .plan import Job, Omitted, Plan
 

@@ -1,9 +1,7 @@
 """What is asked of the planner, and what it answers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence, Set
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Optional
 
 from ..core.cells import BUILD, Cell, job_id, shard_numbers, with_shard
 from ..core.record import Brief, Files, Planned, SavedPlan, Selected, Shard
@@ -75,7 +73,7 @@ class Job(NamedTuple):
         return Planned(self.id, suite.component, self.suite_name, *where, self.cell, suite.advisory, shard)
 
 
-def jobs_of(suite: Suite, numbers: Set[int] | None = None) -> Iterator[Job]:
+def jobs_of(suite: Suite, numbers: Optional[Set[int]] = None) -> Iterator[Job]:
     """The jobs for these cells, or for all, with builds first."""
     for stage in suite.stages:
         shards = shard_numbers(1 if stage.builds else suite.shards)
@@ -119,7 +117,7 @@ _REASONS = {
 
 
 class Plan(NamedTuple):
-    everything: str | None
+    everything: Optional[str]
     reasons: dict[str, list[str]]  # by selected component
     jobs: list[Job]
     left_out: list[Omitted]
@@ -130,7 +128,7 @@ class Plan(NamedTuple):
     unclaimed: list[str]
     source: str
     notes: list[str]
-    base: str | None
+    base: Optional[str]
     asked: Set[str]  # suites that a name or a label asks for
     narrowed: Set[str]  # suites that may run only their affected tests
     reused: Sequence[Omitted] = ()

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Set
+from typing import TYPE_CHECKING
 
 from ..core.console import UserError, some, suggest
-from .claims import dependants, find_claims, is_due
+from .claims import OWN_FOLDERS, dependants, find_claims, is_due
 from .manifest import Manifest, Suite, Tier
-from .match import Paths
+from .match import Paths, under
 from .omissions import Choice, settle
 from .plan import RELEASE_LABEL, Plan, Request
-from .redefined import own_files, redefined
+
+if TYPE_CHECKING:
+    from .redefined import Edit
 
 _FULL = Tier()
 
@@ -19,9 +22,15 @@ def make_plan(manifest: Manifest, request: Request, absent: Container[str] = ())
     """`absent` names suites that cannot run here, and so cover nothing."""
     project, change = manifest.project, request.change
     paths = Paths(change.paths)
-    own = set() if request.plain else own_files(manifest, change.before, paths.all)
+    own: set[str] = set()
+    edits: list[Edit] = []
+    everything = None
+    if not request.plain and under(paths.all, *OWN_FOLDERS):
+        from .redefined import own_files, redefined
+
+        own = own_files(manifest, change.before, paths.all)
+        edits, everything = redefined(manifest, change.before, own)
     claims = find_claims(manifest, request, paths, own)
-    edits, everything = redefined(manifest, change.before, own)
     everything = change.everything or everything
     if claims.unclaimed and project.unclaimed == "everything":
         everything = everything or f"no component claims {some(claims.unclaimed)}"

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ..core.cells import arguments
 from ..core.manifest import ENTRY_WORKFLOW, HOME, MANIFEST, SPECS
+from .claims import OWN_FOLDERS
 from .manifest import Manifest, Suite
 from .match import under
 from .plan import jobs_of
 
-OWN_FOLDERS = (".github/", SPECS + "/")
 JOB_RUNTIME = tuple(f"{HOME}/{name}" for name in ("ci-job", "ci_core.py", "start/action.yml", "finish/action.yml"))
 LINT_CONFIG = ".github/actionlint.yaml"  # ours, unless the project has its own
 WITNESS = ".github/workflows/ci-gen-commit.yml"
@@ -29,8 +29,6 @@ class Edit(NamedTuple):
 def own_files(manifest: Manifest, before: Manifest | None, paths: list[str]) -> set[str]:
     """The specs and generated files among the sorted `paths`. They are never ignored or unclaimed."""
     candidates = under(paths, *OWN_FOLDERS)
-    if not candidates:
-        return set()
     known = {ENTRY_WORKFLOW, WITNESS}
     if MANIFEST in candidates:
         known.add(LINT_CONFIG)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..core.git import Unknown
 from ..core.manifest import ENTRY_WORKFLOW
 from .api import Api
-from .gate import SHARDS_STEP
+from .expected import SHARDS_STEP
 from .plan import EVENTS, Request
 from .titles import GATE, SELECT
 

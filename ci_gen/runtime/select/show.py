@@ -1,7 +1,5 @@
 """A plan as text, Markdown and JSON."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
@@ -15,7 +13,7 @@ from .plan import Job, Omitted, Plan
 
 MAX_MARKDOWN = 60_000  # fits a pull-request comment, and so a step summary
 MAX_CELLS_SHOWN = 16
-_RUN = re.compile(r"(?<= on these inputs) in (https?://[\w.:/-]+/actions/runs/(\d+))\)$")
+_RUN = r"(?<= on these inputs) in (https?://[\w.:/-]+/actions/runs/(\d+))\)$"
 
 
 class _Row(NamedTuple):
@@ -29,15 +27,17 @@ def as_json(plan: Plan) -> str:
     lists = {key: [as_object(job) for job in getattr(saved, key)] for key in ("jobs", "left_out", "reused", "held")}
     components = [component._asdict() for component in saved.components]
     rest = {"skipped": saved.skipped, "files": saved.files._asdict(), "notes": saved.notes}
-    return json.dumps({"everything": saved.everything, "components": components, **lists, **rest})
+    return json.dumps({"everything": saved.everything, "components": components, **lists, **rest}, check_circular=False)
 
 
 def as_object(job: Planned) -> dict[str, object]:
     """Without the keys that only some jobs have."""
-    data = {
-        key: value for key, value in job._asdict().items() if value or key not in ("shard", "reason", "url", "cause")
-    }
-    return {**data, "shard": job.shard._asdict()} if job.shard else data
+    data = job._asdict()
+    data["shard"] = job.shard and job.shard._asdict()
+    for key in ("shard", "reason", "url", "cause"):
+        if not data[key]:
+            del data[key]
+    return data
 
 
 def as_text(plan: Plan) -> str:
@@ -69,7 +69,7 @@ def as_markdown(plan: Plan) -> str:
 
 def _linked(line: str) -> str:
     """Escaped, with the address of an earlier run as a link."""
-    found = _RUN.search(line) if line.endswith(")") else None
+    found = re.search(_RUN, line) if " on these inputs in " in line else None
     return f"{markdown(line[: found.start()])} in [run {found[2]}]({found[1]}))" if found else markdown(line)
 
 

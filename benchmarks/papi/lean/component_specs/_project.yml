@@ -1,4 +1,4 @@
-# PAPI, for selection only: the components of ../complete, with two of the four cells on a pull request.
+# PAPI, for selection only: the components of ../complete, with two of the four cells.
 version: 1
 default-branch: master
 
@@ -40,7 +40,7 @@ templates:
   # Four builds. Those without shared-library tools run all tests, and the others one for each component.
   cells:
     matrix: {debug: [yes, no], shlib: [with, without]}
-    tiers: {pull_request: reduced}
+    tiers: {pull_request: reduced, merge_group: reduced, push: reduced}
   # A suite on a GPU or InfiniBand host. savings.py adds `split: {host: cpu}` here to model split builds.
   hardware:
     extends: cells

@@ -1,0 +1,34 @@
+"""What the select job tells the gate."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+SHARDS_STEP = "Check that the shards ran each test once"  # a later run reads this step's conclusion
+TRY_AGAIN = "re-run this run's failed jobs to try again"
+
+
+class Wanted(NamedTuple):
+    """A GitHub job that the plan starts."""
+
+    outer: str  # its id in the entry workflow, or its caller's
+    inner: str = ""  # the name by which it reports that it ran, if it does
+    jobs: int = 1
+    skippable: str = ""  # its suite, if an `if` may skip it
+
+
+class Note(NamedTuple):
+    job: str
+    reason: str
+    url: str = ""  # of the run in which it passed or failed
+
+
+class Expected(NamedTuple):
+    jobs: tuple[Wanted, ...]
+    shards: int = 0  # how many of the jobs are shards, whose records must be checked together
+    held: Mapping[str, int] = {}  # how many jobs, by what releases them
+    offline: Mapping[str, int] = {}  # how many jobs, by host and reason
+    left_out: tuple[Note, ...] = ()  # the first few
+    left_out_count: int = 0
+    reused: tuple[Note, ...] = ()  # the first few
+    reused_count: int = 0
+    failed: tuple[Note, ...] = ()  # in an earlier run, which this event gives no cause to repeat
