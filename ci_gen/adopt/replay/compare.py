@@ -14,8 +14,6 @@ CAUSES = {
     "tier": "left out by a tier",
     "unchanged": "only other cells were redefined",
     "offline": "its host is offline",
-    "label": "held for a label",
-    "draft": "held in a draft",
     "ignored": "only ignored files changed",
     "covered": "covered by another suite",
 }
@@ -61,7 +59,7 @@ def _is_a_cell(job: Job) -> bool:
 
 
 def _dropped(after: Plan, before: Plan, new_keys: _Keys, old_keys: _Keys) -> list[Dropped]:
-    left_out = [(out.job, out.cause) for out in [*after.left_out, *after.held] if _is_a_cell(out.job)]
+    left_out = [(out.job, out.cause) for out in after.left_out if _is_a_cell(out.job)]
     offers = defaultdict(list)
     for job, cause in [*((job, "") for job in after.jobs if _is_a_cell(job)), *left_out]:
         group, values = new_keys[job.suite.id, job.number]

@@ -78,7 +78,7 @@ def _origin(name: str, event: object, project: Project) -> Origin:
     number, head = _at(event, "pull_request", "number"), _at(event, "pull_request", "head")
     origin = Origin(number if isinstance(number, int) else 0, str(_at(head, "ref")), str(_at(head, "sha")))
     action, prefix = _at(event, "action"), project.label_prefix.lower()
-    if action in ("opened", "synchronize", "reopened", None) or _at(event, "changes", "base"):
+    if action not in ("edited", "labeled", "unlabeled", "ready_for_review") or _at(event, "changes", "base"):
         return origin
     label = str(_at(event, "label", "name")).lower()
     if action == "labeled" and prefix and label.startswith(prefix):

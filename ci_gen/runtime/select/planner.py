@@ -51,7 +51,8 @@ def make_plan(manifest: Manifest, request: Request, absent: Container[str] = ())
             chooser.add_component(name, [] if name in chooser.reasons else [everything])
     if request.labels:  # a label must never remove a job, so keep the jobs planned without it
         for job in make_plan(manifest, request._replace(labels=(), local=True), absent).jobs:
-            chooser.choices[job.suite.id].pinned.add(job.number)
+            if job.suite.id in chooser.choices:  # or else it is only waited for, and will be again
+                chooser.choices[job.suite.id].pinned.add(job.number)
 
     jobs, left_out, held = settle(manifest, request, chooser.choices, absent, chooser.add_awaited)
     return Plan(
@@ -131,7 +132,8 @@ class _Chooser:
     def narrowed(self) -> Set[str]:
         if self.request.event != "pull_request" or self.request.retargeted or self._wants_all_cells():
             return set()
-        return self.choices.keys() - self._in_full
+        # Only where the spec shows that it may: a script that narrowed unseen would leave a pass that looks full.
+        return {name for name in self.choices.keys() - self._in_full if self.manifest.suites[name].partial}
 
     def _ask(self, name: str, reason: str) -> None:
         for suite in named_suites(self.manifest, name):
