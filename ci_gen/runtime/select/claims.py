@@ -1,6 +1,7 @@
 """Which components a change reaches, and which of its files no test answers for."""
 
 from collections.abc import Iterator, Mapping, Set
+from itertools import groupby
 from typing import NamedTuple, Optional
 
 from ..core.console import count
@@ -94,8 +95,8 @@ def _gating(manifest: Manifest, request: Request) -> set[str]:
 
 def _explain(hits: Mapping[str, str]) -> list[str]:
     by_pattern: dict[str, list[str]] = {}
-    for path, pattern in hits.items():
-        by_pattern.setdefault(pattern, []).append(path)
+    for pattern, paths in groupby(hits, hits.__getitem__):  # a pattern's paths mostly come together
+        by_pattern.setdefault(pattern, []).extend(paths)
     reasons = []
     for pattern, files in list(by_pattern.items())[:MAX_PATTERNS_SHOWN]:
         more = f" (and {count(len(files) - 1, 'more file')})" if len(files) > 1 else ""

@@ -80,17 +80,14 @@ def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
     gc.disable()  # a short process with no cycles to free
     manifest = manifest or read_checked(root, as_committed=actions.in_actions())
-    request = read_request(args, root, manifest.project)
-    plan = make_plan(manifest, request)
-    if args.passed is not None:
-        from .passed import reuse_from_folder
-
-        plan = reuse_from_folder(manifest, request, plan, root, args.head, args.passed)
-    elif plan.jobs and actions.in_actions() and not names_change(args) and all(map(os.environ.get, _FOR_API)):
-        plan = _with_earlier_runs(manifest, request, plan, root)
-    text = {"text": show.as_text, "json": show.as_json, "markdown": show.as_markdown}[args.format](plan)
+    plan = plan_for(args, root, manifest)
+    sections = show.sections(plan) if args.format == "text" or actions.in_actions() else None
+    if args.format == "json":
+        text = show.as_json(plan)
+    else:
+        text = show.as_text(plan, sections) if args.format == "text" else show.as_markdown(plan, sections)
     if actions.in_actions():
-        _publish(manifest, plan)
+        _publish(manifest, plan, show.as_markdown(plan, sections))
         # The runner obeys `##[` anywhere in a line, and file names are in the text.
         text = text.replace("##[", "#\\u0023[" if args.format == "json" else "## [")
     print(text)
@@ -99,6 +96,19 @@ def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None
         raise CheckFailed(f"{failed} failed on these inputs in {plan.failed[0].url}; {TRY_AGAIN}")
     gc.freeze()  # which also spares the collection at exit
     return OK
+
+
+def plan_for(args: argparse.Namespace, root: str, manifest: Manifest) -> Plan:
+    """What the options or the event select, less what has already passed."""
+    request = read_request(args, root, manifest.project)
+    plan = make_plan(manifest, request)
+    if args.passed is not None:
+        from .passed import reuse_from_folder
+
+        return reuse_from_folder(manifest, request, plan, root, args.head, args.passed)
+    if plan.jobs and actions.in_actions() and not names_change(args) and all(map(os.environ.get, _FOR_API)):
+        return _with_earlier_runs(manifest, request, plan, root)
+    return plan
 
 
 def _with_earlier_runs(manifest: Manifest, request: Request, plan: Plan, root: str) -> Plan:
@@ -113,7 +123,7 @@ def _with_earlier_runs(manifest: Manifest, request: Request, plan: Plan, root: s
     return with_digests(manifest, plan, root, "HEAD")
 
 
-def _publish(manifest: Manifest, plan: Plan) -> None:
+def _publish(manifest: Manifest, plan: Plan, summary: str) -> None:
     from .outputs import outputs
 
     folder = os.environ.get("CI_PLAN_DIR")
@@ -126,7 +136,7 @@ def _publish(manifest: Manifest, plan: Plan) -> None:
             from . import balance
 
             balance.save(folder, plan.seconds)  # for the gate to add to
-    actions.append("GITHUB_STEP_SUMMARY", show.as_markdown(plan))
+    actions.append("GITHUB_STEP_SUMMARY", summary)
     actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(manifest, plan).items()))
     # On standard error, which the runner reads too, so that JSON stays JSON.
     for path in plan.unclaimed[:MAX_ANNOTATIONS] if manifest.project.unclaimed == "everything" else ():

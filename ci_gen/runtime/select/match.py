@@ -133,6 +133,8 @@ class Paths:
         extension = suffix[suffix.rfind(".") :]  # few differ, so each is worth one pass
         if extension not in self._endings:
             self._endings[extension] = [path for path in self._files if path.endswith(extension)]
+        if suffix == extension:
+            return self._endings[extension]
         return [path for path in self._endings[extension] if path.endswith(suffix)]
 
     def _folders_matching(self, pattern: Pattern, wholly: bool) -> list[str]:

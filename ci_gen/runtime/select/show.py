@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from ..core.cells import arguments, flatten, with_shard
 from ..core.console import count, markdown, printable, some
@@ -20,6 +20,10 @@ class _Row(NamedTuple):
     job: Job
     verb: str
     reason: str
+
+
+# A selected component, its own reasons, and a title and details for each of its suites on each host.
+Section = tuple[str, list[str], list[tuple[str, list[str]]]]
 
 
 def as_json(plan: Plan) -> str:
@@ -40,9 +44,9 @@ def as_object(job: Planned) -> dict[str, object]:
     return data
 
 
-def as_text(plan: Plan) -> str:
+def as_text(plan: Plan, parts: Optional[list[Section]] = None) -> str:
     lines = [headline(plan)]
-    for name, reasons, suites in _components(plan):
+    for name, reasons, suites in parts or sections(plan):
         lines += ["", name, *(f"  because {reason}" for reason in reasons)]
         for title, details in suites:
             lines += [f"  {title}", *(f"    {detail}" for detail in details)]
@@ -50,12 +54,12 @@ def as_text(plan: Plan) -> str:
     return "\n".join(map(printable, [*lines, "", *footer] if footer else lines))
 
 
-def as_markdown(plan: Plan) -> str:
+def as_markdown(plan: Plan, parts: Optional[list[Section]] = None) -> str:
     lines = [f"### {markdown(headline(plan))}", ""]
     if plan.reasons:
         lines += ["| Component | Jobs | Why |", "|---|---|---|"]
     size = 0
-    for shown, (name, reasons, suites) in enumerate(_components(plan)):
+    for shown, (name, reasons, suites) in enumerate(parts or sections(plan)):
         jobs = [line for title, details in suites for line in [title, *details]]
         cells = [markdown(name)], map(_linked, jobs), map(markdown, reasons)
         row = "| " + " | ".join("<br>".join(cell) for cell in cells) + " |"
@@ -85,8 +89,7 @@ def headline(plan: Plan) -> str:
     return f"{jobs} for {count(len(plan.changed), 'changed file')} ({plan.source})"
 
 
-def _components(plan: Plan) -> Iterator[tuple[str, list[str], list[tuple[str, list[str]]]]]:
-    """Each selected component, its own reasons, and a title and details for each of its suites on each host."""
+def sections(plan: Plan) -> list[Section]:
     rows = [_Row(job, "runs", "") for job in plan.jobs]
     rows += [_Row(omitted.job, "reused", _with_place(omitted)) for omitted in plan.reused]
     rows += [_Row(omitted.job, "held", omitted.reason) for omitted in plan.held]
@@ -94,16 +97,19 @@ def _components(plan: Plan) -> Iterator[tuple[str, list[str], list[tuple[str, li
     groups: dict[str, dict[tuple[str, str], list[_Row]]] = {name: {} for name in plan.reasons}
     for row in rows:
         groups[row.job.suite.component].setdefault((row.job.suite_name, row.job.stage.host), []).append(row)
+    grids: dict[str, str] = {}  # many suites share a template's matrix
+    result = []
     for name, suites in groups.items():
         reasons = [reason for reason in plan.reasons[name] if reason != plan.everything]
-        yield name, reasons, [_suite(rows) for rows in suites.values()]
+        result.append((name, reasons, [_suite(rows, grids) for rows in suites.values()]))
+    return result
 
 
 def _with_place(omitted: Omitted) -> str:
     return f"{omitted.reason} in {omitted.url}" if omitted.url else omitted.reason
 
 
-def _suite(rows: list[_Row]) -> tuple[str, list[str]]:
+def _suite(rows: list[_Row], grids: dict[str, str]) -> tuple[str, list[str]]:
     first, running = rows[0].job, [row.job for row in rows if row.verb == "runs"]
     title = f"{count(len(running), 'job')} on {first.stage.host}"
     if first.suite.advisory:
@@ -111,7 +117,8 @@ def _suite(rows: list[_Row]) -> tuple[str, list[str]]:
     if first.stage.builds or first.suite.id != first.suite.component:
         title = f"{first.suite_name}: {title}"
     if len(running) == len(rows):
-        grid = _grid(running)
+        key = repr([(job.cell, job.shard) for job in running])
+        grid = grids[key] = grids.get(key) or _grid(running)
         return f"{title}: {grid}" if grid else title, []
     groups: dict[tuple[str, str], list[str]] = {}
     for job, verb, reason in rows:
