@@ -292,7 +292,8 @@ class TestChangesToTheCI:
     )
     @pytest.mark.parametrize("command", [".github/ci-gen/ci-select", "ci-select"])
     def test_drift_fails_the_select_job(self, hub, path, command):
-        selection = hub.change(path, status=1, command=[command])
+        hub.write({path: (hub.read(path) if (hub.root / path).exists() else "").encode() + b"# edited\n"})
+        selection = hub.change(status=1, command=[command])
         assert selection.outputs == {}
         assert f"::error::ci-select: since ci-gen last ran, {path} was" in selection.log
         assert "run `ci-gen`" in selection.log

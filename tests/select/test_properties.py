@@ -42,6 +42,16 @@ def reference(specs, ignore, paths):
     return chosen
 
 
+def check(chosen, specs, ignore, paths):
+    """An ignored file may still select a component that names only such files."""
+    wanted = reference(specs, ignore, paths)
+    if ALL in (chosen, wanted):
+        assert chosen == wanted, (specs, ignore, paths)
+    else:
+        claimed = [path for path in paths if any(includes(spec["paths"], path) for spec in specs.values())]
+        assert wanted <= chosen <= reference(specs, [], claimed), (specs, ignore, paths)
+
+
 def random_specs(rng):
     def patterns():
         made = ["/".join(rng.choices([*PARTS, "*", "**", "**", "*.c", "a*"], k=rng.randint(1, 3))) for _ in range(3)]
@@ -70,10 +80,11 @@ def test_selection_agrees_with_the_reference(repo):
         manifest = compile_manifest(load(write(repo, specs, ignore).root))
         for _ in range(30):
             paths = [random_path(rng) for _ in range(rng.randint(1, 3))]
-            plan, wanted = make_plan(manifest, Request(Change(paths))), reference(specs, ignore, paths)
-            assert (ALL if plan.everything else set(plan.reasons)) == wanted, (specs, ignore, paths)
-            assert {job.id for job in plan.jobs} == (set(specs) if wanted == ALL else wanted)
-            outcomes.add(wanted if wanted == ALL else len(wanted))
+            plan = make_plan(manifest, Request(Change(paths)))
+            chosen = ALL if plan.everything else set(plan.reasons)
+            check(chosen, specs, ignore, paths)
+            assert {job.id for job in plan.jobs} == (set(specs) if chosen == ALL else chosen)
+            outcomes.add(chosen if chosen == ALL else len(chosen))
     assert outcomes == {ALL, 0, 1, 2, 3, 4, 5}
 
 
@@ -96,7 +107,7 @@ def test_and_on_real_histories(hub, seed):
         head = hub.commit(edited)
         clone = hub.checkout(rng.choice([head, hub.test_merge(base, head)]))
         chosen = hub.select(clone, "pull_request", pull_request(rng.choice([start, base]), head)).chosen
-        assert chosen == reference(specs, ignore, [edited, removed, moved, target])
+        check(chosen, specs, ignore, [edited, removed, moved, target])
 
 
 def shown(cells, strength):
