@@ -31,7 +31,7 @@ def runtime_files() -> dict[str, str]:
     terms = Path(loader.__file__).with_name("LICENSE.txt").read_text("utf-8").splitlines()
     core = _bundle([f"# {heading(CORE)}", *(f"# {line}".rstrip() for line in terms)], _sources("core"))
     programs = {
-        "ci-select": (["__init__.py", *_sources("select")], "select.command"),
+        "ci-select": (["__init__.py", *_sources("select")], "select.workflow"),
         "ci-gate": (_GATE, "select.gate"),
         "ci-job": (_sources("job"), "job.launch"),
     }

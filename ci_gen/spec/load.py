@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ci_gen.runtime.core.manifest import SPECS
-from ci_gen.runtime.select.drift import file_digest, find_folders, spec_files
+from ci_gen.runtime.select.drift import file_digest, spec_files
+from ci_gen.runtime.select.folders import find_folders
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Place, Problems, SpecError
 from ci_gen.spec.document import Text, given, listed, place_of, text, typed, whole

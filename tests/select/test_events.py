@@ -3,8 +3,10 @@
 import base64
 import http.server
 import itertools
+import json
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -208,6 +210,18 @@ def test_unclaimed_files_are_annotated(hub):
     assert selection.chosen == ALL
     assert "::warning file=new/a%2Cb%3A%25.c::No component claims" in selection.log
     assert "Ignored: docs/a.md" in selection.summary
+
+
+def test_the_select_job_loads_only_what_it_needs_and_plans_as_the_command_does(hub):
+    before, after = hub.a, hub.commit("gpu/a.c")
+    with_options = hub.push(before, after)
+    event, output = hub.folder / "event", hub.folder / "output"
+    event.write_text(json.dumps(push(before, after)))
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_EVENT_NAME": "push", "GITHUB_EVENT_PATH": event, "GITHUB_OUTPUT": output}
+    done = hub.run(sys.executable, "-IS", "-Ximporttime", ".github/ci-gen/ci-select", env=env)
+    assert dict(line.split("=", 1) for line in output.read_text().splitlines()) == with_options.outputs
+    assert "select.planner" in done.stderr
+    assert not [name for name in ("urllib", "select.inputs", "select.reuse", "select.command") if name in done.stderr]
 
 
 def test_bare_python_39_and_the_installed_command_agree(hub, python39):

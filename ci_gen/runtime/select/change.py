@@ -4,8 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple, Optional
 
-from ..core.console import UserError
-from ..core.git import Git, Unknown
+from ..core.git import Git
 from ..core.manifest import HOME, MANIFEST, SPECS, Damaged
 from .manifest import Manifest, parse
 from .match import under
@@ -36,35 +35,3 @@ def between(git: Git, pairs: list[tuple[str, str]], prefix: str, source: str, mo
 
 def touches_ci(paths: Sequence[str]) -> bool:
     return bool(under(sorted(paths), SPECS, HOME))
-
-
-def from_git(root: str, default_branch: str, base: Optional[str], head: Optional[str]) -> Change:
-    """What a pull request from `head` into `base` would hold. With no `head`, uncommitted work counts too."""
-    git = Git(root)
-    try:
-        tip = git.commit(head or "HEAD")
-    except Unknown as error:
-        raise UserError(f"{error}; without git, name the change with --files or --all") from None
-    try:
-        candidates = [base] if base else [f"origin/{default_branch}", default_branch]
-        for name in candidates:
-            start = git.commit(name)
-            if start:
-                break
-        for option, ref, commit in (("--base", base, start), ("--head", head, tip)):
-            if ref and not commit:
-                raise UserError(f"{option} {ref}: no such commit; check the name, or fetch it")
-        if not tip:
-            raise Unknown("the repository has no commit yet")
-        if not start:
-            raise Unknown(f"there is no branch {default_branch} to compare with (set `default-branch`, or use --base)")
-        bases = git.merge_bases(tip, start)
-        if not bases:
-            raise Unknown(f"no common history with {name} is at hand (in a shallow clone, run `git fetch --unshallow`)")
-        prefix = git.prefix()
-        if prefix and not git.names("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", SPECS):
-            raise Unknown("its repository ignores the project, so git cannot tell what changed")
-        source = f"{head or 'your work'} since {name}"
-        return between(git, [(commit, tip) for commit in bases], prefix, source, [] if head else git.uncommitted())
-    except Unknown as error:
-        return Change(everything=str(error), unknown=True)

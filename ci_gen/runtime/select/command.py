@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import argparse
 import gc
-import json
-import os
-import sys
 
 from ..core import actions
-from ..core.console import OK, CheckFailed, UserError, add_format, execute, new_parser, printable, some
+from ..core.console import UserError, add_format, execute, new_parser
 from ..core.manifest import find_root
-from ..core.record import BRIEF_NAME, PLAN_NAME
-from . import show
-from .change import Change, from_git
+from . import files
+from .change import Change
 from .drift import read_checked
-from .expected import TRY_AGAIN
 from .manifest import Manifest, Project
 from .plan import EVENTS, Plan, Request
 from .planner import make_plan
-
-MAX_ANNOTATIONS = 10  # all that GitHub shows of one kind
-_FOR_API = ("GITHUB_API_URL", "GITHUB_TOKEN", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
+from .workflow import report, with_earlier_runs
 
 
 def parser() -> argparse.ArgumentParser:
@@ -64,13 +57,11 @@ def read_request(args: argparse.Namespace, root: str, project: Project) -> Reque
     if args.all:
         change = Change(everything="--all was given")
     elif args.files or args.files_from is not None:
-        from . import files
-
         change = files.from_arguments(root, args.files) if args.files else files.from_list(root, args.files_from)
     elif args.event in ("schedule", "workflow_dispatch") and not refs:
         change = Change(everything=f"a {args.event} event has no diff")
     else:
-        change = from_git(root, project.default_branch, args.base, args.head)
+        change = files.from_git(root, project.default_branch, args.base, args.head)
     labels = [label.lower().removeprefix(project.label_prefix.lower()).strip() for label in args.label]
     event, full = args.event or "pull_request", args.all and not args.event
     return Request(change, event, labels=labels, rotation=args.pr or 0, full=full, draft=getattr(args, "draft", False))
@@ -80,22 +71,7 @@ def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
     gc.disable()  # a short process with no cycles to free
     manifest = manifest or read_checked(root, as_committed=actions.in_actions())
-    plan = plan_for(args, root, manifest)
-    sections = show.sections(plan) if args.format == "text" or actions.in_actions() else None
-    if args.format == "json":
-        text = show.as_json(plan)
-    else:
-        text = show.as_text(plan, sections) if args.format == "text" else show.as_markdown(plan, sections)
-    if actions.in_actions():
-        _publish(manifest, plan, show.as_markdown(plan, sections))
-        # The runner obeys `##[` anywhere in a line, and file names are in the text.
-        text = text.replace("##[", "#\\u0023[" if args.format == "json" else "## [")
-    print(text)
-    if plan.failed:  # it is this job that fails, so that GitHub's "Re-run failed jobs" plans anew
-        failed = some([omitted.job.id for omitted in plan.failed])
-        raise CheckFailed(f"{failed} failed on these inputs in {plan.failed[0].url}; {TRY_AGAIN}")
-    gc.freeze()  # which also spares the collection at exit
-    return OK
+    return report(manifest, plan_for(args, root, manifest), args.format)
 
 
 def plan_for(args: argparse.Namespace, root: str, manifest: Manifest) -> Plan:
@@ -106,44 +82,9 @@ def plan_for(args: argparse.Namespace, root: str, manifest: Manifest) -> Plan:
         from .passed import reuse_from_folder
 
         return reuse_from_folder(manifest, request, plan, root, args.head, args.passed)
-    if plan.jobs and actions.in_actions() and not names_change(args) and all(map(os.environ.get, _FOR_API)):
-        return _with_earlier_runs(manifest, request, plan, root)
+    if actions.in_actions() and not names_change(args):
+        return with_earlier_runs(manifest, request, plan, root)
     return plan
-
-
-def _with_earlier_runs(manifest: Manifest, request: Request, plan: Plan, root: str) -> Plan:
-    from . import balance
-    from .api import Api
-    from .earlier import reuse_from_runs
-    from .inputs import with_digests
-
-    plan = reuse_from_runs(manifest, request, plan, root, Api())
-    if any(job.shard for job in plan.jobs):
-        plan = plan._replace(seconds=balance.fetch(Api()))
-    return with_digests(manifest, plan, root, "HEAD")
-
-
-def _publish(manifest: Manifest, plan: Plan, summary: str) -> None:
-    from .outputs import outputs
-
-    folder = os.environ.get("CI_PLAN_DIR")
-    if folder:
-        os.makedirs(folder, exist_ok=True)
-        for name, text in ((PLAN_NAME, show.as_json(plan)), (BRIEF_NAME, json.dumps(plan.brief()._asdict()))):
-            with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
-                file.write(text)
-        if plan.seconds:
-            from . import balance
-
-            balance.save(folder, plan.seconds)  # for the gate to add to
-    actions.append("GITHUB_STEP_SUMMARY", summary)
-    actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(manifest, plan).items()))
-    # On standard error, which the runner reads too, so that JSON stays JSON.
-    for path in plan.unclaimed[:MAX_ANNOTATIONS] if manifest.project.unclaimed == "everything" else ():
-        message = f"No component claims {printable(path)}, so everything runs. Add it to `paths` or to `ignore`."
-        print(actions.command("warning", message, file=path), file=sys.stderr)
-    for note in plan.notes:
-        print(actions.command("warning", note), file=sys.stderr)
 
 
 def main(root: str) -> int:

@@ -1,4 +1,4 @@
-"""Read a change from file names that the user gives."""
+"""Read a change from the file names or the revisions that the user gives."""
 
 from __future__ import annotations
 
@@ -7,10 +7,43 @@ import os
 import sys
 
 from ..core.console import UserError
-from ..core.git import decode
-from .change import Change
+from ..core.git import Git, Unknown, decode
+from ..core.manifest import SPECS
+from .change import Change, between
 
 MAX_LIST_BYTES = 64 << 20
+
+
+def from_git(root: str, default_branch: str, base: str | None, head: str | None) -> Change:
+    """What a pull request from `head` into `base` would hold. With no `head`, uncommitted work counts too."""
+    git = Git(root)
+    try:
+        tip = git.commit(head or "HEAD")
+    except Unknown as error:
+        raise UserError(f"{error}; without git, name the change with --files or --all") from None
+    try:
+        candidates = [base] if base else [f"origin/{default_branch}", default_branch]
+        for name in candidates:
+            start = git.commit(name)
+            if start:
+                break
+        for option, ref, commit in (("--base", base, start), ("--head", head, tip)):
+            if ref and not commit:
+                raise UserError(f"{option} {ref}: no such commit; check the name, or fetch it")
+        if not tip:
+            raise Unknown("the repository has no commit yet")
+        if not start:
+            raise Unknown(f"there is no branch {default_branch} to compare with (set `default-branch`, or use --base)")
+        bases = git.merge_bases(tip, start)
+        if not bases:
+            raise Unknown(f"no common history with {name} is at hand (in a shallow clone, run `git fetch --unshallow`)")
+        prefix = git.prefix()
+        if prefix and not git.names("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", SPECS):
+            raise Unknown("its repository ignores the project, so git cannot tell what changed")
+        source = f"{head or 'your work'} since {name}"
+        return between(git, [(commit, tip) for commit in bases], prefix, source, [] if head else git.uncommitted())
+    except Unknown as error:
+        return Change(everything=str(error), unknown=True)
 
 
 def from_arguments(root: str, names: list[str]) -> Change:
