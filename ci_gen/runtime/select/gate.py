@@ -87,7 +87,7 @@ def _listed(notes: Sequence[Note], total: int, title: str) -> list[str]:
         return []
     lines = ["", title.format(count(total, "job")) + ":", ""]
     for note in notes:
-        reason = f"[{markdown(note.reason)}]({note.url})" if note.url else markdown(note.reason)
+        reason = f"[{markdown(note.reason)}]({note.url})" if note.url.startswith("http") else markdown(note.reason)
         lines.append(f"- {markdown(note.job)}: {reason}")
     if total > len(notes):
         lines.append(f"- and {total - len(notes)} more, listed in the select job's plan")
