@@ -14,9 +14,11 @@ _TOP = Path(runtime.__file__).parent
 _GATE = [f"select/{name}.py" for name in ("__init__", "balance", "expected", "gate", "gate_summary")]
 _START = """
 if __name__ == "__main__":
+    import gc
     import os
     import sys
 
+    gc.{collector}()
     sys.dont_write_bytecode = True
     sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
     import ci_core
@@ -38,7 +40,8 @@ def runtime_files() -> dict[str, str]:
     files = {f"{HOME}/{CORE}": core + "\n" + Path(loader.__file__).read_text("utf-8")}
     for name, (sources, main) in programs.items():
         header = ["#!/usr/bin/env -S python3 -IS", f"# {heading(name)}", f"# {terms[2]}. {terms[0]}: see {CORE}."]
-        files[f"{HOME}/{name}"] = _bundle(header, sources) + _START.format(main=main)
+        collector = "enable" if name == "ci-job" else "disable"  # the others are short, with no cycles to free
+        files[f"{HOME}/{name}"] = _bundle(header, sources) + _START.format(main=main, collector=collector)
     return files
 
 

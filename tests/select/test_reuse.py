@@ -147,10 +147,10 @@ def test_a_fork_cannot_forge_a_pass(github):
         github.fails = failing()
         hub.branch(pull.branch, head)
         if not touched:
-            hub.specs(None, gpu="host: cpu\nsteps: {run: 'true'}\npaths: gpu/**").generate()
+            hub.specs(None, gpu=f"host: cpu\nsteps: {{run: echo {len(github.runs)}}}\npaths: gpu/**").generate()
         run = github.push(pull, *touched)
         run.about |= about
-        assert run.green
+        assert run.results["gpu"] == "success"
         github.fails = failing("gpu")
         hub.branch(pull.branch, head)
         return github.act(pull, "synchronize").reused

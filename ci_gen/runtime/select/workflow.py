@@ -33,7 +33,6 @@ def main(root: str) -> int:
 def _select(root: str) -> int:
     from .event import from_event
 
-    gc.disable()  # a short process with no cycles to free
     manifest = read_checked(root, as_committed=True)
     request = from_event(root, manifest.project)
     return report(manifest, with_earlier_runs(manifest, request, make_plan(manifest, request), root), "text")
