@@ -11,12 +11,14 @@ from ci_gen.runtime.core.manifest import HOME
 
 CORE = "ci_core.py"
 _TOP = Path(runtime.__file__).parent
-_GATE = ("select/__init__.py", "select/gate.py", "select/gate_summary.py")
+_GATE = [f"select/{name}.py" for name in ("__init__", "balance", "expected", "gate", "gate_summary")]
 _START = """
 if __name__ == "__main__":
+    import gc
     import os
     import sys
 
+    gc.{collector}()
     sys.dont_write_bytecode = True
     sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
     import ci_core
@@ -31,14 +33,15 @@ def runtime_files() -> dict[str, str]:
     terms = Path(loader.__file__).with_name("LICENSE.txt").read_text("utf-8").splitlines()
     core = _bundle([f"# {heading(CORE)}", *(f"# {line}".rstrip() for line in terms)], _sources("core"))
     programs = {
-        "ci-select": (["__init__.py", *_sources("select")], "select.command"),
-        "ci-gate": (list(_GATE), "select.gate"),
+        "ci-select": (["__init__.py", *_sources("select")], "select.workflow"),
+        "ci-gate": (_GATE, "select.gate"),
         "ci-job": (_sources("job"), "job.launch"),
     }
     files = {f"{HOME}/{CORE}": core + "\n" + Path(loader.__file__).read_text("utf-8")}
     for name, (sources, main) in programs.items():
         header = ["#!/usr/bin/env -S python3 -IS", f"# {heading(name)}", f"# {terms[2]}. {terms[0]}: see {CORE}."]
-        files[f"{HOME}/{name}"] = _bundle(header, sources) + _START.format(main=main)
+        collector = "enable" if name == "ci-job" else "disable"  # the others are short, with no cycles to free
+        files[f"{HOME}/{name}"] = _bundle(header, sources) + _START.format(main=main, collector=collector)
     return files
 
 

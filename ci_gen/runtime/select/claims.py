@@ -1,16 +1,16 @@
 """Which components a change reaches, and which of its files no test answers for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Set
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, Optional
 
 from ..core.console import count
+from ..core.manifest import SPECS
 from .manifest import Component, Filters, Manifest, Patterns, Suite
 from .match import Paths
 from .plan import EVENTS, Request
-from .redefined import OWN_FOLDERS
 
+OWN_FOLDERS = (".github/", SPECS + "/")
 MAX_PATTERNS_SHOWN = 5
 MAX_CHAIN_SHOWN = 8
 
@@ -71,7 +71,7 @@ def find_claims(manifest: Manifest, request: Request, changed: Paths, own: Set[s
 _NO_FILTERS = Filters()
 
 
-def _starting_with(groups: tuple[Patterns, ...], folders: tuple[str, ...] | None) -> Iterator[Patterns]:
+def _starting_with(groups: tuple[Patterns, ...], folders: Optional[tuple[str, ...]]) -> Iterator[Patterns]:
     """Without catch-alls such as `**`: only the patterns that name one of these folders, or with None, any."""
     for patterns in groups:
         yield tuple(p for p in patterns if p.excludes or (p.prefix.startswith(folders) if folders else p.prefix))
@@ -82,9 +82,7 @@ def _gating(manifest: Manifest, request: Request) -> set[str]:
     queue = [
         name
         for name, component in manifest.components.items()
-        if any(
-            not (suite.advisory or suite.may_fail) and is_due(component, suite, request) for suite in component.suites
-        )
+        if any(suite.blocks and is_due(component, suite, request) for suite in component.suites)
     ]
     found = set(queue)
     for name in queue:
@@ -97,8 +95,8 @@ def _gating(manifest: Manifest, request: Request) -> set[str]:
 
 def _explain(hits: Mapping[str, str]) -> list[str]:
     by_pattern: dict[str, list[str]] = {}
-    for path, pattern in hits.items():
-        by_pattern.setdefault(pattern, []).append(path)
+    for pattern, paths in groupby(hits, hits.__getitem__):  # a pattern's paths mostly come together
+        by_pattern.setdefault(pattern, []).extend(paths)
     reasons = []
     for pattern, files in list(by_pattern.items())[:MAX_PATTERNS_SHOWN]:
         more = f" (and {count(len(files) - 1, 'more file')})" if len(files) > 1 else ""

@@ -1,19 +1,19 @@
 """A plan as text, Markdown and JSON."""
 
-from __future__ import annotations
-
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from ..core.cells import arguments, flatten, with_shard
 from ..core.console import count, markdown, printable, some
 from ..core.record import Planned
-from .plan import Job, Plan
+from .plan import Job, Omitted, Plan
 
 MAX_MARKDOWN = 60_000  # fits a pull-request comment, and so a step summary
 MAX_CELLS_SHOWN = 16
+_RUN = r"(?<= on these inputs) in (https?://[\w.:/-]+/actions/runs/(\d+))\)$"
 
 
 class _Row(NamedTuple):
@@ -22,25 +22,31 @@ class _Row(NamedTuple):
     reason: str
 
 
+# A selected component, its own reasons, and a title and details for each of its suites on each host.
+Section = tuple[str, list[str], list[tuple[str, list[str]]]]
+
+
 def as_json(plan: Plan) -> str:
     saved = plan.saved()
     lists = {key: [as_object(job) for job in getattr(saved, key)] for key in ("jobs", "left_out", "reused", "held")}
     components = [component._asdict() for component in saved.components]
     rest = {"skipped": saved.skipped, "files": saved.files._asdict(), "notes": saved.notes}
-    return json.dumps({"everything": saved.everything, "components": components, **lists, **rest})
+    return json.dumps({"everything": saved.everything, "components": components, **lists, **rest}, check_circular=False)
 
 
 def as_object(job: Planned) -> dict[str, object]:
     """Without the keys that only some jobs have."""
-    data = {
-        key: value for key, value in job._asdict().items() if value or key not in ("shard", "reason", "url", "cause")
-    }
-    return {**data, "shard": job.shard._asdict()} if job.shard else data
+    data = job._asdict()
+    data["shard"] = job.shard and job.shard._asdict()
+    for key in ("shard", "reason", "url", "cause"):
+        if not data[key]:
+            del data[key]
+    return data
 
 
-def as_text(plan: Plan) -> str:
+def as_text(plan: Plan, parts: Optional[list[Section]] = None) -> str:
     lines = [headline(plan)]
-    for name, reasons, suites in _components(plan):
+    for name, reasons, suites in parts or sections(plan):
         lines += ["", name, *(f"  because {reason}" for reason in reasons)]
         for title, details in suites:
             lines += [f"  {title}", *(f"    {detail}" for detail in details)]
@@ -48,14 +54,15 @@ def as_text(plan: Plan) -> str:
     return "\n".join(map(printable, [*lines, "", *footer] if footer else lines))
 
 
-def as_markdown(plan: Plan) -> str:
+def as_markdown(plan: Plan, parts: Optional[list[Section]] = None) -> str:
     lines = [f"### {markdown(headline(plan))}", ""]
     if plan.reasons:
         lines += ["| Component | Jobs | Why |", "|---|---|---|"]
     size = 0
-    for shown, (name, reasons, suites) in enumerate(_components(plan)):
+    for shown, (name, reasons, suites) in enumerate(parts or sections(plan)):
         jobs = [line for title, details in suites for line in [title, *details]]
-        row = "| " + " | ".join("<br>".join(map(markdown, cell)) for cell in ([name], jobs, reasons)) + " |"
+        cells = [markdown(name)], map(_linked, jobs), map(markdown, reasons)
+        row = "| " + " | ".join("<br>".join(cell) for cell in cells) + " |"
         size += len(row)
         if size > MAX_MARKDOWN:
             lines.append(f"| and {count(len(plan.reasons) - shown, 'more component')} | | |")
@@ -64,31 +71,45 @@ def as_markdown(plan: Plan) -> str:
     return "\n".join([*lines, "", *(f"- {markdown(line)}" for line in _footer(plan))]).rstrip()
 
 
+def _linked(line: str) -> str:
+    """Escaped, with the address of an earlier run as a link."""
+    found = re.search(_RUN, line) if " on these inputs in " in line else None
+    return f"{markdown(line[: found.start()])} in [run {found[2]}]({found[1]}))" if found else markdown(line)
+
+
 def headline(plan: Plan) -> str:
     jobs = count(len(plan.jobs), "job") if plan.jobs else "No jobs"
-    if plan.held:
-        jobs += f" now, and {len(plan.held):,} held,"
+    others = [f"{len(group):,} {word}" for word, group in (("reused", plan.reused), ("held", plan.held)) if group]
+    if others:
+        jobs += f" now, {'and ' if len(others) == 1 else ''}{' and '.join(others)},"
     if plan.everything:
         return f"{jobs.rstrip(',')}: everything, because {plan.everything}"
     if not plan.changed:
-        return f"{jobs.rstrip(',')}: {plan.source}" + ("" if plan.jobs else " (no file changed)")
+        return f"{jobs.rstrip(',')}: {plan.source}" + ("" if plan.reasons else " (no file changed)")
     return f"{jobs} for {count(len(plan.changed), 'changed file')} ({plan.source})"
 
 
-def _components(plan: Plan) -> Iterator[tuple[str, list[str], list[tuple[str, list[str]]]]]:
-    """Each selected component, its own reasons, and a title and details for each of its suites on each host."""
+def sections(plan: Plan) -> list[Section]:
     rows = [_Row(job, "runs", "") for job in plan.jobs]
+    rows += [_Row(omitted.job, "reused", _with_place(omitted)) for omitted in plan.reused]
     rows += [_Row(omitted.job, "held", omitted.reason) for omitted in plan.held]
-    rows += [_Row(omitted.job, "left out", omitted.reason) for omitted in plan.left_out]
+    rows += [_Row(omitted.job, "left out", _with_place(omitted)) for omitted in plan.left_out]
     groups: dict[str, dict[tuple[str, str], list[_Row]]] = {name: {} for name in plan.reasons}
     for row in rows:
         groups[row.job.suite.component].setdefault((row.job.suite_name, row.job.stage.host), []).append(row)
+    grids: dict[str, str] = {}  # many suites share a template's matrix
+    result = []
     for name, suites in groups.items():
         reasons = [reason for reason in plan.reasons[name] if reason != plan.everything]
-        yield name, reasons, [_suite(rows) for rows in suites.values()]
+        result.append((name, reasons, [_suite(rows, grids) for rows in suites.values()]))
+    return result
 
 
-def _suite(rows: list[_Row]) -> tuple[str, list[str]]:
+def _with_place(omitted: Omitted) -> str:
+    return f"{omitted.reason} in {omitted.url}" if omitted.url else omitted.reason
+
+
+def _suite(rows: list[_Row], grids: dict[str, str]) -> tuple[str, list[str]]:
     first, running = rows[0].job, [row.job for row in rows if row.verb == "runs"]
     title = f"{count(len(running), 'job')} on {first.stage.host}"
     if first.suite.advisory:
@@ -96,7 +117,8 @@ def _suite(rows: list[_Row]) -> tuple[str, list[str]]:
     if first.stage.builds or first.suite.id != first.suite.component:
         title = f"{first.suite_name}: {title}"
     if len(running) == len(rows):
-        grid = _grid(running)
+        key = repr([(job.cell, job.shard) for job in running])
+        grid = grids[key] = grids.get(key) or _grid(running)
         return f"{title}: {grid}" if grid else title, []
     groups: dict[tuple[str, str], list[str]] = {}
     for job, verb, reason in rows:
