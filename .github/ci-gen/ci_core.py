@@ -344,6 +344,7 @@ class Unknown(Exception):
 class Git:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.timeout = TIMEOUT_S  # for a command that asks a remote
         inherited = {k: v for k, v in os.environ.items() if k not in HOOK_VARIABLES and not k.endswith("_PATHSPECS")}
         self.env = {**inherited, **_FIXED}
         if os.environ.get("GITHUB_ACTIONS") == "true":  # a container's user often does not own the workspace
@@ -370,7 +371,7 @@ class Git:
                 env=self.env,
                 input=given.encode("utf-8", "surrogateescape"),
                 capture_output=True,
-                timeout=TIMEOUT_S if args[0] in ("fetch", "ls-remote") else None,
+                timeout=self.timeout if args[0] in ("fetch", "ls-remote") else None,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise Unknown(f"git {args[0]} did not run: {getattr(error, 'strerror', 'it timed out')}") from None
@@ -390,11 +391,11 @@ class Git:
         found = self.words("rev-parse", "-q", "--verify", "--end-of-options", ref + "^{commit}", fine=(0, 1))
         return found[0] if found else None
 
-    def head(self) -> tuple[str, list[str]]:
-        """The commit that is checked out and its parents, which even a depth-1 clone names."""
-        first, *lines = decode(self.run("cat-file", "--batch", given="HEAD\n")).partition("\n\n")[0].split("\n")
+    def head(self, ref: str = "HEAD") -> tuple[str, list[str]]:
+        """A commit and its parents, which even a depth-1 clone names."""
+        first, *lines = decode(self.run("cat-file", "--batch", given=ref + "\n")).partition("\n\n")[0].split("\n")
         if " commit " not in first:
-            raise Unknown("no commit is checked out")
+            raise Unknown(f"{ref} names no commit")
         return first.split()[0], [line.split()[1] for line in lines if line.startswith("parent ")]
 
     def prefix(self) -> str:
@@ -598,6 +599,7 @@ class StepRecord(NamedTuple):
     tests: Optional[Tests] = None
     sanitizers: tuple[Sanitizer, ...] = ()
     action: str = ""  # what it `uses`; outside Actions such a step is skipped
+    excused: bool = False  # it did not pass, and has `continue-on-error`
 
     @property
     def broke(self) -> bool:
@@ -795,7 +797,10 @@ class Remote:
             server = os.environ.get("GITHUB_SERVER_URL", "https://github.com")
             basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
             settings.append((f"http.{server}/.extraheader", f"AUTHORIZATION: basic {basic}"))
-        for key, value in [*settings, ("remote.ci-select.url", self.url or ""), ("protocol.version", "2")]:
+        settings += [("remote.ci-select.url", self.url or ""), ("protocol.version", "2")]
+        if self.url:  # so that git fetches the contents of a file when they are asked for
+            settings += [("remote.ci-select.promisor", "true"), ("remote.ci-select.partialclonefilter", "blob:none")]
+        for key, value in settings:
             self.git.configure(key, value)
 
     def _scratch(self, folder: str) -> Git:
@@ -830,7 +835,9 @@ class Remote:
 
     def get(self, *commits: str) -> None:
         """Make sure of these commits, without their history."""
-        missing = [commit for commit in commits if not self.git.commit(commit)]
+        # Not by looking each up, for which git would fetch it with all its history.
+        present = self.git.words("rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", *commits, "--")
+        missing = [commit for commit in commits if commit not in present]
         if missing:
             self._fetch(missing, 1)
 

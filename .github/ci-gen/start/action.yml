@@ -15,7 +15,7 @@ runs:
       if: ${{ inputs.clean == 'true' }}
       shell: bash
       run: |
-        if [[ -f .gitmodules ]]; then
+        if [[ -f .gitmodules && -e .git ]]; then
           git -c safe.directory='*' submodule --quiet foreach --recursive 'git clean -ffdxq && git reset -q --hard'
         fi
     - name: Receive the plan
