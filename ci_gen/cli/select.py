@@ -12,7 +12,6 @@ from ci_gen.runtime.select import command as select
 from ci_gen.runtime.select import show
 from ci_gen.runtime.select.drift import spec_drift
 from ci_gen.runtime.select.manifest import Manifest, read
-from ci_gen.runtime.select.planner import make_plan
 
 
 def parser() -> argparse.ArgumentParser:
@@ -56,7 +55,7 @@ def _with_tests(args: argparse.Namespace, root: str) -> int:
     from ci_gen.run import affected, source
 
     manifest, definitions = source.open_project(Path(root))
-    plan = make_plan(manifest, select.read_request(args, root, manifest.project))
+    plan = select.plan_for(args, root, manifest)
     tests = affected.preview(Path(root), plan, source.Jobs(definitions))
     if args.format == "json":
         data = json.loads(show.as_json(plan))

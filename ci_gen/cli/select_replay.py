@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     import json
     from pathlib import Path
 
-    from ci_gen.adopt.replay import history, listed, policy, runs, show, tally, times
+    from ci_gen.adopt.replay import affected, history, listed, policy, runs, show, tally, times
     from ci_gen.runtime.select.command import names_change
 
     if names_change(args) or args.pr is not None:
@@ -71,9 +71,10 @@ def run(args: argparse.Namespace) -> int:
     timed = args.times or args.records
     prices = times.read([*map(Path, args.times)], [*map(Path, args.records)]) if timed else None
 
-    def replay(rules: policy.Policy) -> tally.Replay:
-        return tally.replay(rules, first, past.changes, runs.Options(args.event, args.label, args.drafts), prices)
-
-    result = show.describe(past, replay(first), replay(other) if other else None)
+    options = runs.Options(args.event, args.label, args.drafts)
+    with affected.shares_in(root) as shares:
+        new = tally.replay(first, first, past.changes, options, prices, shares)
+        old = tally.replay(other, first, past.changes, options, prices, shares) if other else None
+    result = show.describe(past, new, old)
     print(json.dumps(result) if args.format == "json" else show.render(result, args.format))
     return OK

@@ -2,6 +2,7 @@
 
 import re
 
+from ci_gen.generate.expressions import texts_in
 from ci_gen.generate.layout import MAX_CALLED, called_by
 from ci_gen.generate.scripts import syntax_error
 from ci_gen.generate.steps import scheduler_faults
@@ -48,6 +49,7 @@ def check_suites(project: Project) -> None:
         for stage in (stage for stage in suite.stages if stage.host.scheduler):
             for fault, remedy in scheduler_faults(suite, stage):
                 problems.add(suite.at, f"'{suite.id}' cannot go through {stage.host.scheduler}: {fault}", remedy)
+        _check_split_outputs(suite, problems)
         if suite.advisory and suite.passes_through("uses"):
             problems.add(suite.at, "GitHub cannot let a job that calls a workflow fail", "remove `advisory`")
         if project.standalone and _needs_selector(suite):
@@ -57,6 +59,17 @@ def check_suites(project: Project) -> None:
     problems.check()
     if not project.standalone and len(called_by(project)) > MAX_CALLED:
         raise UserError(f"the specs call over {MAX_CALLED} workflows, which GitHub refuses; give some `steps` instead")
+
+
+def _check_split_outputs(suite: Suite, problems: Problems) -> None:
+    """The halves are two GitHub jobs, and there another job's step has no outputs."""
+    build, *testing = suite.stages
+    earlier = {step.id for step in build.steps if step.id and build.builds}
+    for step in testing[0].steps if earlier else ():
+        for value in texts_in([step.env, step.condition, step.action]):
+            for name in earlier.intersection(re.findall(r"(?<![\w.])steps\.([\w-]+)\.", value)):
+                message = f"'{step.name}' reads the step '{name}', which `split` puts in another job"
+                problems.add(suite.at, message, "pass the value through $GITHUB_ENV, or move `after`")
 
 
 def _needs_selector(suite: Suite) -> bool:

@@ -121,9 +121,12 @@ def _commands(step: Step) -> list[str]:
 
 
 def _marking_the_end(commands: str) -> str:
-    """Tell the runtime that a closing `exit` or `exec` leaves no command unrun."""
+    """Let the runtime know whether the step's status can be the test driver's, with no command left unrun."""
     last = re.search(r"(?:^|(?<![\\|&])\n|;) *((?:exit|exec)(?: [^;&|\n]*)?)$", commands)
     if not last or not _can_indent([commands[: last.start(1)].rpartition("\n")[2]]):  # it is within quotes
+        # Where a failure can be passed over, the driver may be any command. An unmarked `exit` excuses nothing.
+        return f"{commands}\nexit" if re.search(r"\|\||\bset +\+[a-z]*[eo]", commands) else commands
+    if "&&" in commands and last[1].startswith("exit"):  # it may pass on the status of a list that stopped halfway
         return commands
     return f"{commands[: last.start(1)]}ci_last_command && :; {last[1]}"
 

@@ -57,7 +57,7 @@ class _Finder:
         if key not in self._found:
             words = find.plain_words(source.arguments, os.path.join(self._root, step.working_directory))
             if words is None:
-                return find.everything("its arguments or its folder are known only once the job runs")
+                return find.everything(find.UNTOLD)
             self._found[key] = find.find(
                 source.kind,
                 self._root,

@@ -30,6 +30,7 @@ from ci_gen.runtime.job.lookup import find_jobs
 from ci_gen.runtime.job.record import fresh_folder
 from ci_gen.runtime.select import show
 from ci_gen.runtime.select.command import names_change
+from ci_gen.runtime.select.inputs import with_digests
 from ci_gen.runtime.select.plan import Plan, Request
 from ci_gen.spec.places import override_path
 from ci_gen.vcs.repository import GitError, find_commit, open_repository
@@ -86,6 +87,8 @@ def prepare(args: argparse.Namespace, root: Path, space: Workspace, last: Worksp
         brief = Brief(only=earlier.tests_to_repeat(work.jobs, last))
     else:
         plan, work = planner.plan(request, args.names)
+        if not args.dry_run and not override.exists():  # only a pass of the specs as they are may be reused
+            plan = with_digests(manifest, plan, str(root), snapshot.head)
         jobs, brief = plan.jobs, plan.brief()
     brief = brief._replace(seconds=earlier.shard_seconds(work.jobs, root, space))
     planned = tuple(job.describe() for job in jobs)

@@ -28,6 +28,7 @@ class Past:
     pr: int | None = None
     title: str = ""
     commit: str | None = None
+    base: str | None = None  # the commit before it
     labels: tuple[str, ...] = ()
     since_head: tuple[str, ...] | None = None  # where what landed differs from the pull request's last commit, if known
 
@@ -149,9 +150,10 @@ def _changes(repo: Repo, folder: str, landings: list[_Landing]) -> list[Past]:
     heads = _heads(repo, [landing[0] for landing in landings])
     since_head = dict(zip(heads, _diffs(repo, folder, list(heads.items())), strict=True))
     changes = []
-    for (tip, *_), paths in zip(landings, diffs, strict=True):
+    for landing, paths in zip(landings, diffs, strict=True):
+        tip, base = landing[0], landing[-1].parents[0]
         name = tip.id[:10] if tip.pr is None else f"#{tip.pr}"
-        changes.append(Past(name, paths, tip.pr, tip.subject, tip.id, since_head=since_head.get(tip.id)))
+        changes.append(Past(name, paths, tip.pr, tip.subject, tip.id, base, since_head=since_head.get(tip.id)))
     return changes
 
 

@@ -17,7 +17,7 @@ from ci_gen.runtime.select.manifest import Manifest
 from ci_gen.runtime.select.plan import Job
 from ci_gen.spec.diagnostics import SpecError
 from ci_gen.spec.load import load
-from ci_gen.spec.model import Project
+from ci_gen.spec.model import Project, Step
 from ci_gen.vcs.files import files_at
 from ci_gen.vcs.repository import GitError
 
@@ -33,11 +33,11 @@ class Policy:
     def manifest(self) -> Manifest:
         return compile_manifest(self.project)
 
-    def steps(self, job: Job) -> list[str]:
-        """The names of those that the job's script runs."""
+    def steps(self, job: Job) -> list[Step]:
+        """Those that the job's script runs."""
         suite = next(suite for suite in self.project.components[job.suite.component].suites if suite.id == job.suite.id)
         steps = suite.stages[0 if job.stage.builds else -1].steps
-        return [step.name for step in steps if not step.action and (not step.when or meets(job.cell, step.when))]
+        return [step for step in steps if not step.action and (not step.when or meets(job.cell, step.when))]
 
 
 def find_root(needs_specs: bool) -> Path:

@@ -54,7 +54,8 @@ def _side(history: History, side: Replay) -> Data:
     ]
     costs = {key: {name: asdict(cost) for name, cost in group.items()} for key, group in groups.items()}
     spared = {"reused": asdict(side.reused), "held": asdict(side.held)}
-    return {"specs": side.policy.name, **asdict(side.total), **costs, **spared, "changes": changes}
+    tests = {step: asdict(share) for step, share in side.tests.items()}
+    return {"specs": side.policy.name, **asdict(side.total), **costs, **spared, "tests": tests, "changes": changes}
 
 
 def render(result: Data, form: str) -> str:
@@ -86,6 +87,10 @@ def _blocks(result: Data) -> Iterator[str | Table]:
         yield "; ".join(f"{_RUNS[kind]}: {_words(cost)}" for kind, cost in result["runs"].items()).capitalize() + "."
     if spared := [f"{key}: {_words(result[key])}" for key in ("reused", "held") if result[key]["jobs"]]:
         yield f"Not run, as {'; '.join(spared)}."
+    for step, share in result["tests"].items():
+        if share["total"]:
+            fewer = f", {share['total'] / share['due']:.2f}x fewer" if share["due"] else ""
+            yield f"{step}: pull requests run {share['due']:,} of {share['total']:,} tests or test files{fewer}."
     for title, key in (("host", "hosts"), ("component", "components")):
         # Components that go by other names on the other side cannot be set side by side.
         comparable = old and (key == "hosts" or old[key].keys() & result[key].keys())

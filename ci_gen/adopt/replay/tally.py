@@ -1,18 +1,20 @@
 """Plan each past change, and add up the jobs and their time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from ci_gen.adopt.replay.affected import Share, Shares
 from ci_gen.adopt.replay.history import Past
 from ci_gen.adopt.replay.policy import Policy
-from ci_gen.adopt.replay.runs import Options, runs_of
+from ci_gen.adopt.replay.runs import Options, Runs, runs_of
 from ci_gen.adopt.replay.times import Times
 from ci_gen.runtime.core.console import count, some
 from ci_gen.runtime.select.change import Change
 from ci_gen.runtime.select.plan import Job, Plan, Request
 from ci_gen.runtime.select.planner import make_plan
-from ci_gen.spec.model import Host
+from ci_gen.spec.model import Host, Step
 
 
 @dataclass(frozen=True)
@@ -33,59 +35,117 @@ class Replay:
     reused: Cost
     held: Cost
     full_run: dict[str, Cost]  # by host: one scheduled run of everything
+    tests: dict[str, Share]  # by narrowed step, over all pull requests
     notes: list[str]
 
 
-def replay(policy: Policy, first: Policy, changes: list[Past], options: Options, times: Times | None) -> Replay:
-    """`first` is the policy that this one is compared with, or itself. It names the hosts and the branch."""
-    manifest, hosts = policy.manifest, host_names(policy, first)
-    ref = f"refs/heads/{first.project.default_branch}"
-    past = [
-        runs_of(policy, change, number if change.pr is None else change.pr, ref, options)
-        for number, change in enumerate(changes)
-    ]
-    plans = [runs.plan for runs in past]
-    everything = make_plan(manifest, Request(Change(everything="a schedule"), "schedule")).jobs
-    by_change = [[job for group in runs.jobs.values() for job in group] for runs in past]
-    jobs = [job for group in by_change for job in group]
-    reused, held = [job for runs in past for job in runs.reused], [job for runs in past for job in runs.held]
-    distinct = {job.id: job for job in (*jobs, *everything, *held)}
-    prices = {key: times.of(job, policy.steps(job)) for key, job in distinct.items()} if times else {}
+class _Priced(NamedTuple):
+    job: Job
+    seconds: float | str  # or what is missing to tell
 
-    def cost(group: Sequence[Job]) -> Cost:
-        known = [p for job in group if isinstance(p := prices.get(job.id, ""), int | float)]
+
+class _Pricer:
+    """Prices jobs, and counts the affected tests on the way."""
+
+    def __init__(self, policy: Policy, times: Times | None, shares: Shares) -> None:
+        self._policy, self._times, self._shares = policy, times, shares
+        self._whole: dict[str, _Priced] = {}
+        self._narrowed_steps: dict[str, list[Step]] = {}
+        self.counted: dict[str, dict[Past, Share | str]] = defaultdict(dict)  # by suite and step
+
+    def whole(self, job: Job) -> _Priced:
+        if job.id not in self._whole:
+            steps = self._policy.steps(job)
+            self._whole[job.id] = _Priced(job, self._times.of(job, [s.name for s in steps]) if self._times else "")
+            self._narrowed_steps[job.id] = [step for step in steps if step.tests and step.tests.affected]
+        return self._whole[job.id]
+
+    def for_pull_request(self, job: Job, change: Past, plan: Plan) -> _Priced:
+        """A narrowed step costs the same share of its time as of its tests."""
+        seconds = self.whole(job).seconds
+        for step in self._narrowed_steps[job.id]:
+            counted = self.counted[f"{job.suite.id}, {step.name}"]
+            if change not in counted and step.tests:
+                narrowed = job.suite.id in plan.brief().narrowed
+                counted[change] = self._shares.of(step.tests, step.working_directory, change, plan, narrowed)
+            share = counted[change]
+            if self._times and isinstance(share, Share) and not isinstance(seconds, str):
+                seconds -= self._times.of_step(job, step.name) * (1 - share.due / share.total)
+        return _Priced(job, seconds)
+
+
+def replay(
+    policy: Policy, first: Policy, changes: list[Past], options: Options, times: Times | None, shares: Shares
+) -> Replay:
+    """`first` is the policy that this one is compared with, or itself. It names the hosts and the branch."""
+    hosts, ref = host_names(policy, first), f"refs/heads/{first.project.default_branch}"
+    pricer = _Pricer(policy, times, shares)
+    past, by_change, by_kind = [], [], defaultdict[str, list[_Priced]](list)
+    for number, change in enumerate(changes):
+        runs = runs_of(policy, change, number if change.pr is None else change.pr, ref, options)
+        own = []
+        for kind, planned in runs.jobs.items():
+            if kind in ("pull_request", "draft"):
+                priced = [pricer.for_pull_request(job, change, runs.plan) for job in planned]
+            else:
+                priced = [pricer.whole(job) for job in planned]
+            own += priced
+            by_kind[kind] += priced
+        past.append(runs)
+        by_change.append(own)
+    jobs = [priced for own in by_change for priced in own]
+    everything = make_plan(policy.manifest, Request(Change(everything="a schedule"), "schedule")).jobs
+
+    def cost(group: Sequence[_Priced]) -> Cost:
+        known = [priced.seconds for priced in group if not isinstance(priced.seconds, str)]
         return Cost(len(group), sum(known) if times and len(known) == len(group) else None)
 
-    def by(key: Callable[[Job], str], group: Iterable[Job]) -> dict[str, Cost]:
+    def by(key: Callable[[Job], str], group: Iterable[_Priced]) -> dict[str, Cost]:
         groups = defaultdict(list)
-        for job in group:
-            groups[key(job)].append(job)
+        for priced in group:
+            groups[key(priced.job)].append(priced)
         return {name: cost(groups[name]) for name in sorted(groups, key=lambda name: (-len(groups[name]), name))}
 
-    notes = [*policy.notes, *dict.fromkeys(note for plan in plans for note in plan.notes)]
-    untimed = (prices.get(job.id) for job in jobs)
-    if missing := [reason for reason, _ in Counter(r for r in untimed if isinstance(r, str)).most_common()]:
-        notes.append(f"No time is known for {some(missing)}; add records, or state it with --times.")
-    if times and times.free_hand_over and any(job.stage.builds for job in jobs):
-        notes.append("Handing over a build is taken as free; state the steps `send` and `receive` with --times.")
-    if perhaps := sum(len(runs.perhaps_reused) for runs in past):
-        notes.append(
-            f"Up to {count(perhaps, 'job')} after merges would be reused, but count as run: the last commits of their "
-            "pull requests are not known. `git fetch origin 'refs/pull/*/head:refs/pull/*/head'` brings them."
-        )
     return Replay(
         policy=policy,
-        plans=plans,
-        costs=[cost(group) for group in by_change],
+        plans=[runs.plan for runs in past],
+        costs=[cost(own) for own in by_change],
         total=cost(jobs),
         hosts=by(lambda job: hosts[job.stage.host], jobs),
         components=by(lambda job: job.suite.component, jobs),
-        runs={kind: cost([job for runs in past for job in runs.jobs[kind]]) for kind in past[0].jobs},
-        reused=cost(reused),
-        held=cost(held),
-        full_run=by(lambda job: hosts[job.stage.host], everything),
-        notes=notes,
+        runs={kind: cost(group) for kind, group in by_kind.items()},
+        reused=cost([pricer.whole(job) for runs in past for job in runs.reused]),
+        held=cost([pricer.whole(job) for runs in past for job in runs.held]),
+        full_run=by(lambda job: hosts[job.stage.host], map(pricer.whole, everything)),
+        tests={step: _added_up(counted.values()) for step, counted in pricer.counted.items()},
+        notes=[*policy.notes, *_notes(past, jobs, times), *_uncounted(pricer.counted)],
     )
+
+
+def _added_up(counted: Iterable[Share | str]) -> Share:
+    shares = [share for share in counted if isinstance(share, Share)]
+    return Share(sum(share.due for share in shares), sum(share.total for share in shares))
+
+
+def _uncounted(by_step: dict[str, dict[Past, Share | str]]) -> Iterator[str]:
+    for step, counted in by_step.items():
+        if reasons := [share for share in counted.values() if isinstance(share, str)]:
+            yield f"{step}: priced with all its tests for {count(len(reasons), 'change')}, because {reasons[-1]}."
+
+
+def _notes(past: list[Runs], jobs: list[_Priced], times: Times | None) -> Iterator[str]:
+    yield from dict.fromkeys(note for runs in past for note in runs.plan.notes)
+    untimed = Counter(priced.seconds for priced in jobs if isinstance(priced.seconds, str))
+    if times and untimed:
+        missing = [reason for reason, _ in untimed.most_common()]
+        yield f"No time is known for {some(missing)}; add records, or state it with --times."
+    if times and times.free_hand_over and any(priced.job.stage.builds for priced in jobs):
+        yield "Handing over a build is taken as free; state the steps `send` and `receive` with --times."
+    if perhaps := sum(len(runs.perhaps_reused) for runs in past):
+        yield (
+            f"Up to {count(perhaps, 'job')} after merges would be reused, but count as run: the last commits of their "
+            "pull requests are not known. `git fetch origin 'refs/pull/*/head:refs/pull/*/head'` brings them."
+        )
 
 
 def host_names(policy: Policy, first: Policy) -> dict[str, str]:

@@ -52,6 +52,10 @@ class Times:
             self._samples[suite].append((cell, step, seconds))
         self.free_hand_over = False  # whether a split job was priced with no time to send or receive
 
+    def of_step(self, job: Job, step: str) -> float:
+        """The part of a job's seconds that one of its steps takes."""
+        return self._steps(job, job.suite.id)[1].get(step, 0)
+
     def of(self, job: Job, own: list[str]) -> float | str:
         """The seconds of a job with these steps, or what is missing to tell."""
         name = job.suite.id

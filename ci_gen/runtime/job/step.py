@@ -117,8 +117,8 @@ class StepRun:
         elif verdicts.stopped_early:
             self.fail([f"exit status {status}: the driver stopped at a known failure, before its other tests"])
         elif shell.reached("cut-short") or not shell.reached("complete"):
-            remedy = "give the test driver a step of its own, as its last command"
-            self.fail([f"exit status {status} ended the step before all of its commands had run; {remedy}"])
+            doubt = "may be another command's, or have kept later ones from running"
+            self.fail([f"exit status {status} {doubt}; give the test driver a step of its own"])
         return Outcome(0 if self.passing else status)
 
     def sanitize(self, shell: Shell) -> None:

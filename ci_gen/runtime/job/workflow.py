@@ -94,7 +94,7 @@ def _is_unbroken(record: Record) -> bool:
 def _send_to_gate(record: Record, folder: str) -> None:
     """Only if it has something to tell, or must replace an earlier attempt's: an upload takes the host's time."""
     temporary = os.environ.get("RUNNER_TEMP")
-    remarkable = any(step.tests and (step.tests.flaky or step.tests.left_out) for step in record.steps)
+    remarkable = any(step.tests and (step.tests.flaky or step.tests.part == "affected") for step in record.steps)
     if temporary and (record.state != "passed" or record.shard or record.attempt > 1 or remarkable):
         os.makedirs(os.path.join(temporary, FOR_GATE), exist_ok=True)
         stem = os.path.join(temporary, FOR_GATE, job_folder(record.id))

@@ -72,5 +72,9 @@ def _remarks(record: Record) -> Iterator[str]:
     for tests in (step.tests for step in record.steps if step.tests):
         if tests.flaky:
             yield f"flaky, and passed on a retry: {some(list(tests.flaky), MAX_TESTS_A_JOB)}"
-        if tests.left_out and (not record.shard or record.shard.number == 1):
+        if tests.part != "affected" or (record.shard and record.shard.number > 1):
+            continue
+        if tests.left_out:
             yield f"{count(tests.left_out, 'test')} left out, as the change does not affect them"
+        elif not tests.listed:
+            yield "no test ran, as the change affects none"

@@ -13,6 +13,7 @@ from ...core.record import Brief
 from . import Reach
 
 Run = Callable[[Sequence[str], str], Optional[bytes]]  # a tool's standard output in a folder; None if it fails
+UNTOLD = "its arguments or its folder are known only once the job runs"
 
 
 class Affected(NamedTuple):
@@ -29,11 +30,16 @@ def everything(why: str) -> Affected:
     return Affected(Reach(everything=why))
 
 
+def counted(brief: Brief) -> list[str]:
+    """The changed files, less the ignored ones."""
+    return sorted(set(brief.changed or ()) - set(brief.ignored))
+
+
 def find(
     kind: str, root: str, directory: str, arguments: Sequence[str], brief: Brief, run: Run, parsed: str
 ) -> Affected:
     """`kind` is pytest or ctest, which runs in `directory` with these arguments. `parsed` is a folder for a cache."""
-    changed = sorted(set(brief.changed or ()) - set(brief.ignored))
+    changed = counted(brief)
     if kind == "ctest":
         from . import cmake
 
