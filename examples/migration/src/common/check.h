@@ -1,0 +1,3 @@
+#include <stdio.h>
+
+#define CHECK(name, condition) printf("%s: %s\n", name, (condition) ? "PASSED" : "FAILED")

@@ -1,0 +1,2 @@
+FROM docker.io/library/python:3.12-slim
+RUN pip install --no-cache-dir pytest
