@@ -5,7 +5,7 @@ the lines under it, where `...` stands for any text and times may differ. A comm
 follows it. Other blocks, such as `sh`, are not run.
 """
 
-import importlib.util
+import importlib.metadata
 import os
 import re
 import shutil
@@ -20,7 +20,7 @@ from tests.tools.system import installed, merged, program
 BLOCK = re.compile(r"^```(console|diff)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 TIME = re.compile(r" *\b(\d+m )?\d+(\.\d+)? ?s\b")
 IMAGE = "localhost/kernels-ci:1"
-PYTEST_MODULES = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
+PYTEST_PACKAGES = ["pytest", "pluggy", "iniconfig", "packaging", "pygments"]
 
 
 def follow(page, example, folder, env=None):
@@ -70,12 +70,11 @@ def import_python_image(engine, root):
     fill(root, [*IMAGES["tools"], "python3"])
     unneeded = shutil.ignore_patterns("test", "config-*", "sitecustomize.py")
     library = shutil.copytree(f"/usr/lib/{python.name}", root / "usr/lib" / python.name, ignore=unneeded)
-    for name in PYTEST_MODULES:
-        module = importlib.util.find_spec(name)
-        if module.submodule_search_locations:
-            shutil.copytree(module.submodule_search_locations[0], library / name)
-        else:
-            shutil.copy(module.origin, library)
+    for package in PYTEST_PACKAGES:
+        for file in importlib.metadata.files(package):
+            if ".." not in file.parts and file.locate().exists():
+                (library / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file.locate(), library / file)
     archive = shutil.make_archive(root, "tar", root)
     subprocess.run(["podman", "import", "--change=ENV=PATH=/usr/bin", archive, IMAGE], env=engine.env, check=True)
 
