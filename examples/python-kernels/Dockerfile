@@ -1,2 +1,2 @@
-FROM docker.io/library/python:3.12-slim
+FROM python:3.12-slim
 RUN pip install --no-cache-dir pytest
