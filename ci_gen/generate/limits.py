@@ -32,7 +32,7 @@ def _step_problems(suites: list[Suite]) -> Problems:
     for suite in suites:
         setup = (commands for stage in suite.stages for commands in stage.environment.setup)
         listing = (step.tests.arguments for step in suite.steps if step.tests and step.tests.kind == "list")
-        for commands in filter(None, [*setup, *listing, *(step.run for step in suite.steps)]):
+        for commands in filter(None, [*setup, *listing, *(step.run for step in suite.steps if not step.shell)]):
             if error := syntax_error(str(commands)):
                 problems.add(
                     place_of(commands),
@@ -103,7 +103,7 @@ def check_sizes(project: Project, manifest: Manifest, workflows: dict[str, str])
         return
     everything = Request(Change(), names=list(manifest.suites), local=True)
     largest = outputs(manifest, make_plan(manifest, everything))
-    gate = len(largest["expected"]) + MAX_NOTES
+    gate = len(largest["expected"]) + 3 * MAX_NOTES
     if len(largest["plan"]) + gate > MAX_OUTPUTS or gate > MAX_VARIABLE:
         raise UserError(
             "a plan of everything would be over GitHub's 1 MB for outputs; use fewer cells or shorter names"

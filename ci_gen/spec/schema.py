@@ -128,8 +128,9 @@ STEP = _keys(
         "uses": (TEXT, "A GitHub action, in place of `run`. Only Actions runs it."),
         "with": (ANY_MAP, "The action's inputs."),
         "id": (TEXT, "A name for `steps.ID.outputs`."),
-        "if": (TEXT, "The condition of a `uses` step."),
-        "continue-on-error": (TEXT, "Lets a `uses` step fail."),
+        "if": (TEXT, "A condition for GitHub to judge. Outside Actions the step is skipped, unless it is always()."),
+        "continue-on-error": (TEXT, "Lets the step fail without failing the job."),
+        "shell": (TEXT, "What runs the commands, if not bash: sh, python, or a command with {0} for their file."),
     }
 )
 MATRIX: Schema = {
@@ -194,7 +195,10 @@ _SUITE = (
         "silence-minutes": (MINUTES, "Limit on any step's time without output."),
         "scheduler-options": (TEXTS, "More sbatch options, or lines of an HTCondor submit file."),
         "artifacts": (TEXTS, "Files to keep, as globs from the project root."),
-        "checkout": (ANY_MAP, "Inputs for actions/checkout, such as fetch-depth, lfs or submodules (recursive)."),
+        "checkout": (
+            _either(ANY_MAP, FLAG),
+            "Inputs for actions/checkout, such as fetch-depth or lfs. false: the steps fill the workspace themselves.",
+        ),
         "needs": (TEXTS, "Suites of this component, or other components, that must pass first."),
         "covers": (TEXTS, "Components, or component/suite, whose cells this suite also tests."),
         "split": (SPLIT, "Build on another host, and only test on this one."),
@@ -202,6 +206,8 @@ _SUITE = (
         "subsets": (_named(CELLS), "Named sets of cells, for `tiers`."),
         "events": (_some(_word(*EVENTS)), "The events that may select the suite (all)."),
         "manual": (FLAG, "Run only when asked for by name."),
+        "inputs": (TEXTS, "The files that decide its result, besides those that select it (all that `ignore` leaves)."),
+        "reuse": (FLAG, "Whether a pass on the same inputs counts again (unless it publishes or reads the event)."),
         "advisory": (FLAG, "Report a failure without failing the run."),
     }
 )
@@ -255,6 +261,10 @@ PROJECT = _keys(
         "default-branch": (TEXT, "The branch that pull requests go into (main)."),
         "ignore": (TEXTS, "Files that select nothing, unless a component names just such files."),
         "unclaimed": (_word("everything", "nothing"), "What a file selects that is neither claimed nor ignored."),
+        "reuse": (
+            _either(FLAG, _keys({"days": (_whole(1) | {"maximum": 90}, "How long a pass counts (7).")})),
+            "Do not run again what passed on the same inputs; false turns this off.",
+        ),
         "hosts": (_named(HOST), "Classes of machine."),
         "templates": (_named(_keys(_COMPONENT)), "Shared keys, for `extends`."),
         "workflows": (_word("selected", "standalone"), "standalone: native `paths:` filters and no select job."),

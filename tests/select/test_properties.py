@@ -9,10 +9,11 @@ import pytest
 
 from ci_gen.generate.manifest import compile_manifest
 from ci_gen.runtime.select.change import Change
-from ci_gen.runtime.select.plan import Request, make_plan
+from ci_gen.runtime.select.plan import Request
+from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.load import load
 from tests.helpers import HOSTS, ids, names
-from tests.select.hub import ALL, gate, pull_request
+from tests.select.hub import ALL, gate, pull_request, push
 
 PARTS = ["a", "b", "ab", ".c", "é d"]
 
@@ -39,6 +40,16 @@ def reference(specs, ignore, paths):
     for _ in specs:
         chosen |= {name for name, spec in specs.items() if chosen.intersection(spec["depends-on"])}
     return chosen
+
+
+def check(chosen, specs, ignore, paths):
+    """An ignored file may still select a component that names only such files."""
+    wanted = reference(specs, ignore, paths)
+    if ALL in (chosen, wanted):
+        assert chosen == wanted, (specs, ignore, paths)
+    else:
+        claimed = [path for path in paths if any(includes(spec["paths"], path) for spec in specs.values())]
+        assert wanted <= chosen <= reference(specs, [], claimed), (specs, ignore, paths)
 
 
 def random_specs(rng):
@@ -69,10 +80,11 @@ def test_selection_agrees_with_the_reference(repo):
         manifest = compile_manifest(load(write(repo, specs, ignore).root))
         for _ in range(30):
             paths = [random_path(rng) for _ in range(rng.randint(1, 3))]
-            plan, wanted = make_plan(manifest, Request(Change(paths))), reference(specs, ignore, paths)
-            assert (ALL if plan.everything else set(plan.reasons)) == wanted, (specs, ignore, paths)
-            assert {job.id for job in plan.jobs} == (set(specs) if wanted == ALL else wanted)
-            outcomes.add(wanted if wanted == ALL else len(wanted))
+            plan = make_plan(manifest, Request(Change(paths)))
+            chosen = ALL if plan.everything else set(plan.reasons)
+            check(chosen, specs, ignore, paths)
+            assert {job.id for job in plan.jobs} == (set(specs) if chosen == ALL else chosen)
+            outcomes.add(chosen if chosen == ALL else len(chosen))
     assert outcomes == {ALL, 0, 1, 2, 3, 4, 5}
 
 
@@ -95,7 +107,7 @@ def test_and_on_real_histories(hub, seed):
         head = hub.commit(edited)
         clone = hub.checkout(rng.choice([head, hub.test_merge(base, head)]))
         chosen = hub.select(clone, "pull_request", pull_request(rng.choice([start, base]), head)).chosen
-        assert chosen == reference(specs, ignore, [edited, removed, moved, target])
+        check(chosen, specs, ignore, [edited, removed, moved, target])
 
 
 def shown(cells, strength):
@@ -116,16 +128,16 @@ def test_tiers_and_covering_lose_nothing_that_they_promise(repo):
         manifest = compile_manifest(load(write(repo, specs).root))
         for turn in range(5):
             chosen = rng.sample("abc", rng.randint(1, 3))
-            plan = make_plan(manifest, Request(Change([f"{name}/x" for name in chosen]), turn=turn))
-            running = {name: [job.cell for job in plan.jobs if job.suite["id"] == name] for name in specs}
+            plan = make_plan(manifest, Request(Change([f"{name}/x" for name in chosen]), rotation=turn))
+            running = {name: [job.cell for job in plan.jobs if job.suite.id == name] for name in specs}
             for name in chosen:
-                every = manifest["components"][name]["suites"][0]["cells"]
+                every = manifest.suites[name].cells
                 stand_ins = [cell for other in chosen if name in specs[other]["covers"] for cell in running[other]]
                 tested = [c for c in every if c in running[name] or any(c.items() <= s.items() for s in stand_ins)]
                 strength = {"reduced": 1, "pairwise": 2, "full": 4}[specs[name]["tiers"]["pull_request"]]
                 assert shown(tested, strength) == shown(every, strength)
                 assert not [cell for cell in running[name] if cell in stand_ins]
-                left_out = [job.cell for job, _ in plan.left_out if job.suite["id"] == name]
+                left_out = [out.job.cell for out in plan.left_out if out.job.suite.id == name]
                 assert sorted(map(str, running[name] + left_out)) == sorted(map(str, every))
                 saved += len(left_out)
     assert saved > 1000
@@ -142,8 +154,15 @@ def test_cells_rotate_by_pull_request(hub):
     runs = [hub.select(clone, "pull_request", pull_request(hub.a, head, number=n)) for n in (8, 9, 8)]
     assert [ids(run.plan) for run in runs[:2]] == [["gpu:d=y,s=w", "gpu:d=n,s=o"], ["gpu:d=y,s=o", "gpu:d=n,s=w"]]
     assert runs[0] == runs[2]
+    hub.respec(gpu=GRID + "paths: gpu/**\ntiers: {pull_request: reduced, push: reduced}")
+    for number, run in zip((8, 9), runs, strict=False):
+        before = hub.git("rev-parse", "HEAD")
+        event = push(before, hub.commit("gpu/a.c")) | {"head_commit": {"message": f"Land (#{number})\n\nWhy."}}
+        assert ids(hub.select(hub, "push", event).plan) == ids(run.plan)
+    hub.branch("feat", head)
     assert ids(hub.plan("--pr", "9")) == ids(runs[1].plan)
-    assert json.loads(runs[0].outputs["plan"]) == {"gpu": {"gpu": [{"d": "y", "s": "w"}, {"d": "n", "s": "o"}]}}
+    cells = [{"d": "y", "s": "w"}, {"d": "n", "s": "o"}]
+    assert json.loads(runs[0].outputs["plan"]) == {"gpu": {"gpu": {"include": cells}}}
     assert "left out: d=y s=o (not in the reduced tier)" in runs[0].summary
     summary = hub.folder / "gate.md"
     with pytest.MonkeyPatch.context() as patch:

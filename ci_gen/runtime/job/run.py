@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
 import time
@@ -12,9 +13,10 @@ from ..core import record as records
 from ..core.cells import job_folder
 from ..core.console import UserError
 from ..core.record import Brief, Cache, Record, StepRecord
-from . import artifacts, carried, progress
+from . import artifacts, carried, progress, workflow
 from .carried import Carried
 from .definition import Job, Step, TestSource
+from .globs import beneath
 from .host import Machine, Stop
 from .masks import Masks
 from .output import Output
@@ -24,6 +26,7 @@ from .shell import Shell, Variables, step_variables
 from .step import StepRun, log_name
 
 if TYPE_CHECKING:
+    from .benchmark import Reference
     from .narrowing import Narrowing
 
 CLEAN_UP_S = 60  # what an `always` step gets when the job's time is up
@@ -60,7 +63,8 @@ class JobRun:
         self._runs: dict[int, StepRun] = {}  # by position
 
     def close(self) -> None:
-        self._scratch.cleanup()
+        with contextlib.suppress(OSError):  # root's files, say, which are no reason to fail the job
+            self._scratch.cleanup()
 
     def _variables(self) -> Variables:
         definition, brief = self.definition, self.site.brief
@@ -112,6 +116,8 @@ class JobRun:
         machine = Machine(self.definition, [s for s in steps.values() if s.runs_in(self.job.cell)], self.masks)
         self._save_running()
         try:
+            if not actions.in_actions() and (missed := workflow.missed(self.job)):
+                raise Stop("no-host", "host", missed)
             if positions:
                 machine.check(self.shell, self.deadline)
                 self._receive_build(first=not any(step.log for step in record.steps))
@@ -136,24 +142,36 @@ class JobRun:
         records.save(self.site.folder(self.job), self.record.ending("cancelled", "running", KILLED))
 
     def _receive_build(self, first: bool) -> None:
-        if not (first and self.site.handover and self.definition.handover):
+        if not (first and self.definition.handover):
             return
-        archive = archive_path(self.site.handover, self.job)
+        path = self._handover_path()
         if self.definition.builds:
-            if os.path.exists(archive):
-                os.unlink(archive)  # an earlier build must not stand in for this one
+            if os.path.exists(path):
+                os.unlink(path)  # an earlier build must not stand in for this one
             return
-        if not os.path.exists(archive):
+        if not os.path.exists(path):
             raise Stop("not-run", "prerequisite", f"{self.job.builder_id} handed over no build; see that job")
-        from .handover import unpack
+        if self.site.handover:
+            from .handover import unpack
 
-        unpack(self.site.root, archive)
+            variables = unpack(self.site.root, path)
+        else:
+            with open(path, encoding="ascii") as file:
+                variables = file.read()
+        self.shell = self.shell._replace(carried=carried.with_other_half(self.shell.carried, variables, self.site.root))
+
+    def _handover_path(self) -> str:
+        """The archive; or where both halves run in one tree, a file with just the variables."""
+        if self.site.handover:
+            return archive_path(self.site.handover, self.job)
+        return os.path.join(self.site.results, job_folder(self.job.builder_id), "variables.json")
 
     def _run_steps(self, due: dict[int, Step], machine: Machine) -> None:
         references = {position: self._reference(step) for position, step in due.items()}
         without_gpus = self._start_narrowing(list(due.values()))
         for position, step in due.items():
-            if self.record.state == "cancelled" or (self.record.state != "passed" and not step.always):
+            is_due = self.record.state == "passed" or (step.always and self.record.state != "cancelled")
+            if not is_due and not (step.conditional and len(due) == 1):  # or else the workflow has judged it due
                 continue
             self._occupy(machine, with_gpus=step.number not in without_gpus)
             stem = os.path.join(self.site.folder(self.job), log_name(position, step.name))
@@ -205,14 +223,11 @@ class JobRun:
             mounts = [self.site.folder(self.job), *filter(None, lasting)]
             self.shell = machine.enter_container(self.shell, mounts, self.deadline)
 
-    def _run_step(self, run: StepRun, machine: Machine, reference: Shell | None) -> None:
+    def _run_step(self, run: StepRun, machine: Machine, reference: Reference | None) -> None:
         step, files = run.step, carried.new_files(self.scratch)
         if step.benchmark:
             from . import benchmark
 
-            if reference:  # it was made before the lease
-                reference = self.shell._replace(root=reference.root, cell=reference.cell, carried=reference.carried)
-                reference = reference.adding({"GITHUB_WORKSPACE": reference.root})
             benchmark.run(run, step.benchmark, self.shell, reference)
         elif step.tests:
             self._run_tests(run, step.tests, machine)
@@ -239,7 +254,7 @@ class JobRun:
             return
         tests.run(self.shell)
 
-    def _reference(self, step: Step) -> Shell | None:
+    def _reference(self, step: Step) -> Reference | None:
         if not step.benchmark:
             return None
         from .benchmark import reference
@@ -248,8 +263,10 @@ class JobRun:
         return reference(step.benchmark, self.shell, folder, self.site.brief.base)
 
     def _note_step(self, position: int, step: StepRecord) -> None:
+        if step.broke and self.definition.steps[position - 1].may_fail and time.monotonic() < self.deadline:
+            step = step._replace(excused=True)
         self.record = with_step(self.record, position, step)
-        if step.state == "cancelled" or (step.broke and self.record.state == "passed"):
+        if step.state == "cancelled" or (step.broke and not step.excused and self.record.state == "passed"):
             self.record = self.record.ending(JOB_STATES[step.state], "step", f"{step.name}: {step.reason}")
 
     def _conclude(self, last: bool) -> None:
@@ -265,6 +282,7 @@ class JobRun:
             if record.cause != "paused" and any(step.log for step in record.steps):
                 kept = artifacts.keep(self.site.root, list(self.definition.artifacts), folder, progress.say)
                 record = record._replace(artifacts=tuple(kept))
+                self._mask_kept_files(folder)
             artifacts.rename_refused(folder)
         except (UserError, OSError) as error:
             if record.state == "passed":
@@ -272,10 +290,20 @@ class JobRun:
         self.record = record._replace(cache=self._cache_counts(record.cache), ended=time.time())
 
     def _hand_over_build(self) -> None:
+        variables = carried.for_other_half(self.shell.carried, self.masks, self.site.root)
         if self.site.handover and self.definition.handover:
             from .handover import pack
 
-            pack(self.site.root, self.definition.handover, archive_path(self.site.handover, self.job))
+            pack(self.site.root, self.definition.handover, self._handover_path(), variables)
+        else:
+            with open(self._handover_path(), "w", encoding="ascii") as file:
+                file.write(variables)
+
+    def _mask_kept_files(self, folder: str) -> None:
+        """Artifacts and benchmarks' results, and the logs again for secrets that were named only later."""
+        for path in beneath(folder) if self.masks.secrets else ():
+            if os.path.dirname(path) != folder or not path.endswith(".json"):  # those are ours
+                self.masks.hide_file(path)
 
     def _cache_counts(self, earlier: Cache | None) -> Cache | None:
         if self.definition.ccache is None:

@@ -38,8 +38,9 @@ class StepShell:
             entries = os.fsdecode(file.read()).split("\0")[:-1]
         self.env = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
         if not shell.container:  # bash passes on, but does not list, exported functions and names that it cannot have
-            odd = {name: value for name, value in shell.host_env().items() if not name.isidentifier()}
-            self.env.update(odd)
+            inherited = {**shell.host_env(), **shell.carried.env}
+            self.env.update({name: value for name, value in inherited.items() if not name.isidentifier()})
+        self._limiter = _limiter(shell.folder)
         self.root, self.cwd = shell.root, self.env.get("PWD", shell.root)
         self.scratch = tempfile.mkdtemp(prefix="tests-", dir=shell.folder)
 
@@ -48,7 +49,7 @@ class StepShell:
         return StepShell(self._shell, self._pool, self._deadline)
 
     def start(self, argv: Sequence[str], env: Variables, output: int, cwd: str = "") -> subprocess.Popen[bytes]:
-        shell, cwd = self._shell, cwd or self.cwd
+        shell, cwd, argv = self._shell, cwd or self.cwd, [*self._limiter, *argv]
         if not shell.container:
             return shell.supervisor.start(argv, cwd, overlay(self.env, env), output)
         inside = shell.container.command(argv, cwd, {**self.env, **env})
@@ -81,6 +82,13 @@ class StepShell:
     def gpu_env(self, devices: Sequence[gpus.Device]) -> Variables:
         container = self._shell.container
         return container.visible(devices) if container else gpus.environment(self._pool, devices)
+
+
+def _limiter(folder: str) -> list[str]:
+    """What starts a program under the `ulimit` and `umask` of the set-up, if that changed them."""
+    with open(f"{folder}/first-limits", encoding="ascii") as first, open(f"{folder}/limits", encoding="ascii") as last:
+        changed = "".join(now for before, now in zip(first, last) if now != before)
+    return ["bash", "-c", f'{changed}exec "$@"', "bash"] if changed else []
 
 
 class TestsStep:
@@ -141,6 +149,10 @@ class TestsStep:
                 "Too many of the affected tests skipped, so all tests run, to tell whether this host is fit."
             )
             outcome = testing.run(place.afresh(), request._replace(keep=None))
+        elif job.shard and request.only is None and _only_skipped(outcome, step.step.results):
+            step.output.say("Every test of this shard skipped, so all tests run, to tell whether this host is fit.")
+            whole = testing.run(place.afresh(), request._replace(keep=None, shard=None))
+            outcome = outcome._replace(reasons=whole.reasons, stopped=whole.stopped)
         if shell.container:
             shell.container.reclaim()
         step.fail(outcome.reasons)
@@ -163,6 +175,12 @@ def _says_little(outcome: testing.Outcome, results: Results | None) -> bool:
     if outcome.reasons or outcome.stopped or not tests.left_out:
         return False
     return bool(too_many_skips(tests, results) or (tests.skipped and not tests.passed))
+
+
+def _only_skipped(outcome: testing.Outcome, results: Results | None) -> bool:
+    if outcome.reasons or outcome.stopped or (results and results.max_skipped):
+        return False
+    return outcome.tests.skipped > 0 and not (outcome.tests.passed or outcome.tests.known)
 
 
 def _history_path(job: Job, name: str, source: TestSource) -> str:

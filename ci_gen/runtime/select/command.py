@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import argparse
 import gc
-import json
-import os
-import sys
 
 from ..core import actions
-from ..core.codec import encode
-from ..core.console import OK, UserError, add_format, execute, new_parser, printable
+from ..core.console import UserError, add_format, execute, new_parser
 from ..core.manifest import find_root
-from ..core.record import BRIEF_NAME, PLAN_NAME
-from . import show
-from .change import Change, from_git
+from . import files
+from .change import Change
 from .drift import read_checked
 from .manifest import Manifest, Project
 from .plan import EVENTS, Plan, Request
 from .planner import make_plan
-
-MAX_ANNOTATIONS = 10  # all that GitHub shows of one kind
+from .workflow import report, with_earlier_runs
 
 
 def parser() -> argparse.ArgumentParser:
     result = new_parser("ci-select", "Show which jobs a change runs, and why. By default the change is your branch.")
     add_change_options(result)
     result.add_argument("--draft", action="store_true", help="plan as for a draft pull request")
+    result.add_argument("--passed", metavar="DIR", help="reuse the passes that this results folder holds")
     add_format(result, "markdown")
     return result
 
@@ -62,13 +57,11 @@ def read_request(args: argparse.Namespace, root: str, project: Project) -> Reque
     if args.all:
         change = Change(everything="--all was given")
     elif args.files or args.files_from is not None:
-        from . import files
-
         change = files.from_arguments(root, args.files) if args.files else files.from_list(root, args.files_from)
     elif args.event in ("schedule", "workflow_dispatch") and not refs:
         change = Change(everything=f"a {args.event} event has no diff")
     else:
-        change = from_git(root, project.default_branch, args.base, args.head)
+        change = files.from_git(root, project.default_branch, args.base, args.head)
     labels = [label.lower().removeprefix(project.label_prefix.lower()).strip() for label in args.label]
     event, full = args.event or "pull_request", args.all and not args.event
     return Request(change, event, labels=labels, rotation=args.pr or 0, full=full, draft=getattr(args, "draft", False))
@@ -77,35 +70,21 @@ def read_request(args: argparse.Namespace, root: str, project: Project) -> Reque
 def select(args: argparse.Namespace, root: str, manifest: Manifest | None = None) -> int:
     """Print the plan. Unless given a manifest, use the generated one, which must be up to date."""
     gc.disable()  # a short process with no cycles to free
-    manifest = manifest or read_checked(root)
-    plan = make_plan(manifest, read_request(args, root, manifest.project))
-    text = {"text": show.as_text, "json": show.as_json, "markdown": show.as_markdown}[args.format](plan)
-    if actions.in_actions():
-        _publish(manifest, plan)
-        # The runner obeys `##[` anywhere in a line, and file names are in the text.
-        text = text.replace("##[", "#\\u0023[" if args.format == "json" else "## [")
-    print(text)
-    gc.freeze()  # which also spares the collection at exit
-    return OK
+    manifest = manifest or read_checked(root, as_committed=actions.in_actions())
+    return report(manifest, plan_for(args, root, manifest), args.format)
 
 
-def _publish(manifest: Manifest, plan: Plan) -> None:
-    from .outputs import outputs
+def plan_for(args: argparse.Namespace, root: str, manifest: Manifest) -> Plan:
+    """What the options or the event select, less what has already passed."""
+    request = read_request(args, root, manifest.project)
+    plan = make_plan(manifest, request)
+    if args.passed is not None:
+        from .passed import reuse_from_folder
 
-    folder = os.environ.get("CI_PLAN_DIR")
-    if folder:
-        os.makedirs(folder, exist_ok=True)
-        for name, text in ((PLAN_NAME, show.as_json(plan)), (BRIEF_NAME, json.dumps(encode(plan.brief())))):
-            with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
-                file.write(text)
-    actions.append("GITHUB_STEP_SUMMARY", show.as_markdown(plan))
-    actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(manifest, plan).items()))
-    # On standard error, which the runner reads too, so that JSON stays JSON.
-    for path in plan.unclaimed[:MAX_ANNOTATIONS] if manifest.project.unclaimed == "everything" else ():
-        message = f"No component claims {printable(path)}, so everything runs. Add it to `paths` or to `ignore`."
-        print(actions.command("warning", message, file=path), file=sys.stderr)
-    for note in plan.notes:
-        print(actions.command("warning", note), file=sys.stderr)
+        return reuse_from_folder(manifest, request, plan, root, args.head, args.passed)
+    if actions.in_actions() and not names_change(args):
+        return with_earlier_runs(manifest, request, plan, root)
+    return plan
 
 
 def main(root: str) -> int:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Set
+from typing import TYPE_CHECKING
 
 from ..core.console import UserError, some, suggest
-from .claims import dependants, find_claims, is_due
+from .claims import OWN_FOLDERS, dependants, find_claims, is_due
 from .manifest import Manifest, Suite, Tier
-from .match import Paths
+from .match import Paths, under
 from .omissions import Choice, settle
 from .plan import RELEASE_LABEL, Plan, Request
-from .redefined import own_files, redefined
+
+if TYPE_CHECKING:
+    from .redefined import Edit
 
 _FULL = Tier()
 
@@ -19,9 +22,15 @@ def make_plan(manifest: Manifest, request: Request, absent: Container[str] = ())
     """`absent` names suites that cannot run here, and so cover nothing."""
     project, change = manifest.project, request.change
     paths = Paths(change.paths)
-    own = set() if request.plain else own_files(manifest, change.before, paths.all)
+    own: set[str] = set()
+    edits: list[Edit] = []
+    everything = None
+    if not request.plain and under(paths.all, *OWN_FOLDERS):
+        from .redefined import own_files, redefined
+
+        own = own_files(manifest, change.before, paths.all)
+        edits, everything = redefined(manifest, change.before, own)
     claims = find_claims(manifest, request, paths, own)
-    edits, everything = redefined(manifest, change.before, own)
     everything = change.everything or everything
     if claims.unclaimed and project.unclaimed == "everything":
         everything = everything or f"no component claims {some(claims.unclaimed)}"
@@ -42,7 +51,8 @@ def make_plan(manifest: Manifest, request: Request, absent: Container[str] = ())
             chooser.add_component(name, [] if name in chooser.reasons else [everything])
     if request.labels:  # a label must never remove a job, so keep the jobs planned without it
         for job in make_plan(manifest, request._replace(labels=(), local=True), absent).jobs:
-            chooser.choices[job.suite.id].pinned.add(job.number)
+            if job.suite.id in chooser.choices:  # or else it is only waited for, and will be again
+                chooser.choices[job.suite.id].pinned.add(job.number)
 
     jobs, left_out, held = settle(manifest, request, chooser.choices, absent, chooser.add_awaited)
     return Plan(
@@ -120,9 +130,10 @@ class _Chooser:
         return notes
 
     def narrowed(self) -> Set[str]:
-        if self.request.event != "pull_request" or self._wants_all_cells():
+        if self.request.event != "pull_request" or self.request.retargeted or self._wants_all_cells():
             return set()
-        return self.choices.keys() - self._in_full
+        # Only where the spec shows that it may: a script that narrowed unseen would leave a pass that looks full.
+        return {name for name in self.choices.keys() - self._in_full if self.manifest.suites[name].partial}
 
     def _ask(self, name: str, reason: str) -> None:
         for suite in named_suites(self.manifest, name):
