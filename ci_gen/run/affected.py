@@ -39,7 +39,7 @@ class _Finder:
     def __init__(self, root: str, plan: Plan) -> None:
         self._root, self._plan = root, plan
         self._brief = Brief(plan.base or "", tuple(plan.changed), tuple(plan.ignored))
-        self._found: dict[tuple[str, str, str], Affected] = {}  # cells mostly ask the same
+        self._found: dict[tuple[str, ...], Affected] = {}  # cells mostly ask the same
 
     def tests_of(self, job: Job) -> JobTests:
         steps = (step for step in job.definition.steps if step.tests and step.runs_in(job.cell))
@@ -53,19 +53,13 @@ class _Finder:
             return find.everything(self._plan.everything or "only a pull request's own changes narrow a suite")
         if source.kind == "list":
             return find.everything("its `list` chooses, once the job runs")
-        key = source.kind, step.working_directory, source.arguments
+        words = find.plain_words(source.arguments, os.path.join(self._root, step.working_directory), job.cell)
+        if words is None:
+            return find.everything(find.UNTOLD)
+        key = source.kind, step.working_directory, *words
         if key not in self._found:
-            words = find.plain_words(source.arguments, os.path.join(self._root, step.working_directory))
-            if words is None:
-                return find.everything(find.UNTOLD)
             self._found[key] = find.find(
-                source.kind,
-                self._root,
-                step.working_directory,
-                words,
-                self._brief,
-                find.run_here,
-                _cache_folder(),
+                source.kind, self._root, step.working_directory, words, self._brief, find.run_here, _cache_folder()
             )
         return self._found[key]
 

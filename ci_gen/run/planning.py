@@ -79,7 +79,8 @@ class Planner:
                 why = answers.get(job.id, "") if job.definition.scripts else _NO_SCRIPT
                 self._answers[need] = with_advice(why, job.definition, self.override)
         refused = {name: why for name, need in needs.items() if (why := self._answers[need])}
-        builds = {job.builder_id: refused[job.id] for job in jobs if job.id in refused}  # a split job needs both hosts
+        # A split job needs both hosts.
+        builds = {job.builder_id: f"for its other half: {refused[job.id]}" for job in jobs if job.id in refused}
         return {job.id: refused.get(job.id) or builds[job.builder_id] for job in jobs if job.builder_id in builds}
 
 

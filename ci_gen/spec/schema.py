@@ -281,7 +281,10 @@ PROJECT = _keys(
 OVERRIDE = _keys(
     {
         "hosts": (_named(HOST), "By host, keys that replace the spec's on this machine."),
-        "suites": (_named(_keys(_SHARED)), "The same, by component or component/suite."),
+        "suites": (
+            _named(_keys({**_SHARED, "gpus": (PLACEMENT["properties"]["gpus"], "0 to do without them.")})),
+            "The same, by component or component/suite.",
+        ),
     }
 )
 SCHEMA: Schema = {

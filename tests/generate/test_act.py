@@ -61,13 +61,13 @@ def test_a_missing_device_fails_the_job(act, counters):
     assert (run.returncode, states(run)) == (1, cells("infiniband", "no-host")), run.stdout
 
 
-@pytest.mark.parametrize(("label", "ran"), [("bug", {}), ("ci:b", {"a": "passed", "b": "passed"})])
+@pytest.mark.parametrize(("label", "ran"), [("bug", {"a": "passed"}), ("ci:b", {"a": "passed", "b": "passed"})])
 def test_adding_a_label(act, repo, label, ran):
-    """With no API to ask for the last verdict, an unrelated label starts nothing and is not green."""
+    """With no API to ask for earlier passes, an unrelated label runs the jobs again."""
     repo.specs(**{name: f"host: cpu\npaths: {name}/**\nsteps: {{run: 'true'}}" for name in "ab"}).generate().commit()
     run = pull(act, repo, "a/x", labels=[label], action="labeled", label={"name": label})
-    assert (run.returncode, states(run)) == (0 if ran else 1, ran), run.stdout
-    assert ("Passed:" in run.stdout) == bool(ran)
+    assert (run.returncode, states(run)) == (0, ran), run.stdout
+    assert "Passed:" in run.stdout
 
 
 def test_a_skipped_suite_does_not_hold_back_one_that_waits(act, repo):

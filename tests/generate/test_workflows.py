@@ -74,7 +74,7 @@ def test_whole_jobs_keep_their_types(everything):
 @pytest.mark.parametrize(("components", "called"), [(50, 50), (51, 0)])
 def test_at_most_50_workflows_are_called(repo, components, called):
     jobs = workflow(crowd(repo.specs(), components).generate())["jobs"]
-    assert sum("uses" in job for job in jobs.values()) == called
+    assert sum("uses" in job for name, job in jobs.items() if name != "select--commit") == called
 
 
 def test_1000_components(repo, lint_workflows):
@@ -87,7 +87,7 @@ def test_1000_components(repo, lint_workflows):
     legs = {name: matrix["include"] for name, matrix in matrices.items()}
     assert sorted(leg["job"] for job in legs.values() for leg in job) == sorted(job["id"] for job in plan["jobs"])
     assert (len(plan["jobs"]), max(map(len, legs.values())) <= 256) == (8000, True)
-    assert {"select", *legs, "gate"} == set(workflow(repo)["jobs"])
+    assert {"select", "select--commit", *legs, "gate"} == set(workflow(repo)["jobs"])
     for path in (repo.root / ".github").rglob("c[1-9]*"):  # all alike; one is enough for the validators
         path.unlink()
     repo.git("init", "-q")  # where actionlint looks for its configuration

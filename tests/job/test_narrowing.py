@@ -20,8 +20,8 @@ PACKAGE = {
 GPU = {"CUDA_VISIBLE_DEVICES": "3"}
 
 
-def project(root, files, *steps):
-    spec = {"paths": "**", "host": "cpu", "gpus": 1, "steps": list(steps)}
+def project(root, files, *steps, **keys):
+    spec = {"paths": "**", "host": "cpu", "gpus": 1, "steps": list(steps), **keys}
     repo = Repo(root, files).specs(a=json.dumps(spec))
     repo.commit()
     repo.git("checkout", "-q", "-b", "feat")
@@ -96,6 +96,10 @@ def test_ctest(tmp_path):
     assert (tests["left_out"], record["machine"]["gpus"]) == (2, [])
     record, tests = run(repo.write({"b.c": main.replace("0", "1")}), status=1)
     assert (tests["failed_names"], tests["left_out"], record["machine"]["gpus"]) == (["b"], 1, ["3"])
+    repo.commit()
+    repo.run("bash", "-c", build["run"])
+    (share,) = repo.json("ci-select", "replay", "feat", "-n", "1")["tests"].values()
+    assert share == {"due": 1, "total": 2}
 
 
 def test_a_projects_own_selector(tmp_path):
@@ -106,3 +110,51 @@ def test_a_projects_own_selector(tmp_path):
     assert (tests["passed"], tests["part"], record["machine"]["gpus"]) == (0, "affected", [])
     assert run(repo.write({"t2": ":"}))[1]["passed"] == 1
     assert run(repo, "--all")[1]["passed"] == 2
+
+
+def test_the_preview_knows_a_cells_values(tmp_path):
+    step = {"tests": {"pytest": '"tests/test_$MATRIX_PART.py"', "affected": True}}
+    repo = project(tmp_path / "p", PACKAGE, step, matrix={"part": ["a", "b"]})
+    jobs = repo.write({"tests/test_b.py": "def test_it():\n    pass\n"}).plan("--tests")["jobs"]
+    assert [job["tests"] for job in jobs] == [[], ["tests/test_b.py"]]
+
+
+@pytest.mark.parametrize(
+    ("changed", "said"),
+    [
+        ("unused", ["no test ran, as the change affects none"]),
+        ("a", ["1 test left out", "**tests/test", "assert 0 == 1", "To reproduce"]),
+    ],
+)
+def test_the_gate_tells_what_failed_and_what_was_left_out(package, tmp_path, changed, said):
+    package.generate().commit()
+    package.write({f"lib/{changed}.py": PACKAGE[f"lib/{changed}.py"].replace("return ", "return 0 * ")})
+    brief = {"base": package.git("rev-parse", "HEAD").strip(), "changed": [f"lib/{changed}.py"], "narrowed": ["a"]}
+    (tmp_path / "ci-plan").mkdir()
+    (tmp_path / "ci-plan/brief.json").write_text(json.dumps(brief))
+    files = {f"GITHUB_{name}": tmp_path / name for name in ("ENV", "OUTPUT", "PATH", "STEP_SUMMARY")}
+    env = {"GITHUB_ACTIONS": "true", "RUNNER_TEMP": tmp_path, **files, **GPU}
+    package.run(".github/ci-gen/scripts/a.sh", env=env, status=None)
+    page = tmp_path / "page"
+    package.run(
+        ".github/ci-gen/ci-gate", env={"CI_RECORDS": tmp_path / "ci-gate", "GITHUB_STEP_SUMMARY": page}, status=1
+    )
+    assert [text for text in said if text not in page.read_text()] == [], page.read_text()
+
+
+def test_replay_prices_the_affected_tests_of_each_commit(package):
+    package.git("checkout", "-q", "main")
+    third = "from lib.unused import three\ndef test_three():\n    assert three()\n"
+    changes = [{"lib/a.py": "def one():\n    return 2 - 1\n"}, {"tests/test_c.py": third}, {"lib/table.csv": "1"}]
+    for files in changes:
+        package.write(files).commit()
+    package.write({"times.yml": "times: [{step: 'true', seconds: 10}, {step: pytest tests, seconds: 60}]"})
+    args = "ci-select", "replay", "-n", "3", "--by", "commit", "--times", "times.yml"
+    result = package.json(*args, "--event", "pull_request")
+    assert (result["tests"], result["notes"]) == ({"a, pytest tests": {"due": 1 + 1 + 3, "total": 2 + 3 + 3}}, [])
+    assert [change["seconds"] for change in result["changes"]] == pytest.approx([40, 30, 70])
+    assert package.json(*args)["runs"]["push"]["seconds"] == 3 * 70
+    assert "5 of 8 tests or test files, 1.60x fewer" in package.run(*args).stdout
+    assert package.git("status", "--porcelain").strip() == "?? times.yml"
+    listed = package.write({"c.jsonl": '["lib/a.py"]'}).json("ci-select", "replay", "--changes", "c.jsonl")
+    assert "a, pytest tests: priced with all its tests for 1 change" in listed["notes"][-1]

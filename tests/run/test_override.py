@@ -80,3 +80,18 @@ def test_a_bad_override_is_located(project, text, message):
     path = override(project, f"hosts:\n  {text}\n  spare:\n")
     errors = project.run("ci-run", "a", status=2).stderr
     assert (f"{path}:" in errors, message in errors) == (True, True), errors
+
+
+def test_a_gpu_suite_can_do_without_its_gpu(repo):
+    repo.specs(a="paths: src/**\nhost: cpu\ngpus: 1\nsteps: {run: 'true'}").commit("src/a.c")
+    no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
+    assert "CUDA_VISIBLE_DEVICES=''" in repo.run("ci-run", "a", env=no_gpu, status=1).stdout
+    override(repo, "suites: {a: {gpus: 0}}")
+    assert "differs from its spec" in repo.run("ci-run", "a", env=no_gpu).stdout
+
+
+def test_a_local_pass_is_reused_until_an_input_changes(project, tmp_path):
+    project.git("switch", "-qc", "topic")
+    project.write({"src/a.c": "edited"}).run("ci-run", "b", "--results", tmp_path / "results")
+    assert ids(project.plan("--passed", tmp_path / "results")) == ["a"]
+    assert ids(project.write({"src/a.c": "again"}).plan("--passed", tmp_path / "results")) == ["a", "b"]

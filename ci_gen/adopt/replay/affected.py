@@ -7,12 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ci_gen.adopt.replay.history import Past
+from ci_gen.runtime.core.cells import Cell, fill_in
 from ci_gen.runtime.core.record import Brief
 from ci_gen.runtime.job.affected import cmake, find
 from ci_gen.runtime.job.affected.cmake.graph import Graph
 from ci_gen.runtime.job.affected.find import Affected
 from ci_gen.runtime.job.definition import TestSource
-from ci_gen.runtime.select.plan import Plan
+from ci_gen.runtime.select.plan import Job, Plan
+from ci_gen.spec.model import Step
 from ci_gen.vcs.clone import borrowing_clone
 from ci_gen.vcs.repository import GitError, open_repository, prefix
 
@@ -34,42 +36,44 @@ class Shares:
         self._root, self._scratch = root, scratch
         self._prefix: str | None = None  # of the project in the scratch clone, once that is made
         self._commit = ""
-        self._graphs: dict[tuple[str, str], Graph] = {}
+        self._graphs: dict[tuple[str, ...], Graph] = {}
 
-    def of(self, source: TestSource, directory: str, change: Past, plan: Plan, narrowed: bool) -> Share | str:
-        """Or why it cannot be told."""
+    def of(self, job: Job, step: Step, change: Past, plan: Plan) -> Share | str:
+        """For a step with `tests` in a pull request's job; or why it cannot be told."""
+        source, directory = step.tests, fill_in(step.working_directory, job.cell)
         brief = Brief(change.base or "", tuple(plan.changed), tuple(plan.ignored))
-        if source.kind == "list":
+        if not source or source.kind == "list":
             return "its `list` chooses, once the job runs"
         if source.kind == "ctest":
-            found = self._with_ctest(source, directory, brief)
+            found = self._with_ctest(source, directory, job.cell, brief)
         elif change.commit:
-            found = self._with_pytest(source, directory, change.commit, brief)
+            found = self._with_pytest(source, directory, job.cell, change.commit, brief)
         else:
             return "a file of changes names no commits to read"
         if not found.known:
             return found.reach.everything
-        due = found.due if narrowed and found.due is not None else found.known
+        is_narrowed = job.suite.id in plan.brief().narrowed
+        due = found.due if is_narrowed and found.due is not None else found.known
         return Share(len(due), len(found.known))
 
-    def _with_ctest(self, source: TestSource, directory: str, brief: Brief) -> Affected:
-        key = directory, source.arguments
+    def _with_ctest(self, source: TestSource, directory: str, cell: Cell, brief: Brief) -> Affected:
+        words = find.plain_words(source.arguments, str(self._root / directory), cell)
+        if words is None:
+            return find.everything(find.UNTOLD)
+        key = directory, *words
         if key not in self._graphs:
-            words = find.plain_words(source.arguments, str(self._root / directory))
-            if words is None:
-                return find.everything(find.UNTOLD)
             self._graphs[key] = cmake.load(self._root, directory, words, find.run_here)
         graph = self._graphs[key]
         if not graph.tests:
             return find.everything("ctest lists no test; build the project in this checkout first")
         return Affected(graph.reach(find.counted(brief)), graph.tests)
 
-    def _with_pytest(self, source: TestSource, directory: str, commit: str, brief: Brief) -> Affected:
+    def _with_pytest(self, source: TestSource, directory: str, cell: Cell, commit: str, brief: Brief) -> Affected:
         try:
             root = self._check_out(commit)
         except GitError as error:
             return find.everything(str(error))
-        words = find.plain_words(source.arguments, str(root / directory))
+        words = find.plain_words(source.arguments, str(root / directory), cell)
         if words is None:
             return find.everything(find.UNTOLD)
         return find.find("pytest", str(root), directory, words, brief, find.run_here, str(self._scratch / "parsed"))

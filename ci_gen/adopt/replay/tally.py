@@ -65,9 +65,8 @@ class _Pricer:
         seconds = self.whole(job).seconds
         for step in self._narrowed_steps[job.id]:
             counted = self.counted[f"{job.suite.id}, {step.name}"]
-            if change not in counted and step.tests:
-                narrowed = job.suite.id in plan.brief().narrowed
-                counted[change] = self._shares.of(step.tests, step.working_directory, change, plan, narrowed)
+            if change not in counted:  # the suite's first cell stands for all
+                counted[change] = self._shares.of(job, step, change, plan)
             share = counted[change]
             if self._times and isinstance(share, Share) and not isinstance(seconds, str):
                 seconds -= self._times.of_step(job, step.name) * (1 - share.due / share.total)

@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import os
 import re
+import shlex
 import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -67,7 +68,9 @@ def shortage(pool: Pool, wanted: int) -> str:
     check_driver = "check the driver or, in a container, expose the GPUs (--gpus all)"
     if listing and listing.fault:
         return f"{needs}, but {listing.source} {listing.fault}: {check_driver}"
-    given = " ".join(f"{name}={os.environ[name]}" for name in (*DEVICE_VARIABLES, CONTAINER) if name in os.environ)
+    given = " ".join(
+        f"{name}={shlex.quote(os.environ[name])}" for name in (*DEVICE_VARIABLES, CONTAINER) if name in os.environ
+    )
     found = f"{needs}, but found {len(pool.devices)}"
     if not listing:
         return f"{found} by {given}: widen it" if pool.masks else f"{found}, and no GPU driver: {check_driver}"

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ..core.cells import Cell
 from ..core.console import count
 from ..core.record import Brief
 from .affected import find
@@ -25,10 +26,10 @@ class Narrowing:
         self._root, self._brief, self._steps, self._in_container = root, brief, steps, in_container
         self._cache = os.path.join(scratch, "affected")  # the job's own: one pull request must not answer for another
 
-    def steps_without_gpus(self) -> set[int]:
+    def steps_without_gpus(self, cell: Cell) -> set[int]:
         """Those that may start before the lease. One with `tests` still takes that, if it finds some to be due."""
         narrowed = [step for step in self._steps if step.tests and step.tests.affected]
-        foreseen = [self._foresee(step) for step in narrowed]
+        foreseen = [self._foresee(step, cell) for step in narrowed]
         # Other steps that judge something may need the GPUs, and so may those after the tests, unless they clean up.
         others = (step for step in self._steps if step not in narrowed)
         preparing = [step for step in others if not _judges(step) and (step.number < narrowed[0].number or step.always)]
@@ -39,11 +40,11 @@ class Narrowing:
             return set()  # a container cannot be given GPUs once it has started
         return idle
 
-    def _foresee(self, step: Step) -> Affected | None:
+    def _foresee(self, step: Step, cell: Cell) -> Affected | None:
         """Only pytest's can be told before the build, and without the step's shell."""
         if not step.tests or step.tests.kind != "pytest":
             return None
-        words = find.plain_words(step.tests.arguments, os.path.join(self._root, step.working_directory))
+        words = find.plain_words(step.tests.arguments, os.path.join(self._root, step.working_directory), cell)
         if words is None:
             return None
         return find.find("pytest", self._root, step.working_directory, words, self._brief, find.run_here, self._cache)

@@ -201,7 +201,7 @@ class JobRun:
         from .narrowing import Narrowing
 
         self._narrowing = Narrowing(self.site.root, self.site.brief, steps, bool(self.definition.image), self.scratch)
-        return self._narrowing.steps_without_gpus() if self.definition.resources.gpus else set()
+        return self._narrowing.steps_without_gpus(self.job.cell) if self.definition.resources.gpus else set()
 
     def _knows_the_change(self) -> bool:
         return self.site.brief.changed is not None and self.definition.suite in self.site.brief.narrowed

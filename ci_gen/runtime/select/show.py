@@ -120,6 +120,9 @@ def _suite(rows: list[_Row], grids: dict[str, str]) -> tuple[str, list[str]]:
         key = repr([(job.cell, job.shard) for job in running])
         grid = grids[key] = grids.get(key) or _grid(running)
         return f"{title}: {grid}" if grid else title, []
+    if len({(row.verb, row.reason) for row in rows}) == 1:
+        grid = _grid([row.job for row in rows]) or "its one job"
+        return title, [f"{rows[0].verb + ':':<9} {grid} ({rows[0].reason})"]
     groups: dict[tuple[str, str], list[str]] = {}
     for job, verb, reason in rows:
         cell = " ".join(arguments(with_shard(job.cell, job.shard))) or "its one job"

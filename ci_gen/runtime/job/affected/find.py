@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Optional
 
+from ...core.cells import Cell, flatten, variable
 from ...core.git import Git, Unknown
 from ...core.record import Brief
 from . import Reach
@@ -57,12 +58,15 @@ def find(
     return Affected(python.reach(root, changed, files, before.get, parsed, arguments), files)
 
 
-def plain_words(arguments: str, folder: str) -> list[str] | None:
-    """The words, with globs expanded; None if only the step's own shell can tell."""
-    unquoted = re.sub(r"'[^']*'|\"[^\"$`\\]*\"", "", arguments.strip())
+def plain_words(arguments: str, folder: str, cell: Cell) -> list[str] | None:
+    """The words, with globs and the cell's values expanded; None if only the step's own shell can tell."""
+    known = {variable(axis): value for axis, value in flatten(cell).items()}
+    rest = re.sub(r"\$(?:(\w+)|\{(\w+)-?\})", lambda use: "" if (use[1] or use[2]) in known else use[0], arguments)
+    unquoted = re.sub(r"'[^']*'|\"[^\"$`\\]*\"", "", rest.strip())
     if re.search(r"[$`;&|<>()\n]", unquoted) or not os.path.isdir(folder):
         return None
-    return words_in(run_here(["bash", "-c", listing_of(arguments)], folder))
+    values = [f"{name}={value}" for name, value in known.items()]
+    return words_in(run_here(["env", *values, "bash", "-c", listing_of(arguments)], folder))
 
 
 def listing_of(arguments: str) -> str:
