@@ -76,6 +76,28 @@ def project(root: Path, components: int) -> Path:
     return repository(root, sources(components))
 
 
+def package(root: Path, modules: int, commits: int) -> Path:
+    """A Python package with ten tests a module, and a history of edits to one module each."""
+    step = {"tests": {"pytest": "tests", "affected": True}}
+    files = {"component_specs/_project.yml": PROJECT, "pytest.ini": "[pytest]\npythonpath = .\n"}
+    files["component_specs/lib.yml"] = json.dumps({"paths": "**", "host": "cpu", "steps": step})
+    files["lib/__init__.py"] = "".join(f"from .m{n} import value as value{n}\n" for n in range(modules))
+    for n in range(modules):
+        cases = "".join(f"def test_{case}():\n    assert value{n}()\n" for case in range(10))
+        files[f"lib/m{n}.py"] = "def value():\n    return 1\n"
+        files[f"tests/test_m{n}.py"] = f"from lib import value{n}\n{cases}"
+    subprocess.run([BIN / "ci-gen"], cwd=write(root, files), check=True, capture_output=True)
+    repository(root, {})
+    for n in range(commits):
+        git(
+            write(root, {f"lib/m{n % modules}.py": f"def value():\n    return {n + 2}\n"}),
+            "commit",
+            "-qam",
+            f"Edit (#{n + 1})",
+        )
+    return root
+
+
 def hand_written(root: Path, components: int) -> Path:
     workflows = {f".github/workflows/c{n}.yml": WORKFLOW.format(name=f"c{n}") for n in range(components)}
     return repository(root, sources(components) | workflows)

@@ -12,9 +12,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from statistics import median
+from threading import Thread
 
 import inputs
 from bench_vs_hatchet import HATCHET
@@ -64,12 +67,14 @@ def select(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
         )
         merge = inputs.git(root, "commit-tree", "-p", base, "-p", head, "-m", "merge", "work^{tree}")
         inputs.git(root, "update-ref", "--no-deref", "HEAD", merge)  # neither tool reads the work tree's sources
-        event = {"pull_request": {"number": 1, "base": {"ref": "main", "sha": base}, "head": {"sha": head}}}
+        event = {
+            "pull_request": {"number": 1, "base": {"ref": "main", "sha": base}, "head": {"ref": "work", "sha": head}}
+        }
         filters = json.dumps({f"c{n}": inputs.patterns(n) for n in range(components)})
         inputs.write(folder, {"event": json.dumps(event), "filters": filters, "output": "", "summary": ""})
         env = {"GITHUB_ACTIONS": "true", "GITHUB_EVENT_NAME": "pull_request", "GITHUB_EVENT_PATH": f"{folder}/event"}
         env |= {"GITHUB_OUTPUT": f"{folder}/output", "GITHUB_STEP_SUMMARY": f"{folder}/summary"}
-        env |= {"CI_PLAN_FILE": f"{folder}/plan", "INPUT_FILTERS": f"{folder}/filters", "INPUT_TOKEN": ""}
+        env |= {"CI_PLAN_DIR": str(folder), "INPUT_FILTERS": f"{folder}/filters", "INPUT_TOKEN": ""}
         ours = Command([sys.executable, "-IS", ".github/ci-gen/ci-select"], root, env)  # it never caches bytecode
         peer = None
         if args.paths_filter and files <= 20_000:
@@ -78,6 +83,11 @@ def select(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
         size = f"{components} components, {files:,} files"
         yield "generated `ci-select`", size, ours, peer
         yield "installed `ci-select`", size, Command([BIN / "ci-select"], root, env), peer
+        with _api_without_runs() as url:
+            asks = {"GITHUB_API_URL": url, "GITHUB_TOKEN": "t", "GITHUB_REPOSITORY": "o/r", "GITHUB_RUN_ID": "1"}
+            yield "generated, with reuse", size, replace(ours, env=env | asks | {"GITHUB_SHA": merge}), peer
+            if notes := json.loads((folder / "plan.json").read_text())["notes"]:
+                sys.exit(f"the search for passes did not finish: {notes}")
         inputs.git(root, "symbolic-ref", "HEAD", "refs/heads/main")
         if files < 100:
             inputs.write(root, dict.fromkeys(inputs.changed(components, files), ""))
@@ -86,12 +96,24 @@ def select(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
             yield "`ci-select`, specs edited", size, Command([BIN / "ci-select"], root), None
 
 
+@contextmanager
+def _api_without_runs() -> Iterator[str]:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"workflow_runs": []}')
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 def _agree(ours: Command, peer: Command, folder: Path) -> None:
     peer.run()
     lines = (folder / "output").read_text().splitlines()
     theirs = json.loads(lines[max(n for n, line in enumerate(lines) if line.startswith("changes<<")) + 1])
     ours.run()
-    if set(theirs) != {component["name"] for component in json.loads((folder / "plan").read_text())["components"]}:
+    if set(theirs) != {component["name"] for component in json.loads((folder / "plan.json").read_text())["components"]}:
         sys.exit("ci-select and paths-filter disagree")
 
 
@@ -135,6 +157,41 @@ def jobs(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
     yield "one job", "1 GiB of output, with patterns", Command([*launcher, "loud", *results], root), None
 
 
+def tests(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
+    """The last change breaks one module, and so fails its ten tests."""
+    for modules in (20, 1000):
+        root, size = inputs.package(folder / str(modules), modules, commits=50), f"{modules * 10:,} tests"
+        results = folder / f"results-{modules}"
+        env = {"XDG_CACHE_HOME": f"{folder}/cache", "XDG_CONFIG_HOME": f"{folder}/config"}
+        run = Command([BIN / "ci-run", "--results", results], root, env, status=1)
+        yield "`ci-select replay`, affected", f"50 commits, {size}", Command([BIN / "ci-select", "replay"], root), None
+        inputs.write(root, {"lib/m0.py": "def value():\n    return 0\n"})
+        yield "`ci-select --tests`", size, Command([BIN / "ci-select", "--tests"], root, env), None
+        yield "`ci-run`, 10 affected", size, run, None
+        yield "`ci-run --all`", size, replace(run, argv=[*run.argv, "--all"]), None
+        yield "`ci-run --failed`, 10 failed", size, replace(run, argv=[*run.argv, "--failed"]), None
+        accept = Command([BIN / "ci-gen", "accept", "--local", results], root, env, before=_remover(folder / "config"))
+        yield "`ci-gen accept`", size, accept, None
+        shutil.rmtree(folder / "config")
+
+
+def passes(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
+    for components in (5, 100):
+        root, results = inputs.project(folder / str(components), components), folder / f"results-{components}"
+        inputs.write(root, {f"src/components/c{n}/main.c": "edited" for n in range(components)})
+        Command([BIN / "ci-run", "-j2", "--results", results], root).run()
+        preview = Command([BIN / "ci-select", "--passed", results], root)
+        yield "`ci-select --passed`", f"{components * 4} records", preview, None
+    for number in (100, 10_000):
+        sent = {
+            f"{path.parent.name}.json": path.read_text()
+            for path in inputs.records(folder / f"r{number}", number).glob("*/*")
+        }
+        env = {"CI_RECORDS": str(inputs.write(folder / f"sent-{number}", sent)), "GITHUB_STEP_SUMMARY": os.devnull}
+        gate = Command([sys.executable, "-IS", ".github/ci-gen/ci-gate"], root, env, status=1)
+        yield "the gate, red", f"{number:,} records", gate, None
+
+
 def report(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
     def command(*words: str | Path, status: int = 0) -> Command:
         return Command([BIN / "ci-report", *words], folder, status=status)
@@ -168,7 +225,7 @@ def measure(*commands: Command) -> list[float]:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (select, generate, adopt, jobs, report)}
+    groups = {group.__name__: group for group in (select, generate, adopt, jobs, tests, passes, report)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(groups)} (all)")
     parser.add_argument("--paths-filter", type=Path, help="dorny/paths-filter's dist/index.js")

@@ -141,7 +141,7 @@ def remarks(job: Job) -> Iterator[str]:
     if bad := [attempt.state for attempt in job.earlier if attempt.state != "passed"]:
         yield f"other attempts: {some(list(bad))}"
     for step in job.record.steps:
-        if step.tests and step.tests.part == "affected" and not step.tests.listed:
+        if step.tests and step.tests.part == "affected" and not (step.tests.listed or step.tests.left_out):
             yield f"step '{clip(step.name)}' ran no test, as the change affects none"
         elif step.tests and step.tests.part:
             left_out = count(step.tests.left_out, "test")
