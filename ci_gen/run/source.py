@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Protocol
 from ci_gen.generate.bundle import runtime_files
 from ci_gen.runtime import __version__
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.manifest import HOME, MANIFEST, contents, digest, join, seal
+from ci_gen.runtime.core.manifest import HOME, MANIFEST, contents, join, seal
 from ci_gen.runtime.job.definition import Definition, Job
 from ci_gen.runtime.job.lookup import read_definitions
 from ci_gen.runtime.select import plan
-from ci_gen.runtime.select.drift import read_checked
+from ci_gen.runtime.select.drift import file_digest, read_checked
 from ci_gen.runtime.select.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Specs:
 def open_project(root: Path) -> tuple[Manifest, Source]:
     try:
         manifest = read_checked(str(root))
-        runtime = {path: digest(text.encode()) for path, text in runtime_files().items()}
+        runtime = {path: file_digest(text.encode()) for path, text in runtime_files().items()}
         if manifest.project.tool == __version__ and runtime.items() <= manifest.project.files.items():
             return manifest, Generated(root)
     except UserError:

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from ci_gen.run.source import Generated, Specs, open_project
 from tests.helpers import HOSTS, Repo, example
 from tests.job.jobs import FAMILY, alive, wait_for
 
@@ -246,3 +247,10 @@ def test_jobs_of_an_offline_host_are_named(repo):
     for change in (["a/x", "b/x"], ["b/x"]):
         assert "Not tested: b (amd is offline: fan broken)" in repo.run("ci-run", "--files", *change).stderr
     assert states(repo, "b", status=1) == {"b": "failed"}
+
+
+def test_generated_files_serve_until_a_spec_changes(repo):
+    repo.specs(a="paths: a/**\nhost: cpu\nsteps: {run: 'true'}").generate()
+    assert isinstance(open_project(repo.root)[1], Generated)
+    repo.write({"component_specs/a.yml": "paths: a/**\nhost: cpu\nsteps: {run: 'false'}"})
+    assert isinstance(open_project(repo.root)[1], Specs)

@@ -45,6 +45,7 @@ class Request(NamedTuple):
 
 
 class Job(NamedTuple):
+    id: str
     suite: Suite
     stage: Stage
     number: int  # of its cell
@@ -55,16 +56,8 @@ class Job(NamedTuple):
         return self.suite.cells[self.number]
 
     @property
-    def id(self) -> str:
-        return job_id(self.suite.id + self._ending, with_shard(self.cell, self.shard))
-
-    @property
     def suite_name(self) -> str:
-        return self.suite.name + self._ending
-
-    @property
-    def _ending(self) -> str:
-        return BUILD if self.stage.builds else ""
+        return self.suite.name + BUILD if self.stage.builds else self.suite.name
 
     def describe(self) -> Planned:
         suite, stage = self.suite, self.stage
@@ -76,11 +69,12 @@ class Job(NamedTuple):
 def jobs_of(suite: Suite, numbers: Optional[Set[int]] = None) -> Iterator[Job]:
     """The jobs for these cells, or for all, with builds first."""
     for stage in suite.stages:
+        name = suite.id + BUILD if stage.builds else suite.id
         shards = shard_numbers(1 if stage.builds else suite.shards)
         for number in range(len(suite.cells)) if stage.cells is None else stage.cells:
             if numbers is None or number in numbers:
                 for shard in shards:
-                    yield Job(suite, stage, number, shard)
+                    yield Job(job_id(name, with_shard(suite.cells[number], shard)), suite, stage, number, shard)
 
 
 class Omitted(NamedTuple):
