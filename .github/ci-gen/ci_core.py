@@ -263,15 +263,24 @@ def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
 
 
 def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], int], intermixed: bool = False) -> int:
-    """Parse the command line and call `run`, turning expected failures into a message and an exit code."""
+    """Parse the command line, and call `run` as `guarded` does."""
+
+    def parse_and_run() -> int:
+        args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
+        vars(args).setdefault("format", "text")
+        os.chdir(getattr(args, "directory", "."))
+        return run(args)
+
+    return guarded(parser.prog, parse_and_run)
+
+
+def guarded(program: str, run: Callable[[], int]) -> int:
+    """Call `run`, turning expected failures into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
-    vars(args).setdefault("format", "text")
     try:
-        os.chdir(getattr(args, "directory", "."))
-        status = run(args)
+        status = run()
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -281,7 +290,7 @@ def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace],
         return INTERRUPTED
     except (UserError, OSError) as error:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        text = f"{parser.prog}: {message}"
+        text = f"{program}: {message}"
         print(actions.command("error", text) if actions.in_actions() else text, file=sys.stderr)
         return FAILED if isinstance(error, CheckFailed) else BAD_INPUT
 
@@ -520,7 +529,7 @@ def contents(path: str) -> bytes:
         raise Damaged("is missing") from None
 
 #### core/record.py
-"""A job's record, and the plan that is kept beside the records (docs/records.md)."""
+"""A job's record (docs/records.md)."""
 
 import json
 import os
@@ -528,11 +537,10 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, Optional
 
 from .codec import decode, encode
+from .saved_plan import Shard
 
 VERSION = 1
 NAME = "record.json"
-PLAN_NAME = "plan.json"
-BRIEF_NAME = "brief.json"
 SECONDS_NAME = "seconds.json"  # beside a shard's record: its part of `Brief.seconds`
 WORK = ".ci-run"  # scratch space in a results folder
 
@@ -617,30 +625,11 @@ class Cache(NamedTuple):
     misses: int = 0
 
 
-class Shard(NamedTuple):
-    number: int  # from 1
-    total: int
-
-
 class GpuUse(NamedTuple):
     seconds: float  # that the GPUs were held
     busy_percent: float  # the mean over that time and over the GPUs
     peak_memory_mb: int  # on the fullest GPU
     memory_mb: int  # that one GPU has
-
-
-class Planned(NamedTuple):
-    id: str
-    component: str = ""
-    suite: str = ""
-    host: str = ""
-    labels: tuple[str, ...] = ()
-    matrix: Mapping[str, object] = {}  # text, or for GitHub's object values, more keys
-    advisory: bool = False
-    shard: Optional[Shard] = None
-    reason: str = ""  # why it does not run, if so
-    url: str = ""  # if it is reused, the run in which it passed
-    cause: str = ""  # the code for `reason`: tier, unchanged, covered, offline, draft or label
 
 
 class Record(NamedTuple):
@@ -672,50 +661,6 @@ class Record(NamedTuple):
 
     def ending(self, state: JobState, cause: Cause, reason: str) -> "Record":
         return self._replace(state=state, cause=cause, reason=reason)
-
-
-class Selected(NamedTuple):
-    name: str
-    reasons: tuple[str, ...] = ()
-
-
-class Files(NamedTuple):
-    changed: tuple[str, ...] = ()
-    ignored: tuple[str, ...] = ()
-    unclaimed: tuple[str, ...] = ()
-
-
-class SavedPlan(NamedTuple):
-    """As `ci-select --format json` prints it."""
-
-    jobs: tuple[Planned, ...]
-    everything: Optional[str] = None
-    components: tuple[Selected, ...] = ()
-    left_out: tuple[Planned, ...] = ()
-    reused: tuple[Planned, ...] = ()
-    held: tuple[Planned, ...] = ()
-    skipped: tuple[str, ...] = ()
-    files: Files = Files()
-    notes: tuple[str, ...] = ()
-    head: Optional[str] = None  # for ci-run: the commit that was tested, if not the work tree
-    owed: tuple[str, ...] = ()  # for ci-run: earlier failures that have not run since
-
-
-class Brief(NamedTuple):
-    """What a plan tells its jobs."""
-
-    base: str = ""  # the commit that the change starts from
-    changed: Optional[tuple[str, ...]] = None  # None when everything runs
-    ignored: tuple[str, ...] = ()  # those of the changed files that select nothing
-    narrowed: tuple[str, ...] = ()  # suites that may run only their affected tests
-    inputs: Mapping[str, str] = {}  # by job, the digest for its record
-    seconds: Mapping[str, Mapping[str, float]] = {}  # by `step_key` and test; all shards must get the same
-    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key` of the job's own id, the tests to run again
-
-
-def step_key(cell_id: str, step: int) -> str:
-    """Names one step of a cell, for all its shards."""
-    return f"{cell_id} {step}"
 
 
 def save(folder: str, record: Record) -> None:
@@ -860,6 +805,78 @@ class Remote:
             raise Unknown("the checkout lacks history, and has no remote to fetch it from")
         options = ("-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--filter=blob:none")
         self.git.run("fetch", *options, f"--depth={depth}", "ci-select", *commits)
+
+#### core/saved_plan.py
+"""The plan as it is kept beside the records, and what it tells its jobs (docs/records.md)."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Optional
+
+PLAN_NAME = "plan.json"
+BRIEF_NAME = "brief.json"
+
+
+class Shard(NamedTuple):
+    number: int  # from 1
+    total: int
+
+
+class Planned(NamedTuple):
+    id: str
+    component: str = ""
+    suite: str = ""
+    host: str = ""
+    labels: tuple[str, ...] = ()
+    matrix: Mapping[str, object] = {}  # text, or for GitHub's object values, more keys
+    advisory: bool = False
+    shard: Optional[Shard] = None
+    reason: str = ""  # why it does not run, if so
+    url: str = ""  # if it is reused, the run in which it passed
+    cause: str = ""  # the code for `reason`: tier, unchanged, covered, offline, draft or label
+
+
+class Selected(NamedTuple):
+    name: str
+    reasons: tuple[str, ...] = ()
+
+
+class Files(NamedTuple):
+    changed: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    unclaimed: tuple[str, ...] = ()
+
+
+class SavedPlan(NamedTuple):
+    """As `ci-select --format json` prints it."""
+
+    jobs: tuple[Planned, ...]
+    everything: Optional[str] = None
+    components: tuple[Selected, ...] = ()
+    left_out: tuple[Planned, ...] = ()
+    reused: tuple[Planned, ...] = ()
+    held: tuple[Planned, ...] = ()
+    skipped: tuple[str, ...] = ()
+    files: Files = Files()
+    notes: tuple[str, ...] = ()
+    head: Optional[str] = None  # for ci-run: the commit that was tested, if not the work tree
+    owed: tuple[str, ...] = ()  # for ci-run: earlier failures that have not run since
+
+
+class Brief(NamedTuple):
+    """What a plan tells its jobs."""
+
+    base: str = ""  # the commit that the change starts from
+    changed: Optional[tuple[str, ...]] = None  # None when everything runs
+    ignored: tuple[str, ...] = ()  # those of the changed files that select nothing
+    narrowed: tuple[str, ...] = ()  # suites that may run only their affected tests
+    inputs: Mapping[str, str] = {}  # by job, the digest for its record
+    seconds: Mapping[str, Mapping[str, float]] = {}  # by `step_key` and test; all shards must get the same
+    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key` of the job's own id, the tests to run again
+
+
+def step_key(cell_id: str, step: int) -> str:
+    """Names one step of a cell, for all its shards."""
+    return f"{cell_id} {step}"
 ''', 18
 
 """Import the modules that this file and its neighbours hold as text. Only those in use are compiled."""

@@ -22,7 +22,7 @@ from ci_gen.runtime.core.console import (
     some,
 )
 from ci_gen.runtime.core.manifest import find_root
-from ci_gen.runtime.core.record import Planned, SavedPlan
+from ci_gen.runtime.core.saved_plan import Planned, SavedPlan
 from ci_gen.runtime.job.cache import results_folder
 from ci_gen.runtime.job.record import ONLY_IN_ACTIONS
 from ci_gen.runtime.select import command as select

@@ -12,17 +12,8 @@ from typing import Literal, get_args
 from ci_gen.report.reading import parse, read_json
 from ci_gen.runtime.core.cells import flatten
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.record import (
-    NAME,
-    PLAN_NAME,
-    VERSION,
-    WORK,
-    Planned,
-    Record,
-    SavedPlan,
-    StepRecord,
-    shard_faults,
-)
+from ci_gen.runtime.core.record import NAME, VERSION, WORK, Record, StepRecord, shard_faults
+from ci_gen.runtime.core.saved_plan import PLAN_NAME, Planned, SavedPlan
 
 # Worst first. No job writes `unreadable`, `missing`, `held` or `reused`; they are given here.
 State = Literal[

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci_gen.run.source import Jobs
 from ci_gen.runtime import __version__
-from ci_gen.runtime.core.record import Brief
+from ci_gen.runtime.core.saved_plan import Brief
 from ci_gen.runtime.job import cache
 from ci_gen.runtime.job.affected import find
 from ci_gen.runtime.job.affected.find import Affected

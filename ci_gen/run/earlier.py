@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_gen.run.workspace import Workspace, write_json
-from ci_gen.runtime.core.record import SECONDS_NAME, Record, StepRecord, step_key
+from ci_gen.runtime.core.record import SECONDS_NAME, Record, StepRecord
+from ci_gen.runtime.core.saved_plan import step_key
 from ci_gen.runtime.job.cache import project_folder
 from ci_gen.runtime.job.definition import Job
 

@@ -25,7 +25,7 @@ from ci_gen.runtime.core.codec import encode
 from ci_gen.runtime.core.console import UserError, count, printable
 from ci_gen.runtime.core.git import HOOK_VARIABLES
 from ci_gen.runtime.core.manifest import digest_of
-from ci_gen.runtime.core.record import Brief, Planned
+from ci_gen.runtime.core.saved_plan import Brief, Planned
 from ci_gen.runtime.job.lookup import find_jobs
 from ci_gen.runtime.job.record import fresh_folder
 from ci_gen.runtime.select import show

@@ -19,7 +19,8 @@ from ci_gen.run.workspace import open_workspace
 from ci_gen.runtime.core import actions
 from ci_gen.runtime.core.console import UserError
 from ci_gen.runtime.core.manifest import HOME, digest_of
-from ci_gen.runtime.core.record import BRIEF_NAME, Record
+from ci_gen.runtime.core.record import Record
+from ci_gen.runtime.core.saved_plan import BRIEF_NAME
 from ci_gen.runtime.job import progress, workflow
 from ci_gen.runtime.job.carried import FILES
 from ci_gen.runtime.job.launch import exit_status

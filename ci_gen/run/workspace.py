@@ -13,7 +13,8 @@ from ci_gen.runtime.core import record as records
 from ci_gen.runtime.core.cells import job_folder
 from ci_gen.runtime.core.codec import decode, encode
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.record import BRIEF_NAME, PLAN_NAME, WORK, Planned, Record, SavedPlan
+from ci_gen.runtime.core.record import WORK, Record
+from ci_gen.runtime.core.saved_plan import BRIEF_NAME, PLAN_NAME, Planned, SavedPlan
 from ci_gen.runtime.job.definition import Job
 
 

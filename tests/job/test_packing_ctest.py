@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ci_gen.runtime.core.record import Shard, fingerprint
+from ci_gen.runtime.core.record import fingerprint
+from ci_gen.runtime.core.saved_plan import Shard
 from tests.helpers import Repo
 from tests.job.packing import run
 from tests.tools.system import program

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from ci_gen.runtime.core.record import GpuUse, Shard, fingerprint
+from ci_gen.runtime.core.record import GpuUse, fingerprint
+from ci_gen.runtime.core.saved_plan import Shard
 from ci_gen.runtime.job import drivers
 from ci_gen.runtime.job.definition import Results
 from ci_gen.runtime.job.gpus import Device

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ci_gen.runtime.core.record import Shard
+from ci_gen.runtime.core.saved_plan import Shard
 from tests.helpers import Repo
 from tests.job.packing import run
 

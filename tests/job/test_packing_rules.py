@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_gen.runtime.core.record import Shard
+from ci_gen.runtime.core.saved_plan import Shard
 from ci_gen.runtime.job import definition, testing
 from ci_gen.runtime.job.testing import limits, model, session, stages, worker
 from ci_gen.runtime.job.testing.choose import share

@@ -12,7 +12,8 @@ from ci_gen.report import reading, records
 from ci_gen.report.results import data, html, junit, markdown, terminal
 from ci_gen.runtime.core.codec import encode
 from ci_gen.runtime.core.console import UserError
-from ci_gen.runtime.core.record import Record, SavedPlan, fingerprint
+from ci_gen.runtime.core.record import Record, fingerprint
+from ci_gen.runtime.core.saved_plan import SavedPlan
 from tests.report.helpers import JSON, Page, places, plan, planned, record, rendered, report, states, write
 
 # As the first release wrote them.

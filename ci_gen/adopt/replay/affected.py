@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from ci_gen.adopt.replay.history import Past
 from ci_gen.runtime.core.cells import Cell, fill_in
-from ci_gen.runtime.core.record import Brief
+from ci_gen.runtime.core.saved_plan import Brief
 from ci_gen.runtime.job.affected import cmake, find
 from ci_gen.runtime.job.affected.cmake.graph import Graph
 from ci_gen.runtime.job.affected.find import Affected

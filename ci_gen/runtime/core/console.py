@@ -58,15 +58,24 @@ def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
 
 
 def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], int], intermixed: bool = False) -> int:
-    """Parse the command line and call `run`, turning expected failures into a message and an exit code."""
+    """Parse the command line, and call `run` as `guarded` does."""
+
+    def parse_and_run() -> int:
+        args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
+        vars(args).setdefault("format", "text")
+        os.chdir(getattr(args, "directory", "."))
+        return run(args)
+
+    return guarded(parser.prog, parse_and_run)
+
+
+def guarded(program: str, run: Callable[[], int]) -> int:
+    """Call `run`, turning expected failures into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
-    vars(args).setdefault("format", "text")
     try:
-        os.chdir(getattr(args, "directory", "."))
-        status = run(args)
+        status = run()
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -76,7 +85,7 @@ def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace],
         return INTERRUPTED
     except (UserError, OSError) as error:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        text = f"{parser.prog}: {message}"
+        text = f"{program}: {message}"
         print(actions.command("error", text) if actions.in_actions() else text, file=sys.stderr)
         return FAILED if isinstance(error, CheckFailed) else BAD_INPUT
 

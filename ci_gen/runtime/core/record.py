@@ -1,4 +1,4 @@
-"""A job's record, and the plan that is kept beside the records (docs/records.md)."""
+"""A job's record (docs/records.md)."""
 
 import json
 import os
@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, Optional
 
 from .codec import decode, encode
+from .saved_plan import Shard
 
 VERSION = 1
 NAME = "record.json"
-PLAN_NAME = "plan.json"
-BRIEF_NAME = "brief.json"
 SECONDS_NAME = "seconds.json"  # beside a shard's record: its part of `Brief.seconds`
 WORK = ".ci-run"  # scratch space in a results folder
 
@@ -95,30 +94,11 @@ class Cache(NamedTuple):
     misses: int = 0
 
 
-class Shard(NamedTuple):
-    number: int  # from 1
-    total: int
-
-
 class GpuUse(NamedTuple):
     seconds: float  # that the GPUs were held
     busy_percent: float  # the mean over that time and over the GPUs
     peak_memory_mb: int  # on the fullest GPU
     memory_mb: int  # that one GPU has
-
-
-class Planned(NamedTuple):
-    id: str
-    component: str = ""
-    suite: str = ""
-    host: str = ""
-    labels: tuple[str, ...] = ()
-    matrix: Mapping[str, object] = {}  # text, or for GitHub's object values, more keys
-    advisory: bool = False
-    shard: Optional[Shard] = None
-    reason: str = ""  # why it does not run, if so
-    url: str = ""  # if it is reused, the run in which it passed
-    cause: str = ""  # the code for `reason`: tier, unchanged, covered, offline, draft or label
 
 
 class Record(NamedTuple):
@@ -150,50 +130,6 @@ class Record(NamedTuple):
 
     def ending(self, state: JobState, cause: Cause, reason: str) -> "Record":
         return self._replace(state=state, cause=cause, reason=reason)
-
-
-class Selected(NamedTuple):
-    name: str
-    reasons: tuple[str, ...] = ()
-
-
-class Files(NamedTuple):
-    changed: tuple[str, ...] = ()
-    ignored: tuple[str, ...] = ()
-    unclaimed: tuple[str, ...] = ()
-
-
-class SavedPlan(NamedTuple):
-    """As `ci-select --format json` prints it."""
-
-    jobs: tuple[Planned, ...]
-    everything: Optional[str] = None
-    components: tuple[Selected, ...] = ()
-    left_out: tuple[Planned, ...] = ()
-    reused: tuple[Planned, ...] = ()
-    held: tuple[Planned, ...] = ()
-    skipped: tuple[str, ...] = ()
-    files: Files = Files()
-    notes: tuple[str, ...] = ()
-    head: Optional[str] = None  # for ci-run: the commit that was tested, if not the work tree
-    owed: tuple[str, ...] = ()  # for ci-run: earlier failures that have not run since
-
-
-class Brief(NamedTuple):
-    """What a plan tells its jobs."""
-
-    base: str = ""  # the commit that the change starts from
-    changed: Optional[tuple[str, ...]] = None  # None when everything runs
-    ignored: tuple[str, ...] = ()  # those of the changed files that select nothing
-    narrowed: tuple[str, ...] = ()  # suites that may run only their affected tests
-    inputs: Mapping[str, str] = {}  # by job, the digest for its record
-    seconds: Mapping[str, Mapping[str, float]] = {}  # by `step_key` and test; all shards must get the same
-    only: Mapping[str, tuple[str, ...]] = {}  # by `step_key` of the job's own id, the tests to run again
-
-
-def step_key(cell_id: str, step: int) -> str:
-    """Names one step of a cell, for all its shards."""
-    return f"{cell_id} {step}"
 
 
 def save(folder: str, record: Record) -> None:

@@ -16,7 +16,8 @@ from ..core.cells import job_folder
 from ..core.codec import decode
 from ..core.console import FAILED, INTERRUPTED, OK, UserError, execute
 from ..core.manifest import HOME
-from ..core.record import BRIEF_NAME, Brief, Machine, Record
+from ..core.record import Machine, Record
+from ..core.saved_plan import BRIEF_NAME, Brief
 from . import cache, carried, progress, workflow
 from .definition import Job
 from .host import Stop

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..core.cells import Cell
 from ..core.console import count
-from ..core.record import Brief
+from ..core.saved_plan import Brief
 from .affected import find
 from .affected.find import Affected
 from .definition import Step, TestSource

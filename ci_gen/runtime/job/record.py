@@ -8,7 +8,8 @@ import shlex
 from ..core.cells import arguments, job_folder, with_shard
 from ..core.console import UserError
 from ..core.manifest import HOME
-from ..core.record import NAME, VERSION, JobState, Record, Shard, StepRecord, StepState
+from ..core.record import NAME, VERSION, JobState, Record, StepRecord, StepState
+from ..core.saved_plan import Shard
 from .definition import Job, Step
 
 ONLY_IN_ACTIONS = "it is an action, which only a workflow runs"

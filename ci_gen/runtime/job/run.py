@@ -12,7 +12,8 @@ from ..core import actions
 from ..core import record as records
 from ..core.cells import job_folder
 from ..core.console import UserError
-from ..core.record import Brief, Cache, Record, StepRecord
+from ..core.record import Cache, Record, StepRecord
+from ..core.saved_plan import Brief
 from . import artifacts, carried, progress, workflow
 from .carried import Carried
 from .definition import Job, Step, TestSource

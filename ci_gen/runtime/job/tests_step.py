@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 
 from ..core.cells import job_folder
 from ..core.manifest import digest_of
-from ..core.record import SECONDS_NAME, Brief, Shard, Tests, step_key
+from ..core.record import SECONDS_NAME, Tests
+from ..core.saved_plan import Brief, Shard, step_key
 from . import cache, family, gpus, testing
 from .definition import Job, Results, TestSource
 from .host import Machine

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Literal, NamedTuple, Optional
 
 from ..core.cells import BUILD, Cell, job_id, shard_numbers, with_shard
-from ..core.record import Brief, Files, Planned, SavedPlan, Selected, Shard
+from ..core.saved_plan import Brief, Files, Planned, SavedPlan, Selected, Shard
 from .change import Change
 from .manifest import Stage, Suite
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Optional
 
 from ..core.cells import arguments, flatten, with_shard
 from ..core.console import count, markdown, printable, some
-from ..core.record import Planned
+from ..core.saved_plan import Planned
 from .plan import Job, Omitted, Plan
 
 MAX_MARKDOWN = 60_000  # fits a pull-request comment, and so a step summary

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
 import gc
 import json
 import os
 import sys
 
 from ..core import actions
-from ..core.console import OK, CheckFailed, execute, printable, some
-from ..core.record import BRIEF_NAME, PLAN_NAME
+from ..core.console import OK, CheckFailed, guarded, printable, some
+from ..core.saved_plan import BRIEF_NAME, PLAN_NAME
 from . import show
 from .drift import read_checked
 from .expected import TRY_AGAIN
@@ -27,7 +26,7 @@ def main(root: str) -> int:
         from . import command
 
         return command.main(root)
-    return execute(argparse.ArgumentParser("ci-select", add_help=False), lambda _: _select(root))
+    return guarded("ci-select", lambda: _select(root))
 
 
 def _select(root: str) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional
 
 from ...core.cells import Cell, flatten, variable
 from ...core.git import Git, Unknown
-from ...core.record import Brief
+from ...core.saved_plan import Brief
 from . import Reach
 
 Run = Callable[[Sequence[str], str], Optional[bytes]]  # a tool's standard output in a folder; None if it fails

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 if TYPE_CHECKING:
     import subprocess
 
-    from ...core.record import Shard, Tests
+    from ...core.record import Tests
+    from ...core.saved_plan import Shard
     from ..definition import Results, TestSource
     from ..gpus import Device
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from ...core.console import some
-from ...core.record import Shard
+from ...core.saved_plan import Shard
 from . import Request
 from .model import Test
 
