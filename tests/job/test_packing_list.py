@@ -289,3 +289,10 @@ def test_the_meter_on_amd_and_with_no_driver(tmp_path, monkeypatch):
     for name, value in {"gpu_busy_percent": 7, "mem_info_vram_used": 5 << 20, "mem_info_vram_total": 64 << 30}.items():
         (folder / name).write_text(f"{value}\n")
     assert meter_once(GpuMeter("amd", devices))._replace(seconds=0) == GpuUse(0, 7, 5, 65536)
+
+
+def test_a_pattern_that_never_ends_fails_the_step(tmp_path, monkeypatch):
+    monkeypatch.setattr("ci_gen.runtime.job.output.MAX_MATCH_S", 0.1)
+    ran = listed(tmp_path, f"echo {'a' * 60}b", results=Results(passed="(a+)+$", failed="FAILED"))
+    assert ran.counts == (0, 1, 0)
+    assert any("a pattern took over" in reason for reason in ran.reasons)

@@ -6,7 +6,7 @@ import re
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .masks import Masks
 from .progress import Section
@@ -67,7 +67,6 @@ class Output:
         self._log = _Capped(self._emit)
         self._end = self._partial = self._held = b""
         self._lock = threading.RLock()
-        signal.signal(signal.SIGVTALRM, _too_slow)
 
     def write(self, data: bytes) -> None:
         with self._lock:
@@ -123,19 +122,24 @@ class Output:
             cut, self._partial = len(data), data[-OVERLAP:]
         for secret in self.masks.obey(data[:cut]):  # before a reader quotes and cuts the lines that follow
             self._section.mask(secret)
-        lines = _lines(data[:cut])
-        timed = threading.current_thread() is threading.main_thread()
         try:
-            if timed:
-                signal.setitimer(signal.ITIMER_VIRTUAL, MAX_MATCH_S)
-            for reader in self.readers:
-                reader(lines)
-        except TooSlow:
-            self.readers = []
-            self.fault = f"a pattern took over {MAX_MATCH_S} s on some lines; remove nested or leading repeats from it"
-        finally:
-            if timed:
-                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            read_in_time(self.readers, _lines(data[:cut]))
+        except TooSlow as error:
+            self.readers, self.fault = [], str(error)
+
+
+def read_in_time(readers: Sequence[Reader], lines: list[str]) -> None:
+    """Raises TooSlow. Only a signal can interrupt a regular expression, and only in the main thread."""
+    timed = bool(readers) and threading.current_thread() is threading.main_thread()
+    try:
+        if timed:
+            signal.signal(signal.SIGVTALRM, _too_slow)
+            signal.setitimer(signal.ITIMER_VIRTUAL, MAX_MATCH_S)
+        for reader in readers:
+            reader(lines)
+    finally:
+        if timed:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def _lines(data: bytes) -> list[str]:
@@ -146,4 +150,4 @@ def _lines(data: bytes) -> list[str]:
 
 
 def _too_slow(number: int, frame: object) -> None:
-    raise TooSlow
+    raise TooSlow(f"a pattern took over {MAX_MATCH_S} s on some lines; remove nested or leading repeats from it")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ..output import TooSlow, read_in_time
 from ..verdicts import Verdicts
 from .model import Fault, Listing, Result, Test
 from .session import Child, Session, ending, was_killed
@@ -51,8 +52,11 @@ class ListWorker(Worker):
         if not results or not (results.passed or results.tap):
             return by_status
         verdicts = Verdicts(results, [], request.known_failures, request.hide)
-        for lines in attempt.output.lines():
-            verdicts.read(lines)
+        try:
+            for lines in attempt.output.lines():
+                read_in_time([verdicts.read], lines)
+        except TooSlow as error:
+            raise Fault(str(error)) from None
         verdicts.finish()
         found, reasons = verdicts.tests(), verdicts.reasons()
         if found.known and not reasons and status in (0, results.failure_status):
