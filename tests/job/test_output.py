@@ -132,3 +132,9 @@ def test_a_known_failure_may_call_itself_by_its_source_file(suite):
         suite.define(step | {"run": run.replace("2.F", "3.F")}, known_failures="ftests/case2").job()["state"]
         == "failed"
     )
+
+
+def test_threads_that_each_print_the_verdict_are_one_test(suite):
+    run = "echo Running ok:; echo PASSED; echo Running threads:; echo 'FAILED!!!FAILED!!!FAILED!!!'"
+    step = {"run": run, "results": PATTERNS | {"name": r"^Running (\S+):"}}
+    assert suite.define(step, known_failures="threads").job()["state"] == "passed"

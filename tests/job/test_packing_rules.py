@@ -1,7 +1,9 @@
 """The engine's rules on random suites, with workers that only pretend, and the limits that it reads."""
 
 import os
+import random
 import tempfile
+import uuid
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from ci_gen.runtime.core.saved_plan import Shard
 from ci_gen.runtime.job import definition, testing
 from ci_gen.runtime.job.testing import limits, model, session, stages, worker
-from ci_gen.runtime.job.testing.choose import share
+from ci_gen.runtime.job.testing.choose import share, steady
 from tests.job.packing import Host
 
 FATES = ["passes", "passes", "fails", "flaky", "needs the machine", "crashes"]
@@ -165,3 +167,21 @@ def test_jobs_on_the_same_cores_share_them(monkeypatch):
     second.close()
     assert first.cores_now() == 4
     first.close()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shards_agree_although_parameters_are_read_from_the_clock_or_drawn(seed):
+    rng, ran = random.Random(seed), []
+    for number in (1, 2, 3):
+        drawn = [
+            uuid.UUID(int=rng.getrandbits(128)),
+            rng.random(),
+            1.8e9 + number,
+            f"2027-01-0{number} 10:00:0{number}",
+        ]
+        names = [f"t.py::test[{kind}-{value}]" for kind, value in enumerate(drawn)]
+        names += [f"t.py::test[{size}]" for size in range(7)] + [f"t.py::b[{rng.random()}]" for _ in range(3)]
+        rng.shuffle(names)
+        ran += map(steady, share([*map(model.Test, names)], Shard(number, 3), {}))
+    assert sorted(ran) == sorted(map(steady, names))
+    assert len(set(ran)) == 4 + 7 + 1

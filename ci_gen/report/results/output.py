@@ -36,8 +36,9 @@ def failed_tests(step: StepRecord, room: Room) -> list[str]:
 def tail(step: StepRecord, room: Room) -> list[str]:
     """The end of the log, with a gap in place of what `failed_tests` covers."""
     failures = _shown(step, room)
-    if step.state == "failed" and step.exit == 0 and failures and all("\n" in failure.detail for failure in failures):
-        return []  # the driver ended well, so its last lines are about other tests
+    ran_to_its_end = step.exit == 0 or bool(step.tests and step.tests.listed)
+    if step.state == "failed" and ran_to_its_end and failures and all("\n" in failure.detail for failure in failures):
+        return []  # its last lines are about other tests
     covered = Counter(line.strip() for failure in _shown(step, room) for line in _lines(failure.detail))
     kept: list[str] = []
     for line in _lines(step.tail)[-room.tail_lines :]:

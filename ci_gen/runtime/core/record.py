@@ -174,7 +174,8 @@ def shard_faults(records: Iterable[Record]) -> list[str]:
             if any(part.part == "failed" for part in tests):
                 continue
             if len({part.listing for part in tests}) > 1:
-                faults.append(f"{cell}: its shards listed different tests in '{steps[0].name}'")
+                remedy = "give tests with random parameters fixed ids, and the shards like hosts"
+                faults.append(f"{cell}: its shards listed different tests in '{steps[0].name}'; {remedy}")
             elif tests and _add(part.share for part in tests) != tests[0].listing:
                 faults.append(f"{cell}: its shards did not run each test of '{steps[0].name}' exactly once")
     return faults

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,9 @@ from ...core.console import some
 from ...core.saved_plan import Shard
 from . import Request
 from .model import Test
+
+# In a test's parameters: a UUID, a date, a time of day, or a long number such as a timestamp.
+_VARYING = re.compile(r"\w{8}(-\w{4}){3}-\w{12}|\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d(\.\d+)?|[0-9a-f]{9,}(\.\d+)?")
 
 
 class Choice(NamedTuple):
@@ -63,14 +67,23 @@ def by_group(tests: Iterable[Test]) -> dict[str, list[Test]]:
     return groups
 
 
+def steady(name: str) -> str:
+    """The name without what may differ between shards. Tests that have the same one stay in one shard."""
+    function, bracket, parameters = name.partition("[")
+    return function + bracket + _VARYING.sub("*", parameters)
+
+
 def share(tests: list[Test], shard: Shard, seconds: Mapping[str, float]) -> set[str]:
     """One shard's tests. It depends only on the set of tests and the times, so every shard divides them alike."""
-    times = {test.name: max(seconds[test.name], 0.001) for test in tests if test.name in seconds}
+    times = {name: max(seconds[name], 0.001) for name in (steady(test.name) for test in tests) if name in seconds}
     usual = sum(sorted(times.values())) / len(times) if times else 1.0
-    parts = [(sum(times.get(name, usual) for name in part), part) for part in map(sorted, inseparable(tests))]
+    parts = []
+    for part in inseparable(tests):
+        names = sorted(map(steady, part))
+        parts.append((sum(times.get(name, usual) for name in names), names, part))
     loads = [(0.0, number) for number in range(1, shard.total + 1)]
     own: set[str] = set()
-    for time, part in sorted(parts, key=lambda item: (-item[0], item[1])):
+    for time, _, part in sorted(parts, key=lambda item: (-item[0], item[1])):
         load, number = loads[0]
         heapq.heapreplace(loads, (load + time, number))
         if number == shard.number:
@@ -79,12 +92,15 @@ def share(tests: list[Test], shard: Shard, seconds: Mapping[str, float]) -> set[
 
 
 def inseparable(tests: list[Test]) -> list[list[str]]:
-    """The tests that groups and DEPENDS tie together. A fixture ties none, since it can run again."""
+    """The tests that groups, DEPENDS and `steady` tie together. A fixture ties none, since it can run again."""
     by_name = {test.name: test for test in tests}
     links: dict[str, list[str]] = {name: [] for name in by_name}
     first_of_group: dict[str, str] = {}
+    first_alike: dict[str, str] = {}
     for test in tests:
-        tied = [first_of_group.setdefault(test.group, test.name)] if test.group else []
+        tied = [first_alike.setdefault(steady(test.name), test.name)]
+        if test.group:
+            tied.append(first_of_group.setdefault(test.group, test.name))
         for name in test.after:
             if name in by_name and name not in test.brings and test.name not in by_name[name].brings:
                 tied.append(name)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from ...core.console import count, some
 from ...core.record import Tests, Timed, fingerprint
 from ..verdicts.tally import Tally
-from .choose import Choice
+from .choose import Choice, steady
 from .model import Result, Shortage
 from .session import Session
 from .worker import Attempt
@@ -131,7 +131,7 @@ class Ledger:
             part=choice.part,
             left_out=choice.left_out,
             listed=len(choice.due),
-            listing=fingerprint(choice.due),
-            share=fingerprint(seconds),
+            listing=fingerprint(map(steady, choice.due)),
+            share=fingerprint(map(steady, seconds)),
         )
         return tests, self._tally.reasons(), {name: time for name, time in seconds.items() if hide(name) == name}

@@ -223,6 +223,8 @@ def _verdict(state: State, hit: re.Match[str], beside_name: bool) -> _Verdict:
     if exact or beside_name:
         return _Verdict(state, exact, bool(exact), line)
     before, after = line[: hit.start()], _AFTER_A_NAME.sub("", line[hit.end() :])
+    if not _label(hit.re.sub("", after)):  # threads may each print the verdict on one line
+        after = ""
     labels = [label for label in map(_label, (before, after)) if label]
     names = [label for label in labels if not summary.is_filler(label)]
     return _Verdict(state, names[0] if names else "", False, line)
