@@ -7,13 +7,14 @@ from ci_gen.generate.expressions import all_of
 from ci_gen.generate.jobs import NONE_FAILED, JobWriter
 from ci_gen.generate.layout import MAX_CALLED, Layout, called_by
 from ci_gen.generate.names import WORKFLOWS, heading, workflow_path
+from ci_gen.generate.reusable import Traits
 from ci_gen.generate.unit import Unit
 from ci_gen.generate.workflows import READ_ONLY, concurrency, render, secrets_of, takes_plan, triggers
 from ci_gen.runtime.core.console import UserError
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, SPECS
 from ci_gen.runtime.job import workflow as folders
 from ci_gen.runtime.select import balance
-from ci_gen.runtime.select.expected import SHARDS_STEP
+from ci_gen.runtime.select.expected import SHARDS_STEP, WHOLE_STEP
 from ci_gen.runtime.select.redefined import WITNESS
 from ci_gen.spec.model import Component, Data, Project, slug
 
@@ -74,13 +75,20 @@ def _select(project: Project) -> Data:
         "env": {"GITHUB_TOKEN": "${{ github.token }}", "CI_PLAN_DIR": temporary(folders.PLAN)},
     }
     keep = upload(project, "Keep the plan", "plan", temporary(folders.PLAN), LOG_DAYS)
+    may_narrow = any(Traits(suite).partial() for suite in project.suites)
+    marks = [_mark(WHOLE_STEP, "steps.select.outputs.whole")] if may_narrow else []
     return {
         "runs-on": as_text(project.select_on),
         "timeout-minutes": 15,
         "permissions": READ_ONLY | {"actions": "read", "pull-requests": "read"},  # to find earlier runs
         "outputs": {name: f"${{{{ steps.select.outputs.{name} }}}}" for name in ("plan", "expected")},
-        "steps": [files, select, keep],
+        "steps": [files, select, keep, *marks],
     }
+
+
+def _mark(name: str, *conditions: str) -> Data:
+    """A later run trusts nothing that this one wrote, but GitHub tells it which steps ran."""
+    return {"name": name, "if": all_of(*conditions), "run": "exit 0"}
 
 
 def _callers(project: Project, layout: Layout) -> Data:
@@ -139,13 +147,13 @@ def _gate(project: Project, jobs: Data, layout: Layout) -> Data:
         env[f"CI_GATE_{job.upper().replace('-', '_')}"] = f"{job} ${{{{ needs.{job}.result }}}}{ran}"
     records = download(project, "Receive what the jobs have to tell", f"{FOR_GATE}*", temporary(folders.FOR_GATE))
     files, home = _own_files(project, [HOME], {})
-    judge = {"name": "Check that every planned job passed", "run": f"python3 -IS {home}/ci-gate", "env": env}
+    judge = {"name": "Check that every planned job passed", "id": "judge", "run": f"python3 -IS {home}/ci-gate"}
     return {
         "needs": Column(["select", *jobs]),
         "if": all_of("always()"),
         "runs-on": as_text(project.select_on),
         "timeout-minutes": 10,
-        "steps": [files, records, judge, *_shard_steps(project, home)],
+        "steps": [files, records, judge | {"env": env}, *_shard_steps(project, home)],
     }
 
 
@@ -155,12 +163,11 @@ def _shard_steps(project: Project, home: str) -> list[Data]:
     always = {"if": all_of("!cancelled()")}
     plan = download(project, "Receive the earlier times of the tests", "plan", temporary(folders.PLAN))
     env = {
-        "CI_EXPECTED": "${{ needs.select.outputs.expected }}",
         "CI_RECORDS": temporary(folders.FOR_GATE),
         "CI_PLAN_DIR": temporary(folders.PLAN),
         "CI_SECONDS_DIR": temporary(SECONDS),
     }
-    check = {"name": SHARDS_STEP, **always, "run": f"python3 -IS {home}/ci-gate --shards", "env": env}
+    merge = {"name": "Add this run's times", **always, "run": f"python3 -IS {home}/ci-gate --times", "env": env}
     keep = upload(project, "Keep the times of the tests", balance.ARTIFACT, temporary(SECONDS), GATE_DAYS, always["if"])
     keep["with"]["if-no-files-found"] = "ignore"
-    return [plan | always, check, keep]
+    return [_mark(SHARDS_STEP, "!cancelled()", "steps.judge.outputs.shards"), plan | always, merge, keep]

@@ -116,6 +116,7 @@ def _suite(project: Project, suite: Suite, layout: Layout) -> compiled.Suite:
         partial=traits.partial(),
         gives=traits.gives(),
         takes=traits.takes(),
+        inherits=traits.inherits(),
         caches=traits.caches(),
     )
 
@@ -140,5 +141,6 @@ def _stage(unit: Unit, reports: bool) -> compiled.Stage:
         offline=host.offline,
         title="" if title == unit.name else title,
         computed=has_own_matrix or any("${{" in text for text in texts),
+        own_matrix=has_own_matrix,
         calls="uses" in github,
     )

@@ -101,13 +101,16 @@ def load(directory: Path) -> Results:
         )
     jobs: dict[str, Job] = {}
     attempts: dict[str, list[Job]] = defaultdict(list)
+    computed: set[str] = set()  # planned jobs that stand for the cells of a matrix that GitHub works out
     damaged = []
     for path in paths:
         data = None
         try:
             data = read_json(path)
             if path.name == PLAN_NAME:
-                for job in _planned(parse(SavedPlan, data, path)):
+                plan = parse(SavedPlan, data, path)
+                computed.update(job.id for job in plan.jobs if job.records == "cells")
+                for job in _planned(plan):
                     jobs[job.id] = min(jobs.get(job.id, job), job, key=_rank)  # of several plans, the worst counts
             else:
                 record = _record(data, path)
@@ -115,6 +118,8 @@ def load(directory: Path) -> Results:
         except (UserError, OSError) as error:
             name = _stated_id(data) or path.relative_to(directory).as_posix()
             damaged.append((name, str(error), path.parent))
+    for name in computed.intersection(name.partition(":")[0] for name in attempts if ":" in name):
+        del jobs[name]
     jobs |= {name: _latest(attempts[name]) for name in sorted(attempts)}
     for name, reason, folder in damaged:
         jobs[name] = _unreadable(name, reason, folder, jobs.get(name))
@@ -182,7 +187,10 @@ def _stated_id(data: object) -> str | None:
 def _planned(plan: SavedPlan) -> Iterator[Job]:
     """What each job of the plan amounts to if no record of it turns up."""
     for job in plan.jobs:
-        yield _without_record(job, "missing", "it left no record")
+        if job.records == "none":  # as under ci-run
+            yield _without_record(job, "no-host", "it has no script, so only GitHub knows how it ended")
+        else:
+            yield _without_record(job, "missing", "it left no record")
     for job in plan.held:
         yield _without_record(job, "held", job.reason or "its host is on hold")
     for job in plan.reused:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.select.github import GitHub
 from tests.select.hub import Hub
 
 
@@ -11,3 +12,9 @@ def hub_template(tmp_path_factory):
 @pytest.fixture
 def hub(tmp_path, hub_template):
     return Hub(tmp_path, hub_template)
+
+
+@pytest.fixture
+def github(hub):
+    with GitHub(hub).serve() as github:
+        yield github

@@ -52,6 +52,14 @@ def job_name(job_id, job, values):
     return name if len(name) <= 100 else name[:97] + "..."
 
 
+def marks(steps, outputs):
+    """The conclusions of the steps whose `if` asks for an output of an earlier one."""
+    for step in steps:
+        if found := re.search(r"steps\.(\w+)\.outputs\.(\w+)", step.get("if", "")):
+            assert found[1] in [other.get("id") for other in steps]
+            yield step["name"], "success" if outputs.get(found[2]) else "skipped"
+
+
 @dataclass
 class Pull:
     number: int
@@ -183,7 +191,8 @@ class GitHub:
             env["CI_PLAN_DIR"] = self.hub.folder / f"plan-{run.id}"
             run.selection = self.hub.select(clone, run.name, run.event, env, status=None)
         results = {"select": "failure" if run.selection.status else "success"}
-        jobs.append(self._job("select", results["select"]))
+        steps = parsed(clone.read(ENTRY))["jobs"]["select"]["steps"]
+        jobs.append(self._job("select", results["select"], marks(steps, run.selection.outputs)))
         run.results, planned = {}, self._in_workflow_order(run, clone)
         for outer, inner, name, job in planned:
             jobs.append(kept.get(name) or self._job(name, self.fails(job, run.commit) or "success"))
@@ -239,16 +248,19 @@ class GitHub:
         summary, seconds = folder / "summary", folder / "seconds"
         env = {f"CI_GATE_{number}": f"{job} {result}" for number, (job, result) in enumerate(results.items())}
         env |= {"CI_EXPECTED": run.selection.outputs["expected"], "CI_RECORDS": folder, "GITHUB_STEP_SUMMARY": summary}
+        output = folder / "output"
+        output.touch()
+        env |= {"GITHUB_OUTPUT": output, "GITHUB_RUN_ATTEMPT": len(run.attempts)}
         run.gate = clone.run(".github/ci-gen/ci-gate", env=env, status=None)
-        run.summary, steps = summary.read_text(), []
-        for step in parsed(clone.read(ENTRY))["jobs"]["gate"]["steps"]:
-            if "--shards" in step.get("run", ""):
+        run.summary, steps = summary.read_text(), parsed(clone.read(ENTRY))["jobs"]["gate"]["steps"]
+        for step in steps:
+            if "--times" in step.get("run", ""):
                 env |= {"CI_PLAN_DIR": self.hub.folder / f"plan-{run.id}", "CI_SECONDS_DIR": seconds}
-                status = clone.run(".github/ci-gen/ci-gate", "--shards", env=env, status=None).returncode
-                steps.append((step["name"], "failure" if status else "success"))
+                clone.run(".github/ci-gen/ci-gate", "--times", env=env)
             elif step.get("with", {}).get("path", "").endswith("ci-seconds") and seconds.exists():
                 self.upload(step["with"]["name"], {path.name: path.read_bytes() for path in seconds.iterdir()})
-        return self._job("gate", "success" if run.green else "failure", steps)
+        outputs = dict(line.split("=") for line in output.read_text().split())
+        return self._job("gate", "success" if run.green else "failure", marks(steps, outputs))
 
     def upload(self, name, files):
         data = io.BytesIO()

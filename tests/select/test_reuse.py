@@ -8,7 +8,7 @@ from jsonschema import Draft4Validator
 
 from ci_gen.runtime.core.record import fingerprint
 from ci_gen.runtime.select.api import MAX_CALLS
-from tests.select.github import DAY, ENTRY, FORK, GitHub
+from tests.select.github import DAY, ENTRY, FORK
 from tests.select.hub import ZERO, push
 from tests.tools.system import installed
 
@@ -17,12 +17,6 @@ CPU = "host: cpu\nsteps: [{run: x}]\n"
 GPU = "host: big\nsteps: [{run: x}]\npaths: [gpu/**, core/**]\n"
 BOTH = ["gpu", "ib"]
 SHARDED = "host: cpu\npaths: gpu/**\nshards: 2\nsteps: {tests: {list: ls}, run: x}"
-
-
-@pytest.fixture
-def github(hub):
-    with GitHub(hub).serve() as github:
-        yield github
 
 
 def failing(*jobs, conclusion="failure"):
@@ -242,8 +236,8 @@ def test_a_split_cell_is_reused_with_its_build(github):
 def test_a_pass_of_the_affected_tests_is_no_full_pass(github):
     github.hub.respec(gpu="host: cpu\npaths: gpu/**\nsteps: {run: ./test $CI_CHANGED_FILES}")
     pull, _ = github.open("gpu/a.c")
-    runs = github.push(pull, "docs/a.md"), github.label(pull, "ci:full"), github.queue(pull), github.merge(pull)
-    assert [run.ran for run in runs] == [[], ["gpu"], ["gpu"], []]
+    runs = github.push(pull, "docs/a.md"), github.queue(pull), github.merge(pull)
+    assert [run.ran for run in runs] == [[], ["gpu"], []]
     pull, _ = github.open("unclaimed")  # for which all tests run
     assert github.act(pull, "edited").ran == []
 
@@ -420,3 +414,15 @@ def test_the_stand_in_answers_as_github_describes_its_api(github):
             assert "302" in operation["responses"]
         else:
             check(operation["responses"]["200"]["content"]["application/json"]["schema"], body)
+
+
+def test_a_spec_may_be_a_link_out_of_the_sparse_checkout(github):
+    hub = github.hub
+    (hub.root / "component_specs/gpu.yml").rename(hub.root / "gpu/ci.yml")
+    (hub.root / "component_specs/gpu.yml").symlink_to("../gpu/ci.yml")
+    hub.respec()
+    pull, first = github.open("gpu/a.c")
+    assert (first.ran, first.green) == (["gpu"], True)
+    hub.branch(pull.branch, pull.branch)
+    stale = hub.push(hub.a, hub.commit("gpu/ci.yml"), clone=github._checkout(hub.git("rev-parse", "HEAD")), status=1)
+    assert "component_specs/gpu.yml was" in stale.log

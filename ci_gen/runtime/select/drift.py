@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Set
@@ -53,6 +54,9 @@ def read_checked(root: str, as_committed: bool = False) -> Manifest:
     files = manifest.files()
     intact = _intact(root, files) if as_committed and len(files) > MAX_READ else set()
     stale = [*spec_drift(root, manifest, intact), *_generated_drift(root, manifest, intact)]
+    if stale and as_committed:
+        intact |= _intact_behind_links(root, files)
+        stale = [*spec_drift(root, manifest, intact), *_generated_drift(root, manifest, intact)]
     if stale:
         raise CheckFailed(f"since ci-gen last ran, {printable(some(stale, 5))}; {REGENERATE}")
     return manifest
@@ -65,6 +69,25 @@ def _intact(root: str, digests: dict[str, str]) -> set[str]:
         return set()
     found = (entry.partition("\t") for entry in entries)  # MODE blob HASH, and the path
     return {path for about, _, path in found if about[12:28] == digests.get(path)}
+
+
+def _intact_behind_links(root: str, digests: dict[str, str]) -> set[str]:
+    """A spec may be a link to a file that a sparse checkout lacks. Git then fetches that one."""
+    from ..core.remote import Remote
+
+    specs = (path for path in digests if path.startswith(SPECS + "/"))
+    absent = [path for path in specs if not os.path.exists(f"{root}/{path}")]
+    intact: set[str] = set()
+    if not absent:
+        return intact
+    git = Git(root)
+    with contextlib.suppress(Unknown), contextlib.closing(Remote(git)) as remote:
+        tree = f"{git.head()[0]}:{git.prefix()}"
+        for path in absent:
+            answer = remote.git.run("cat-file", "--batch", "--follow-symlinks", given=f"{tree}{path}\n")
+            if file_digest(answer.partition(b"\n")[2][:-1]) == digests[path]:
+                intact.add(path)
+    return intact
 
 
 def spec_drift(root: str, manifest: Manifest, intact: Set[str] = frozenset()) -> Iterator[str]:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from ..core.git import Git, Unknown
 from ..core.remote import Remote
 from .api import MALFORMED, Api
 from .change import touches_ci
+from .expected import SHARDS_STEP, WHOLE_STEP
 from .inputs import Inputs
 from .manifest import Manifest, Suite
 from .plan import Job, Plan, Request
-from .reuse import CellKey, Result, apply, by_cell, rests_on_inputs
+from .reuse import CellKey, Result, apply, by_cell, givers, rests_on_inputs
 from .runs import Ended, Run, earlier_runs, jobs_of_run, selection_failed
 from .titles import Titles
 
@@ -48,7 +49,8 @@ def reuse_from_runs(manifest: Manifest, request: Request, plan: Plan, root: str,
 def _may_stand(manifest: Manifest, request: Request, plan: Plan, suite: Suite) -> bool:
     """Could any earlier verdict on the suite count?"""
     activity = request.origin.activity
-    if suite.reuse == "never" or (suite.id in plan.asked and activity not in ("idle", "release")):
+    is_asked_now = activity == "change" or request.origin.label in ("all", suite.id.lower(), suite.component.lower())
+    if suite.reuse == "never" or (suite.id in plan.asked and is_asked_now):
         return False
     return activity != "change" or rests_on_inputs(manifest, suite)
 
@@ -77,10 +79,10 @@ def _results(manifest: Manifest, request: Request, plan: Plan, git: Git, api: Ap
         by_job: dict[str | None, list[Ended]] = {}
         for job in ended:
             by_job.setdefault(titles.job_id(job.name), []).append(job)
-        checked_shards = any(job.checked_shards for job in ended)
+        marks = {mark for job in ended for mark in job.marks}
         for key in open_cells:
             found = [by_job.get(job.id, []) for job in cells[key]]
-            passed = judge.verdict(cells[key], found, checked_shards)
+            passed = judge.verdict(cells[key], found, marks)
             at = max((job.at for jobs in found for job in jobs), default=0)
             if passed is not None and (key not in newest or newest[key][0] < at):
                 newest[key] = at, Result(passed, run.url)
@@ -127,10 +129,11 @@ class _Judge:
             return True
         return self.is_own and self.run.head == self.origin.head and not differences.paths.all
 
-    def verdict(self, jobs: Sequence[Job], found: Sequence[Sequence[Ended]], checked_shards: bool) -> bool | None:
+    def verdict(self, jobs: Sequence[Job], found: Sequence[Sequence[Ended]], marks: Set[str]) -> bool | None:
         """Did the cell pass or fail? `found` has what the run holds for each of its jobs."""
         suite, run = jobs[0].suite, self.run
-        if suite.partial and run.pull_request and not self.has_same_base:
+        may_be_part = suite.partial and run.pull_request and WHOLE_STEP not in marks
+        if may_be_part and not self.has_same_base:
             return None  # it was a verdict on another change
         if any(ended.failed for group in found for ended in group):
             return False
@@ -139,10 +142,10 @@ class _Judge:
             if not group or not is_complete or not all(ended.passed for ended in group):
                 return None
         is_planned_alike = self.planned_the_same and suite.id not in self.plan.asked
-        if suite.partial and run.pull_request and not (suite.id in self.plan.narrowed or is_planned_alike):
+        if may_be_part and not (suite.id in self.plan.narrowed or is_planned_alike):
             return None  # a pass that may have left tests out serves only a job that would leave out the same
-        if suite.shards > 1 and not checked_shards:
+        if suite.shards > 1 and SHARDS_STEP not in marks:
             return None
-        if suite.caches and run.from_fork and not self.is_own:
+        if run.from_fork and not self.is_own and any(it.caches for it in [suite, *givers(self.manifest, suite)]):
             return None  # an earlier commit of the fork may have filled the pull request's cache
         return True

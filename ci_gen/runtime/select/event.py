@@ -82,7 +82,8 @@ def _origin(name: str, event: object, project: Project) -> Origin:
         return origin
     label = str(_at(event, "label", "name")).lower()
     if action == "labeled" and prefix and label.startswith(prefix):
-        return origin._replace(activity="release" if label[len(prefix) :].strip() == RELEASE_LABEL else "ask")
+        label = label[len(prefix) :].strip()
+        return origin._replace(activity="release" if label == RELEASE_LABEL else "ask", label=label)
     return origin._replace(activity="release" if action == "ready_for_review" else "idle")
 
 

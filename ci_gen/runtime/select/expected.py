@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-SHARDS_STEP = "Check that the shards ran each test once"  # a later run reads this step's conclusion
+# Steps that run only if what they say is so. A later run asks GitHub whether they did.
+SHARDS_STEP = "The shards that passed ran each test once"
+WHOLE_STEP = "No job runs only its affected tests"
 TRY_AGAIN = "re-run this run's failed jobs to try again"
 
 
@@ -13,7 +15,8 @@ class Wanted(NamedTuple):
     outer: str  # its id in the entry workflow, or its caller's
     inner: str = ""  # the name by which it reports that it ran, if it does
     jobs: int = 1
-    skippable: str = ""  # its suite, if an `if` may skip it
+    skippable: str = ""  # its suites, if an `if` may skip it
+    shards: Mapping[str, int] = {}  # by suite, how many of its jobs are shards whose records the gate must check
 
 
 class Note(NamedTuple):
@@ -24,7 +27,6 @@ class Note(NamedTuple):
 
 class Expected(NamedTuple):
     jobs: tuple[Wanted, ...]
-    shards: int = 0  # how many of the jobs are shards, whose records must be checked together
     held: Mapping[str, int] = {}  # how many jobs, by what releases them
     offline: Mapping[str, int] = {}  # how many jobs, by host and reason
     left_out: tuple[Note, ...] = ()  # the first few

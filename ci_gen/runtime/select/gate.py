@@ -7,6 +7,7 @@ workflow, those of its own jobs that ran. GitHub calls a workflow a success even
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
@@ -22,9 +23,12 @@ class Verdict(NamedTuple):
     faults: list[str]  # why the gate is red; nothing if it is green
     passed: int = 0
     skipped: Sequence[str] = ()  # suites
+    checked_shards: bool = False  # each cell whose shards all passed ran each test once, whatever else failed
 
 
-def judge(expected: Optional[Expected], lines: Iterable[str], records: Sequence[Record] = ()) -> Verdict:
+def judge(
+    expected: Optional[Expected], lines: Iterable[str], records: Sequence[Record] = (), attempt: int = 1
+) -> Verdict:
     results = {words[0]: words[1:] for words in map(str.split, lines) if words}
     (selection, *_) = results.pop("select", None) or ["missing"]
     if expected and expected.failed:
@@ -38,26 +42,31 @@ def judge(expected: Optional[Expected], lines: Iterable[str], records: Sequence[
         (result, *_) = results.get(name) or ["missing"]
         if result not in ("success", "skipped"):
             faults.append(f"{name}: {result}")
+    shards: Counter[str] = Counter()
     for wanted in expected.jobs:
         (result, *ran) = results.get(wanted.outer) or ["missing"]
         if result == "success" and (not wanted.inner or wanted.inner in ran):
             passed += wanted.jobs
         elif result in ("success", "skipped") and wanted.skippable:
             skipped.append(wanted.skippable)
+            continue
         elif result == "skipped":
             faults.append(f"{wanted.outer}: planned, but skipped")
         elif result == "success":
             faults.append(f"{wanted.outer}: {wanted.inner} was planned, but did not run")
-    if not faults:
-        faults += _shard_faults(expected.shards, records)
+        shards.update(wanted.shards)
+    unchecked = _shard_faults(shards, records, attempt)
+    faults = faults or list(unchecked)
     faults += [f"{count(jobs, 'job')} held {release}" for release, jobs in expected.held.items()]
-    return Verdict(list(dict.fromkeys(faults)), passed, list(dict.fromkeys(skipped)))
+    return Verdict(list(dict.fromkeys(faults)), passed, list(dict.fromkeys(skipped)), not unchecked)
 
 
-def _shard_faults(planned: int, records: Sequence[Record]) -> list[str]:
-    arrived = sum(1 for record in records if record.shard and not record.advisory and record.state == "passed")
-    if arrived < planned:
-        lost = count(planned - arrived, "shard")
+def _shard_faults(planned: Counter[str], records: Sequence[Record], attempt: int) -> list[str]:
+    # A failure's record from an earlier attempt says nothing of how that shard ended in this one.
+    current = (record for record in records if record.shard and (record.state == "passed" or record.attempt == attempt))
+    missing = planned - Counter(record.id.partition(":")[0] for record in current)
+    if missing:
+        lost = count(sum(missing.values()), "shard")
         return [f"the records of {lost} did not arrive, so it is not known that each test ran; run all jobs again"]
     return shard_faults(records)
 
@@ -101,23 +110,16 @@ def _parse(text: str) -> Optional[Expected]:
         return None
 
 
-def _check_shards(expected: Optional[Expected], records: Sequence[Record]) -> int:
-    """A step of its own, so that a later run can rely on the shards even if the gate is red for another cause."""
-    from . import balance
-
-    balance.merge(os.environ["CI_PLAN_DIR"], os.environ["CI_RECORDS"], os.environ["CI_SECONDS_DIR"])
-    if expected and not _shard_faults(expected.shards, records):
-        return OK
-    print("Not all shards are known to have passed, so none will be reused.")
-    return FAILED
-
-
 def main(root: str) -> int:
+    if sys.argv[1:] == ["--times"]:
+        from . import balance
+
+        balance.merge(os.environ["CI_PLAN_DIR"], os.environ["CI_RECORDS"], os.environ["CI_SECONDS_DIR"])
+        return OK
     expected = _parse(os.environ.get("CI_EXPECTED", ""))
     records = gate_summary.read_records(os.environ.get("CI_RECORDS", ""))
-    if sys.argv[1:] == ["--shards"]:
-        return _check_shards(expected, records)
-    verdict = judge(expected, (value for name, value in os.environ.items() if name.startswith("CI_GATE_")), records)
+    lines = (value for name, value in os.environ.items() if name.startswith("CI_GATE_"))
+    verdict = judge(expected, lines, records, int(os.environ.get("GITHUB_RUN_ATTEMPT") or 1))
     title, untested = headline(verdict, expected), _untested(verdict, expected)
     print(title)
     for level, messages in (("error", verdict.faults), ("warning", untested)):
@@ -129,4 +131,6 @@ def main(root: str) -> int:
         summary += _listed(expected.reused, expected.reused_count, "{} passed earlier")
         summary += _listed(expected.left_out, expected.left_out_count, "{} of the selected suites did not run")
     actions.append("GITHUB_STEP_SUMMARY", "\n".join(summary))
+    if verdict.checked_shards:
+        actions.append("GITHUB_OUTPUT", "shards=checked")
     return FAILED if verdict.faults else OK

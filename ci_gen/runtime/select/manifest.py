@@ -32,6 +32,7 @@ class Stage(NamedTuple):
     offline: str = ""  # the reason
     title: str = ""  # its `name`, if that is not `job`
     computed: bool = False  # only GitHub can work out its name or its matrix
+    own_matrix: bool = False  # the plan has one job for all the cells that GitHub will work out
     calls: bool = False  # it calls a workflow
 
 
@@ -57,12 +58,17 @@ class Suite(NamedTuple):
     partial: Literal["", "affected", "commands"] = ""  # what may leave out the tests that a change does not reach
     gives: bool = False  # it may leave outputs or artifacts for the suites that wait for it
     takes: bool = False  # it reads the results, outputs or artifacts of those that it waits for
+    inherits: bool = False  # it has no clean checkout, so it may use what they left in the workspace
     caches: bool = False  # one of its actions may restore a cache
 
     @property
     def blocks(self) -> bool:
         """Does its failure fail the run?"""
         return not (self.advisory or self.may_fail)
+
+    @property
+    def conditional(self) -> bool:
+        return any(stage.conditional for stage in self.stages)
 
     @property
     def component(self) -> str:
@@ -137,6 +143,16 @@ class Manifest(NamedTuple):
         for name in suite.needs:
             found += self.components[name].named if name in self.components else [self.suites[name]]
         return found
+
+    def upstream(self, suite: Suite) -> list[Suite]:
+        """Those that it waits for, directly or not."""
+        seen, queue = {suite.id}, [suite]
+        for member in queue:
+            for other in self.awaited(member):
+                if other.id not in seen:
+                    seen.add(other.id)
+                    queue.append(other)
+        return queue[1:]
 
 
 def assemble(project: Project, components: Iterable[Component], entry: Mapping[str, str]) -> Manifest:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
 
-from .manifest import Manifest, Suite
+from .manifest import Manifest, Stage, Suite
 from .plan import RELEASE_LABEL, Job, Omitted, Request, jobs_of
 
 
@@ -66,7 +66,7 @@ class _Hosts:
     def obstacle(self, job: Job) -> Omitted | None:
         """A job also depends on the host that builds for it."""
         stages = [job.stage, *(stage for stage in job.suite.stages[:1] if stage.builds)]
-        for stage in stages:
+        for stage in filter(None, [*stages, _offline_giver(self.manifest, job.suite)]):
             if stage.offline and not (self.request.local and self.choices[job.suite.id].asked):
                 return Omitted(job, "offline", f"{stage.host} is offline: {stage.offline}")
         for stage in stages if self.may_hold else ():
@@ -94,9 +94,22 @@ class _Hosts:
     def usable_cells(self, suite: Suite) -> set[int]:
         """The chosen cells that will really be tested."""
         cells = self.choices[suite.id].cells
-        if not any(stage.hold or stage.offline for stage in suite.stages):
-            return cells
+        before = (job for other in self.manifest.upstream(suite) for job in jobs_of(other))
+        if self.may_hold and any(it and it.cause != "offline" for it in map(self.obstacle, before)):
+            return set()
         return cells - {job.number for job in jobs_of(suite, cells) if self.obstacle(job)}
+
+
+def _offline_giver(manifest: Manifest, suite: Suite) -> Stage | None:
+    """If all that it receives would come from hosts that are offline, one of those. It could then only fail."""
+    if not suite.takes:
+        return None
+    found = []
+    for giver in (other for other in manifest.awaited(suite) if other.gives):
+        first = giver.stages[0]
+        is_down = first.offline and (first.builds or all(stage.offline for stage in giver.stages))
+        found.append(first if is_down else _offline_giver(manifest, giver))
+    return found[0] if found and all(found) else None
 
 
 def _covered(
@@ -137,5 +150,19 @@ def _add_prerequisites(
                 awaited.add(need.id)
                 queue.append(need.id)
                 covered.pop(need.id, None)
-                if need.id not in choices:
+                if need.id not in choices or not choices[need.id].tier:  # an edit may have chosen just one cell
                     add_awaited(need, f"{name} waits for {need.id}")
+    for name in queue:
+        if manifest.suites[name].conditional:
+            _skip_none_before(manifest, manifest.suites[name], choices)
+
+
+def _skip_none_before(manifest: Manifest, suite: Suite, choices: Mapping[str, Choice]) -> None:
+    """GitHub skips a job with an `if` of its own when any job before it in its workflow was skipped."""
+    is_called = manifest.components[suite.component].caller
+    for other in manifest.upstream(suite):
+        if is_called and other.component != suite.component:
+            continue
+        for stage in other.stages:
+            if stage.cells and choices[other.id].cells.isdisjoint(stage.cells):
+                choices[other.id].cells.add(stage.cells[0])

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from ..core.cells import Cell, with_shard
 from ..core.codec import encode
+from ..core.console import some
 from .expected import Expected, Note, Wanted
 from .manifest import Manifest
 from .plan import Job, Omitted, Plan
@@ -28,12 +29,12 @@ def outputs(manifest: Manifest, plan: Plan) -> dict[str, str]:
         stage, caller = jobs[0].stage, manifest.components[jobs[0].suite.component].caller
         entries = [matrix_entry(job) for job in jobs]
         (called.setdefault(caller, {}) if caller else start)[name] = {"include": entries} if entries[0] else True
-        skippable = jobs[0].suite.id if stage.conditional else ""
-        wanted.append(Wanted(caller or name, name if stage.reports else "", len(jobs), skippable))
+        skippable = some(list(dict.fromkeys(job.suite.id for job in jobs))) if stage.conditional else ""
+        shards = dict(Counter(job.suite.id for job in jobs if job.shard and job.suite.blocks))
+        wanted.append(Wanted(caller or name, name if stage.reports else "", len(jobs), skippable, shards))
     blocking = [omitted for omitted in plan.held if omitted.job.suite.blocks]
     expected = Expected(
         jobs=tuple(wanted),
-        shards=sum(1 for job in plan.jobs if job.shard and not job.suite.advisory and not job.stage.conditional),
         held=_by_reason(blocking),
         offline=_by_reason(omitted for omitted in plan.left_out if omitted.cause == "offline"),
         left_out=_notes(plan.left_out),

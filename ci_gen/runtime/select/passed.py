@@ -21,14 +21,15 @@ def reuse_from_folder(
         raise UserError(f"--passed {folder}: no such folder; name one that holds the results of earlier jobs")
     if not request.may_reuse:
         return plan
-    plan = with_digests(manifest, plan, root, head)
-    if plan.jobs and not plan.inputs:
+    # A full pass also serves a job that would run only a part.
+    digests = with_digests(manifest, plan._replace(narrowed=set()), root, head).inputs
+    if plan.jobs and not digests:
         return plan._replace(notes=[*plan.notes, "no pass is reused, as the jobs' inputs cannot be told"])
     newest = _newest(folder, time.time() - manifest.project.reuse_days * 86400)
     results = {}
     for key, jobs in by_cell(plan.jobs).items():
         suite = jobs[0].suite
-        wanted = [(job.id, plan.inputs.get(job.id, "")) for job in jobs]
+        wanted = [(job.id, digests[job.id]) for job in jobs]
         found = [newest[name] for name in wanted if name in newest]
         is_whole = len(found) == len(jobs) and all(map(_is_full_pass, found)) and not records.shard_faults(found)
         if is_whole and suite.id not in plan.asked and rests_on_inputs(manifest, suite):

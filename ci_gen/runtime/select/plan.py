@@ -20,6 +20,7 @@ class Origin(NamedTuple):
     head: str = ""
     # On a pull request: new code or a new base, a label that asks for jobs, the end of a hold, or nothing of ours.
     activity: Literal["change", "ask", "release", "idle"] = "change"
+    label: str = ""  # the one that was just added, in lower case and less its prefix
 
 
 class Request(NamedTuple):
@@ -63,7 +64,10 @@ class Job(NamedTuple):
         suite, stage = self.suite, self.stage
         shard = Shard(self.shard, suite.shards) if self.shard else None
         where = stage.host, stage.labels
-        return Planned(self.id, suite.component, self.suite_name, *where, self.cell, suite.advisory, shard)
+        planned = Planned(self.id, suite.component, self.suite_name, *where, self.cell, suite.advisory, shard)
+        if not suite.script:
+            return planned._replace(records="none")
+        return planned._replace(records="cells") if stage.own_matrix else planned
 
 
 def jobs_of(suite: Suite, numbers: Optional[Set[int]] = None) -> Iterator[Job]:
@@ -133,6 +137,12 @@ class Plan(NamedTuple):
     def failed(self) -> list[Omitted]:
         """The earlier failures that make this run red."""
         return [omitted for omitted in self.left_out if omitted.cause == "failed" and omitted.job.suite.blocks]
+
+    @property
+    def widens(self) -> bool:
+        """Do jobs that could leave tests out run, and all of them in full?"""
+        partial = {job.suite.id for job in self.jobs if job.suite.partial}
+        return bool(partial) and partial.isdisjoint(self.narrowed)
 
     def saved(self) -> SavedPlan:
         return SavedPlan(

@@ -85,6 +85,13 @@ def _compare(manifest: Manifest, before: Manifest) -> Iterator[Edit]:
             yield Edit(suite, _all_cells(suite), f"{name} is new")
         elif old != suite:
             yield from (edit for edit in _compare_suite(suite, old) if edit.cells)
+        if suite.takes and any(other.gives and _is_back(other, before) for other in manifest.upstream(suite)):
+            yield Edit(suite, _all_cells(suite), f"a host that {name} waits for is no longer offline")
+
+
+def _is_back(suite: Suite, before: Manifest) -> bool:
+    were_offline = {stage.host for stage in before.suites.get(suite.id, suite).stages if stage.offline}
+    return any(stage.host in were_offline and not stage.offline for stage in suite.stages)
 
 
 def _compare_suite(suite: Suite, old: Suite) -> Iterator[Edit]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from .manifest import Manifest, Suite
@@ -26,19 +26,26 @@ def by_cell(jobs: Iterable[Job]) -> dict[CellKey, list[Job]]:
     return cells
 
 
+def givers(manifest: Manifest, suite: Suite) -> list[Suite]:
+    """The suites from which it may receive something. An action that we do not know may fetch anything."""
+    return [other for other in manifest.upstream(suite) if other.gives] if suite.takes or suite.caches else []
+
+
 def rests_on_inputs(manifest: Manifest, suite: Suite) -> bool:
     """Do its inputs alone decide its result, and all that it may receive from the suites that it waits for?"""
-    givers = (other for other in _upstream(manifest, suite) if other.gives)
-    return suite.reuse == "inputs" and all(other.reuse == "inputs" and not other.partial for other in givers)
+    return suite.reuse == "inputs" and all(it.reuse == "inputs" and not it.partial for it in givers(manifest, suite))
 
 
 def apply(manifest: Manifest, plan: Plan, results: Mapping[CellKey, Result], keep_failures: bool = False) -> Plan:
     """A cell that failed runs again, unless `keep_failures`: then the run is red already, and nothing starts."""
     cells = by_cell(plan.jobs)
     known = {key: result for key, result in results.items() if key in cells and (result.passed or keep_failures)}
+    unknown = {name for name, _ in cells.keys() - known.keys()}
+    fed_anew = {name for name in {name for name, _ in known} if _may_receive_other(manifest, name, unknown)}
+    known = {key: result for key, result in known.items() if key[0] not in fed_anew}
     is_red = any(not result.passed and manifest.suites[name].blocks for (name, _), result in known.items())
     if not is_red:
-        needed = _needed(manifest, {name for name, _ in cells.keys() - known.keys()})
+        needed = _needed(manifest, unknown | fed_anew)
         known = {key: result for key, result in known.items() if key[0] not in needed}
     jobs, reused, left_out = [], [], []
     for job in plan.jobs:
@@ -54,6 +61,14 @@ def apply(manifest: Manifest, plan: Plan, results: Mapping[CellKey, Result], kee
     return plan._replace(jobs=jobs, reused=reused, left_out=[*left_out, *plan.left_out])
 
 
+def _may_receive_other(manifest: Manifest, name: str, running: Set[str]) -> bool:
+    """Is a suite about to run that may give this one something else than before, on the same inputs?"""
+    return any(
+        other.id in running and (other.reuse != "inputs" or other.partial or other.conditional or other.tiers)
+        for other in givers(manifest, manifest.suites[name])
+    )
+
+
 def _needed(manifest: Manifest, running: Iterable[str]) -> set[str]:
     """The suites that must really run, because one that runs needs more of them than that they passed."""
     needed: set[str] = set()
@@ -61,19 +76,9 @@ def _needed(manifest: Manifest, running: Iterable[str]) -> set[str]:
     for name in queue:
         suite = manifest.suites[name]
         # GitHub skips a job with an `if` of its own when any job before it was skipped.
-        needs_all = suite.takes or any(stage.conditional for stage in suite.stages)
-        for other in _upstream(manifest, suite):
+        needs_all = suite.takes or suite.inherits or suite.conditional
+        for other in manifest.upstream(suite):
             if other.id not in needed and (other.gives or needs_all):
                 needed.add(other.id)
                 queue.append(other.id)
     return needed
-
-
-def _upstream(manifest: Manifest, suite: Suite) -> Iterator[Suite]:
-    seen, queue = set(), [suite]
-    for member in queue:
-        for other in manifest.awaited(member):
-            if other.id not in seen:
-                seen.add(other.id)
-                queue.append(other)
-                yield other

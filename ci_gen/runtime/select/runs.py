@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from ..core.git import Unknown
 from ..core.manifest import ENTRY_WORKFLOW
 from .api import Api
-from .expected import SHARDS_STEP
 from .plan import EVENTS, Request
 from .titles import GATE, SELECT
 
@@ -44,7 +43,7 @@ class Ended(NamedTuple):
     passed: bool
     failed: bool  # neither: it was skipped or cancelled, or is not over
     at: float
-    checked_shards: bool  # it is the gate, and found that each test ran in exactly one shard
+    marks: list[str]  # of the select job or the gate: its steps that succeeded
 
 
 def earlier_runs(api: Api, request: Request, commit: str, days: int) -> list[Run]:
@@ -131,13 +130,14 @@ def _pages(api: Api, path: str, **query: str) -> Iterator[Any]:
 def _ended(data: Any) -> Ended:
     steps = [(step["name"], step["conclusion"]) for step in data.get("steps") or ()]
     conclusions = {conclusion for _, conclusion in steps}
-    # `continue-on-error` can make a job with a failed step a success. A check that a job created has no steps.
+    # A job with `continue-on-error` may read as a success despite a failed step. A check that a job made has no steps.
     failed = data["conclusion"] in ("failure", "timed_out") or (
         data["conclusion"] == "success" and "failure" in conclusions
     )
     passed = data["conclusion"] == "success" and "success" in conclusions and conclusions <= {"success", "skipped"}
     at = _time(data["completed_at"]) if passed or failed else 0
-    return Ended(data["name"], passed, failed, at, data["name"] == GATE and (SHARDS_STEP, "success") in steps)
+    marks = [name for name, conclusion in steps if conclusion == "success"] if data["name"] in (SELECT, GATE) else []
+    return Ended(data["name"], passed, failed, at, marks)
 
 
 def _time(text: str) -> float:

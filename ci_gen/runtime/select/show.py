@@ -38,7 +38,7 @@ def as_object(job: Planned) -> dict[str, object]:
     """Without the keys that only some jobs have."""
     data = job._asdict()
     data["shard"] = job.shard and job.shard._asdict()
-    for key in ("shard", "reason", "url", "cause"):
+    for key in ("shard", "reason", "url", "cause", "records"):
         if not data[key]:
             del data[key]
     return data

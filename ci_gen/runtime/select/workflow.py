@@ -85,6 +85,8 @@ def _publish(manifest: Manifest, plan: Plan, summary: str) -> None:
             balance.save(folder, plan.seconds)  # for the gate to add to
     actions.append("GITHUB_STEP_SUMMARY", summary)
     actions.append("GITHUB_OUTPUT", "\n".join(f"{name}={value}" for name, value in outputs(manifest, plan).items()))
+    if plan.widens:
+        actions.append("GITHUB_OUTPUT", "whole=true")
     # On standard error, which the runner reads too, so that JSON stays JSON.
     for path in plan.unclaimed[:MAX_ANNOTATIONS] if manifest.project.unclaimed == "everything" else ():
         message = f"No component claims {printable(path)}, so everything runs. Add it to `paths` or to `ignore`."
