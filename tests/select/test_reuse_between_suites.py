@@ -7,10 +7,12 @@ import pytest
 
 from ci_gen.generate.manifest import compile_manifest
 from ci_gen.runtime.select.change import Change
+from ci_gen.runtime.select.expected import SHARDS_STEP, WHOLE_STEP
 from ci_gen.runtime.select.plan import Request
 from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.load import load
 from tests.helpers import ids
+from tests.select.github import ENTRY
 from tests.select.test_reuse import CPU, HOSTS, SHARDED, shard_records
 
 TAKE = "steps: {run: x, env: {A: '${{ needs.first.outputs.a }}'}}"
@@ -170,3 +172,9 @@ def test_a_report_on_jobs_that_leave_no_record_under_their_own_id(repo):
     assert report(0) == {"a:x=1": "passed", "b": "no-host"}
     repo.run(".github/ci-gen/scripts/a.sh", "x=2", "--results", "results", status=1)
     assert report(1)["a:x=2"] == "failed"
+
+
+def test_the_steps_that_later_runs_ask_about_are_valid(repo, lint_workflows):
+    repo.specs(gpu=AFFECTED, ib=SHARDED).generate().commit()
+    assert [name in repo.read(ENTRY) for name in (SHARDS_STEP, WHOLE_STEP)] == [True, True]
+    assert lint_workflows(repo.root) == []
