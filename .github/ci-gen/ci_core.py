@@ -834,6 +834,7 @@ class Planned(NamedTuple):
     reason: str = ""  # why it does not run, if so
     url: str = ""  # if it is reused, the run in which it passed
     cause: str = ""  # the code for `reason`: tier, unchanged, covered, offline, draft or label
+    records: str = ""  # unless it leaves one under its id: `none`, or `cells` for one in each that GitHub works out
 
 
 class Selected(NamedTuple):

@@ -92,6 +92,7 @@ jobs:
           path: ${{ runner.temp }}/ci-gate
         continue-on-error: true
       - name: Check that every planned job passed
+        id: judge
         run: python3 -IS .ci-gen/.github/ci-gen/ci-gate
         env:
           CI_EXPECTED: ${{ needs.select.outputs.expected }}
