@@ -50,6 +50,10 @@ def check_suites(project: Project) -> None:
             for fault, remedy in scheduler_faults(suite, stage):
                 problems.add(suite.at, f"'{suite.id}' cannot go through {stage.host.scheduler}: {fault}", remedy)
         _check_split_outputs(suite, problems)
+        for value in dict.fromkeys(texts_in(suite.matrix.cells)) if suite.scripted else ():
+            if "${{" in value:
+                remedy = "write the value out, or move the matrix to `github: {strategy: {matrix: ...}}`"
+                problems.add(place_of(value), "a script's matrix cannot hold an expression", remedy)
         if suite.advisory and suite.passes_through("uses"):
             problems.add(suite.at, "GitHub cannot let a job that calls a workflow fail", "remove `advisory`")
         if project.standalone and _needs_selector(suite):

@@ -135,6 +135,7 @@ def _stage(unit: Unit, reports: bool) -> compiled.Stage:
         builds=unit.stage.builds,
         shared=unit.shared,
         conditional=unit.conditional,
+        follows_skips=unit.follows_skips,
         reports=reports,
         known_failures=unit.stage.environment.known_failures,
         hold=host.hold,

@@ -1,5 +1,6 @@
 """One GitHub job, with a matrix entry for each of its cells and shards."""
 
+import re
 from dataclasses import dataclass
 
 from ci_gen.spec.model import Stage, Suite
@@ -27,3 +28,10 @@ class Unit:
     def conditional(self) -> bool:
         """May an `if` that was passed through skip it?"""
         return "if" in self.stage.environment.github
+
+    @property
+    def follows_skips(self) -> bool:
+        """Is it skipped when any job before it was? `success()` is then false, and an `if` implies it by default."""
+        unquoted = re.sub(r"'[^']*'", "", str(self.stage.environment.github.get("if", "")))
+        asked = set(re.findall(r"\b(success|failure|always|cancelled)\s*\(", unquoted.lower()))
+        return self.conditional and (not asked or "success" in asked)

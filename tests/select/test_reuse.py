@@ -216,6 +216,8 @@ def test_with_reuse_off_only_an_idle_event_spares_the_hardware(github):
         ("", "", ["gpu"]),
         ("artifacts: out", "", BOTH),
         ("", "github: {if: github.actor != 'bot'}", BOTH),
+        ("", "github: {if: \"success() && 'always()'\"}", BOTH),
+        ("", "github: {if: '!cancelled()'}", ["gpu"]),
     ],
 )
 def test_what_a_running_job_waits_for(github, lint, gpu, ran):

@@ -62,3 +62,8 @@ def test_no_output_is_read_across_a_split(repo):
     steps = "[{id: make, run: a}, {run: 'for t in $T; do $t; done', env: {T: '${{ steps.make.outputs.tests }}'}}]"
     repo.specs(a=f"paths: a\nhost: cpu\nsplit: {{host: cpu, files: out}}\nsteps: {steps}")
     assert "reads the step 'make', which `split` puts in another job" in repo.run("ci-gen", status=2).stderr
+
+
+def test_a_scripts_matrix_holds_no_expression(repo):
+    repo.specs(a="paths: a\nhost: cpu\nmatrix: {x: ['${{ vars.X }}']}\nsteps: {run: a}")
+    assert "a.yml:3:14: error: a script's matrix cannot hold an expression" in repo.run("ci-gen", status=2).stderr

@@ -26,6 +26,7 @@ class Stage(NamedTuple):
     builds: bool = False  # it only builds, for the stages of a split suite that test
     shared: bool = False  # other components have the same GitHub job, so its matrix holds job ids
     conditional: bool = False  # an `if` that was passed through may skip it
+    follows_skips: bool = False  # and does, if any job before it was skipped
     reports: bool = False  # it tells its caller that it ran
     known_failures: tuple[str, ...] = ()
     hold: Literal["", "draft", "label"] = ""
@@ -69,6 +70,10 @@ class Suite(NamedTuple):
     @property
     def conditional(self) -> bool:
         return any(stage.conditional for stage in self.stages)
+
+    @property
+    def follows_skips(self) -> bool:
+        return any(stage.follows_skips for stage in self.stages)
 
     @property
     def component(self) -> str:

@@ -153,12 +153,12 @@ def _add_prerequisites(
                 if need.id not in choices or not choices[need.id].tier:  # an edit may have chosen just one cell
                     add_awaited(need, f"{name} waits for {need.id}")
     for name in queue:
-        if manifest.suites[name].conditional:
+        if manifest.suites[name].follows_skips:
             _skip_none_before(manifest, manifest.suites[name], choices)
 
 
 def _skip_none_before(manifest: Manifest, suite: Suite, choices: Mapping[str, Choice]) -> None:
-    """GitHub skips a job with an `if` of its own when any job before it in its workflow was skipped."""
+    """GitHub skips a job whose `if` asks for success when any job before it in its workflow was skipped."""
     is_called = manifest.components[suite.component].caller
     for other in manifest.upstream(suite):
         if is_called and other.component != suite.component:

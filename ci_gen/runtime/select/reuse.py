@@ -75,8 +75,7 @@ def _needed(manifest: Manifest, running: Iterable[str]) -> set[str]:
     queue = list(running)
     for name in queue:
         suite = manifest.suites[name]
-        # GitHub skips a job with an `if` of its own when any job before it was skipped.
-        needs_all = suite.takes or suite.inherits or suite.conditional
+        needs_all = suite.takes or suite.inherits or suite.follows_skips
         for other in manifest.upstream(suite):
             if other.id not in needed and (other.gives or needs_all):
                 needed.add(other.id)
