@@ -31,9 +31,17 @@ class Traits:
             return "inputs" if project.reuse else "commit"
         if _EVENT.search(self._expressions) or "GITHUB_EVENT_PATH" in self._text:
             return "never"  # a label or an edit may be just what it looks at
+        if self._tears_down():
+            return "never"
         if self.suite.reuse is False or not project.reuse or self._publishes() or self._looks_beyond_its_files():
             return "commit"
         return "inputs"
+
+    def _tears_down(self) -> bool:
+        """Whatever happens, it hands an earlier job's outputs to an action, as to give back a rented runner."""
+        inputs = " ".join(texts_in([step.get("with") for step in self._actions if not _uses(step, *_PLAIN_ACTIONS)]))
+        is_always = any("always()" in str(job.get("if")) for job in self._jobs)
+        return is_always and bool(re.search(r"\bneeds\.[\w-]+\.outputs\b", inputs))
 
     def _publishes(self) -> bool:
         may_write = any("write" in text for job in self._jobs for text in texts_in(job.get("permissions")))

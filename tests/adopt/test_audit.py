@@ -41,6 +41,17 @@ def test_unclaimed_files_are_summed_up_by_folder(repo):
     assert audit(repo, "--skip", "unclaimed") == []
 
 
+def test_a_project_that_tests_only_pushes(repo):
+    repo.specs(HOSTS + "on: {pull_request: false}", a=part("a", "events: [push]")).commit("src/a/a.c", "src/b/b.c")
+    assert [path for _, path, _ in audit(repo)] == ["src/b/"]
+
+
+def test_hand_written_workflows_are_not_for_a_component_to_claim(repo):
+    repo.specs(a=part("a", "steps: {run: make}")).commit("src/a/a.c", ".github/workflows/old.yml")
+    (finding,) = repo.generate().json("ci-gen", "audit", status=1)["findings"]
+    assert finding["files"] == [".github/workflows/old.yml"] and "specs have replaced" in finding["remedy"]
+
+
 @pytest.fixture(scope="module")
 def claims_a(tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("audit")).specs(a="{paths: '**/a.txt', host: cpu}")

@@ -7,6 +7,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from ci_gen.generate.jobs import SPARE_MINUTES
+from ci_gen.generate.manifest import compile_manifest
+from ci_gen.spec.load import load
 from tests.helpers import ids, names
 
 CHECKOUT = "- uses: actions/checkout@v4"
@@ -94,6 +96,7 @@ PASSING_THROUGH = {
     "shell": ("", f"{CHECKOUT}\n- {{shell: pwsh, run: dir}}", "pwsh"),
     "python": ("", f"{CHECKOUT}\n- shell: python\n  run: print('${{{{ github.sha }}}}')", "expression"),
     "server": ("", f"{CHECKOUT}\n- run: ./serve &\n- uses: some/test@v1", "process"),
+    "cluster": ("", f"{CHECKOUT}\n- run: ray start --head\n- uses: some/test@v1", "process"),
     "bare": ("runs-on: ubuntu-latest", "- run: make", "checks out"),
     "windows": ("runs-on: windows-2022", STEPS, "windows"),
     "mixed": ("runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [ubuntu-latest, macos-15]}}", STEPS, "macos-15"),
@@ -215,13 +218,77 @@ def test_a_nightly_workflow_becomes_a_scheduled_suite(repo):
     assert names(repo.plan("--files", "a/x.c", "top.c")) == {"a"}
 
 
+def test_a_scheduled_workflow_never_costs_the_gate(repo):
+    nightly = workflow("schedule: [cron: 1 2 * * *]", steps=f"{STEPS}\n- uses: actions/download-artifact@v4")
+    report = imported(repo, a=workflow(), nightly=nightly)
+    assert report["standalone"] is None and "no gate" in report["left"][0]["reason"]
+    assert repo.json("ci-gen", "import", "--dry-run", "a.yml", "nightly.yml")["standalone"]
+
+
+def test_a_token_does_not_make_a_test_a_deployment(repo):
+    text = workflow("push:", top="name: Nightly and release tests\npermissions: {id-token: write}")
+    report = imported(repo, **dict.fromkeys(("gpu_tests", "latest", "test-pypi"), text))
+    assert [entry["workflow"] for entry in report["imported"]] == ["gpu_tests.yml"]
+
+
+def test_the_count_says_what_it_leaves_out(repo):
+    more = """
+    local: {uses: ./.github/workflows/callee.yml, strategy: {matrix: {n: [x, y]}}}
+    remote: {uses: some/repo/.github/workflows/test.yml@main}
+    windows:
+      runs-on: windows-${{ matrix.gpu }}
+      strategy: {matrix: "${{ fromJSON(vars.CELLS) }}"}
+      steps: [run: dir]
+    """
+    callee = workflow("workflow_call:", job="strategy: {matrix: {m: [x, y]}}")
+    report = imported(repo, a=workflow(more=more), callee=callee, release=workflow("release:"))
+    assert report["imported"][0]["on_own_linux"] == ["test", "local"]
+    assert [entry["on_own_linux"] for entry in report["left"]] == [[], ["test"]]
+    text = repo.run("ci-gen", "import", "--check").stdout
+    assert all(part in text for part in ("1 of the 2 jobs", "Not counted: 1 job ", "Not counted: 1 call "))
+
+
+def test_a_rented_runner_is_given_back_whenever_it_is_rented_again(repo):
+    more = """
+    stop:
+      needs: test
+      if: always()
+      runs-on: ubuntu-latest
+      steps: [{uses: some/runner@v1, with: {stop: "${{ needs.test.outputs.id }}"}}]
+    summary: {needs: test, if: always(), runs-on: cpu, steps: [run: 'echo "${{ needs.test.outputs.id }}"']}
+    """
+    imported(repo, a=workflow(job="outputs: {id: x}", more=more))
+    suites = compile_manifest(load(repo.root)).suites
+    assert [suites[name].reuse for name in ("a/stop", "a/summary")] == ["never", "inputs"]
+
+
+@pytest.mark.parametrize(
+    ("commands", "is_apart"),
+    [
+        ("export here=$(pwd); cd ..; rm -rf $here", True),
+        ('rm -r -f "$PWD"/*', True),
+        ('top=$GITHUB_WORKSPACE; mv "${top}" /old', True),
+        ('here=$(pwd); rm -rf "$here/build"; rm -f $log; docker rm -f $name', False),
+        ("scratch=$(mktemp -d); rm -rf $scratch", False),
+    ],
+)
+def test_the_scripts_are_kept_out_of_a_workspace_that_is_removed(repo, commands, is_apart):
+    imported(repo, a=workflow(steps=f"{CHECKOUT}\n- run: {commands}"))
+    assert ("checkout: false" in repo.read("component_specs/a.yml")) == is_apart
+
+
+def test_a_script_and_a_passed_through_job_make_no_empty_template(repo):
+    imported(repo, a=workflow(more="mac: {runs-on: macos-15, steps: [uses: actions/checkout@v4, run: make test]}"))
+    assert "templates" not in repo.read("component_specs/_project.yml")
+
+
 def test_only_the_named_workflows_are_taken(repo):
     release = workflow(steps="- uses: actions/download-artifact@v4")
     repo.write({".github/workflows/a.yml": workflow(), ".github/workflows/release.yml": release}).commit("a/x.c")
     assert "no workflow .github/workflows/aa.yml" in repo.run("ci-gen", "import", "aa.yml", status=2).stderr
     report = repo.json("ci-gen", "import", ".github/workflows/a.yml")
     assert report["standalone"] is None and report["left"] == [
-        {"workflow": "release.yml", "reason": "it was not named"}
+        {"workflow": "release.yml", "reason": "it was not named", "on_own_linux": ["test"]}
     ]
     repo.run("ci-gen", "import", "--check", "a.yml")
 

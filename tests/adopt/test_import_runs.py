@@ -137,6 +137,26 @@ def test_called_workflows_computed_cells_and_a_checkout_elsewhere(repo, act, tmp
     assert log.read_text() == "cell 7 y\n"
 
 
+def test_a_call_with_one_cell_and_a_job_that_removes_its_workspace(repo, act, tmp_path):
+    steps = f"""
+    {CHECKOUT}
+    - run: echo "${{{{ inputs.gpu }}}} ${{{{ matrix.n }}}}" >> "$LOG"
+    - {{if: always(), run: 'here=$(pwd); cd ..; rm -rf $here; mkdir $here'}}
+    """
+    called = workflow("workflow_call: {inputs: {gpu: {type: string}}}", "strategy: {matrix: {n: [x]}}", steps)
+    caller = """
+    on: {push: {branches: [main]}}
+    jobs:
+      call:
+        strategy: {matrix: {n: [h100]}}
+        uses: ./.github/workflows/called.yml
+        with: {gpu: "big-${{ matrix.n }}"}
+    """
+    assert all_scripts(imported(repo, a=textwrap.dedent(caller), called=called))
+    lines, records = before_and_after(repo, act, tmp_path / "log")
+    assert lines == ["big-h100 x"] and [record["state"] for record in records.values()] == ["passed"]
+
+
 ACTION = """
 inputs: {gpu: {required: true}, slow: {default: false}}
 runs:
@@ -180,6 +200,11 @@ def test_outside_actions_what_only_github_judges_is_skipped_and_named(repo, tmp_
 CONTAINERS = {
     "named": ("container: python:3.12", "make", "container"),
     "calls": ("container: ghcr.io/us/ci", "python3 -m pytest", "container"),
+    "shares": ("container: ghcr.io/us/ci", "make", "container"),
+    "torch": ("container: us/ci-pytorch-cuda", "make", "container"),
+    "uv": ("container: us/uv", "uv pip install .; pytest", "container"),
+    "venv": ("container: us/venv", "uv venv; . .venv/bin/activate; pytest", "image"),
+    "prefix": ("container: rapidsai/ci:${{ vars.TAG }}", "make", "container"),
     "installs": ("container: ubuntu:24.04", "apt-get install python3; python3 x.py", "image"),
     "object": ("container: ${{ matrix.c }}\nstrategy: {matrix: {c: [{image: gcc}]}}", "make", ""),
     "old": ("container: {image: 'nvidia/cuda:12.2.0-devel-ubuntu20.04', options: --gpus all}", "python3 x.py", "image"),
@@ -197,7 +222,8 @@ def test_a_container_job_never_comes_to_need_a_python_that_it_may_lack(repo):
         spec = repo.read(f"component_specs/{name}.yml")
         assert bool(entries[name]["passed_through"]) == (not kind)
         assert ("\nimage:" in spec) == (kind == "image") == ("container:" not in spec)
-        assert any("check" in note and "Python" in note for note in entries[name]["notes"]) == bool(kind)
+        assert any("check " in note and "Python" in note for note in entries[name]["notes"]) == bool(kind)
+        assert any("install python3" in note for note in entries[name]["notes"]) == (not kind)
     assert "gpus: all" in repo.read("component_specs/old.yml")
     assert "container" not in only_job(repo, "old")
 

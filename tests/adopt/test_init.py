@@ -171,11 +171,18 @@ TESTED = {"CMakeLists.txt": CMAKE + ADD_TEST}
         (PACKAGE | TESTED | {f"test/{n}.cpp": "#include <hip/hip_runtime.h>" for n in "abc"}, "CMake", {"amd"}),
         ({"CMakeLists.txt": "project(demo)", "Makefile": MAKE}, "Make", {"linux"}),
         (TESTED | {"Makefile": MAKE, "configure.ac": CONFIGURE}, "CMake", {"linux"}),
+        (PACKAGE | {"demo/op.py": "torch.cuda", "demo/b.py": "torch.cuda", "c.py": "hipMalloc"}, "Python", {"amd"}),
+        ({"test_a.py": ""} | {f"src/{n}.rs": "" for n in range(30)}, "no known build system", {"linux"}),
         ({"Makefile": MAKE, "t.cu": ""}, "Make", {"nvidia"}),
     ],
 )
 def test_the_build_system_and_the_gpu(repo, files, system, hosts):
     assert (start(repo, files)["build_system"], set(placement(repo).values())) == (system, hosts)
+
+
+def test_the_switch_for_the_gpu_may_be_in_a_library_of_the_project(repo):
+    start(repo, TESTED | {"lib/CMakeLists.txt": 'option(LIB_CUDA "Use CUDA" OFF)', "lib/op.cu": ""})
+    assert "-DLIB_CUDA=ON" in repo.read("component_specs/_project.yml")
 
 
 def test_a_component_is_configured_in(repo):

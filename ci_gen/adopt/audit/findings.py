@@ -8,6 +8,7 @@ from posixpath import dirname
 
 from ci_gen.adopt.audit import includes, labels
 from ci_gen.generate.manifest import compile_manifest
+from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.core.console import count, some
 from ci_gen.runtime.select.change import Change
 from ci_gen.runtime.select.match import Paths
@@ -15,7 +16,7 @@ from ci_gen.runtime.select.plan import Request
 from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.coverage import dead_patterns
 from ci_gen.spec.diagnostics import Place, Problem
-from ci_gen.spec.document import place_of
+from ci_gen.spec.document import place_of, typed
 from ci_gen.spec.model import Project
 from ci_gen.spec.patterns import compile_pattern, escape
 
@@ -29,7 +30,9 @@ class Finding:
 
 
 def audit(root: Path, project: Project, files: Paths, skip: Collection[str]) -> list[Finding]:
-    plan = make_plan(compile_manifest(project), Request(Change(files.all)))
+    # Some projects test a pull request by a push of its copy to a branch.
+    event = "push" if typed(project.triggers.get("pull_request")) is False else "pull_request"
+    plan = make_plan(compile_manifest(project), Request(Change(files.all), event))
     ignored = set(plan.ignored)
     findings = [
         *_unclaimed(project, plan.unclaimed, set(files.all).difference(ignored, plan.unclaimed)),
@@ -65,6 +68,8 @@ def _unclaimed(project: Project, unclaimed: list[str], claimed: set[str]) -> Ite
             place, what, pattern = f"{folder}/", f"this folder ({count(len(paths), 'file')})", f"'{escape(folder)}/**'"
         message = f"no component claims {what}, so a change there {effect}"
         remedy = f"add {pattern} to a component's `paths`, or to `ignore`"
+        if folder == WORKFLOWS:
+            remedy = "remove the workflows that specs have replaced, and add those that stay to `ignore`"
         yield Finding("unclaimed", Problem(Place(place), message, remedy), tuple(paths))
 
 

@@ -25,6 +25,7 @@ Jobs = dict[str, Data]
 Reader = Callable[[str], Data | None]  # a workflow by its file's name
 _EMPTY = {"boolean": False, "number": 0}
 _REFERENCE = r"(?i)'[^']*'|(?<![\w.-])(?:(inputs|secrets|needs|jobs)\.([\w-]+)|github\.job(?![\w-]))"
+_AXIS = r"'[^']*'|(?<![\w.-])matrix\.([\w-]+)"
 
 
 class _Apart(Exception):
@@ -34,7 +35,7 @@ class _Apart(Exception):
 def inlined(workflow: Data, read: Reader, callers: tuple[str, ...] = ()) -> tuple[Data, dict[str, str], list[str]]:
     """The workflow; by job, why a local call stays one; and the files whose jobs were taken in."""
     dotted = in_expressions(workflow["jobs"], lambda text: re.sub(r"\b(needs|inputs)\['([\w-]+)'\]", r"\1.\2", text))
-    jobs = {str(name): present(job) for name, job in dotted.items()}
+    jobs = {str(name): _without_a_single_cell(present(job)) for name, job in dotted.items()}
     calls, apart, files = {}, {}, []
     for name, job in jobs.items():
         file = str(job.get("uses")).removeprefix(f"./{WORKFLOWS}/")
@@ -58,6 +59,23 @@ def inlined(workflow: Data, read: Reader, callers: tuple[str, ...] = ()) -> tupl
     result = {name: _rewired(job, calls) for name, job in result.items()}
     rest = {key: value for key, value in workflow.items() if key not in ("env", "defaults")}
     return rest | {"on": _outputs_rewired(workflow["on"], calls), "jobs": result}, apart, files
+
+
+def _without_a_single_cell(job: Data) -> Data:
+    """A matrix of one cell repeats nothing, so its values can be written into the call."""
+    matrix = typed(present(job.get("strategy")).get("matrix"))
+    if not str(job.get("uses")).startswith("./") or not isinstance(matrix, dict):
+        return job
+    cell = {axis: values[0] for axis, values in matrix.items() if isinstance(values, list) and len(values) == 1}
+    if cell.keys() != matrix.keys() or not all(isinstance(value, str) for value in cell.values()):
+        return job
+
+    def reference(found: re.Match[str]) -> str:
+        return as_expression(cell[found[1]]) if found[1] in cell else found[0]
+
+    rest = {key: value for key, value in job.items() if key != "strategy"}
+    filled: Data = folded(in_expressions(rest, lambda text: re.sub(_AXIS, reference, text)))
+    return job if reads(filled, "matrix|strategy") else filled
 
 
 class _Call:

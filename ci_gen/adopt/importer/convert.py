@@ -4,20 +4,20 @@ import re
 import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ci_gen.adopt.importer import holds, runners, sharing
+from ci_gen.adopt.importer import holds, runners, scope, sharing
 from ci_gen.adopt.importer.calls import inlined
 from ci_gen.adopt.importer.composites import written_out
-from ci_gen.adopt.importer.context import reads, without_logs
+from ci_gen.adopt.importer.context import without_logs
 from ci_gen.adopt.importer.factor import factor
-from ci_gen.adopt.importer.jobs import Hosts, fixed_labels, runner_labels, standing_alone, to_suite
+from ci_gen.adopt.importer.jobs import Hosts, fixed_labels, standing_alone, to_suite
 from ci_gen.adopt.importer.names import component_names
 from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, read_action, workflow_files
 from ci_gen.adopt.importer.repository import Repository
-from ci_gen.adopt.importer.scripts import Scripter
+from ci_gen.adopt.importer.scripts import NO_PYTHON, Scripter
 from ci_gen.adopt.importer.systems import divided
 from ci_gen.adopt.importer.triggers import (
     ALL,
@@ -35,12 +35,11 @@ from ci_gen.runtime.core.console import UserError, some, suggest
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, SPECS
 from ci_gen.runtime.select.plan import RELEASE_LABEL
 from ci_gen.spec.diagnostics import SpecError
-from ci_gen.spec.document import Text, given
+from ci_gen.spec.document import Text
 from ci_gen.spec.load import load
 from ci_gen.spec.model import Data, Project
 
 _WILDCARD = "a download of artifacts by pattern would get a script's logs"
-_PUBLISHING = {"contents", "packages", "pages", "deployments"}
 _COMMENTS = {
     "unclaimed": "As before, a file that no component claims selects nothing. `ci-gen audit` lists them.",
     "label-prefix": "As before, no label starts a run.",
@@ -62,6 +61,7 @@ class Imported:
 class Conversion:
     imported: Sequence[Imported] = ()
     left: dict[str, str]  # by file, the reason
+    left_on_own_linux: dict[str, list[str]] = field(default_factory=dict)  # by file, as in `Imported`
     specs: dict[str, str] = field(default_factory=dict)  # by path
     apart: str | None = None  # why the workflows are standalone
     compiled: tuple[Project, dict[str, str]] | None = None  # the specs loaded, and what they generate
@@ -90,50 +90,33 @@ def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
         try:
             found = read_triggers(workflows[file], types)
             if not named:
-                _check_belongs(workflows[file], found)
+                scope.check_belongs(workflows[file], found)
             triggers[file] = found
         except Leave as reason:
             left[file] = str(reason)
+    if not named:
+        left |= scope.costing_the_gate(workflows, triggers)
+        triggers = {file: found for file, found in triggers.items() if file not in left}
     taken = {file.lower() for file in files if left.get(file) != OURS}
     vetoes: dict[str, str] = {}
     converter = _Converter(repository, workflows, triggers, calls, taken, vetoes)
     try:
-        return converter.convert(list(triggers), left)
+        conversion = converter.convert(list(triggers), left)
     except UserError:
         for file in triggers:  # find those at fault
             if problem := converter.fault(file):
                 vetoes[file] = f"a script would not be valid: {problem}"
                 if problem := converter.fault(file):
                     left[file] = f"it would not make a valid spec: {problem}"
-        return converter.convert([file for file in triggers if file not in left], left)
+        conversion = converter.convert([file for file in triggers if file not in left], left)
+    # A called workflow's jobs count with its callers.
+    others = [workflows[file] for file in conversion.left if file in workflows and file not in callable_ones]
+    return replace(conversion, left_on_own_linux={other.file: scope.on_own_linux(other, workflows) for other in others})
 
 
 def compile_specs(folder: Path, root: Path) -> tuple[Project, dict[str, str]]:
     project = load(folder, root)
     return project, generate(project)
-
-
-def _check_belongs(workflow: Workflow, triggers: Triggers) -> None:
-    """A path filter shows that a workflow answers for some code. Without one, it must look like a test."""
-    jobs = list(workflow.jobs.values())
-    if triggers.filtered:
-        return
-    is_own = any(runners.is_own(runner_labels(job)) and any("run" in s for s in job.get("steps", ())) for job in jobs)
-    if (
-        not is_own
-        and not any(True for _ in workflow.uses("actions/checkout"))
-        and not any("uses" in job for job in jobs)
-    ):
-        raise Leave("it looks like a bot: it has no path filter and never checks out the code")
-    scopes = [level.get("permissions") for level in (workflow.data, *jobs)]
-    written = {scope for one in scopes for scope, access in given(one).items() if access == "write"}
-    publishes = "write-all" in scopes or any("environment" in job for job in jobs) or bool(written & _PUBLISHING)
-    # Tests on a project's own runners often need a token, for models or data.
-    is_suspect = not is_own or re.search(r"(?i)release|publish|deploy|docker", f"{workflow.file} {workflow.title}")
-    if "pull_request" not in triggers.refs and (publishes or (is_suspect and (written or reads(jobs, "secrets")))):
-        raise Leave(
-            "it looks like a release or a deployment: it has secrets or write access, and tests no pull request"
-        )
 
 
 @dataclass(frozen=True)
@@ -151,6 +134,7 @@ class _Run:
     is_apart: bool  # each has a run of its own
     label: str  # the one that releases held jobs, if any
     downloaders: list[Workflow]  # those whose patterns see every artifact of the run
+    with_python: set[str]  # see `Scripter`
 
 
 @dataclass(frozen=True)
@@ -199,6 +183,9 @@ class _Converter:
             is_apart=bool(apart),
             label=holds.release_label(chosen),
             downloaders=[workflow for workflow in chosen if workflow.file not in renamed],
+            with_python=runners.images_with_python(
+                standing_alone(workflow, job_id, "") for workflow in chosen for job_id in workflow.jobs
+            ),
         )
         for workflow in chosen:
             name = names[workflow.file]
@@ -238,7 +225,7 @@ class _Converter:
         suite_id = f"{name}/{job_id}" if len(workflow.jobs) > 1 else name
         downloaders = [workflow] if run.is_apart else run.downloaders
         veto = _WILDCARD if any(sharing.takes_logs(other, suite_id, run.is_apart) for other in downloaders) else None
-        scripter = Scripter(self.repository.speakers, veto or self.vetoes.get(workflow.file))
+        scripter = Scripter(self.repository.speakers, veto or self.vetoes.get(workflow.file), run.with_python)
         suite, why = to_suite(job, run.hosts.named(labels, hold) if labels else "", scripter)
         return suite, self.calls[workflow.file].apart.get(job_id, why)
 
@@ -253,6 +240,11 @@ class _Converter:
         if (triggers.paths.get("pull_request") or triggers.paths.get("push")) == ALL:
             notes.append("it has no path filter, so it claims every file and `ci-gen audit` finds none unclaimed")
         notes += _on_scripts([suite for job_id, suite in suites.items() if job_id not in passed])
+        if NO_PYTHON in passed.values():
+            notes.append(
+                "a job passes through because its container may lack Python; to make it a script, "
+                "install python3 in a step before the checkout, and import again"
+            )
         if any("hold" in run.hosts.get(suite.get("host", ""), ()) for suite in suites.values()):
             notes.append("a condition on drafts or a label is now a host's `hold`: the gate waits while jobs are held")
         if prefix:
@@ -270,17 +262,10 @@ class _Converter:
             triggers=triggers,
             artifact_prefix=prefix,
             passed_through=passed,
-            on_own_linux=[str(job_id) for job_id, job in workflow.jobs.items() if _is_on_own_linux(job)],
+            on_own_linux=scope.on_own_linux(workflow, self.workflows),
             notes=notes,
         )
         return spec, entry
-
-
-def _is_on_own_linux(job: Data) -> bool:
-    labels = runner_labels(job)
-    return runners.is_own([label for label in labels if label not in runners.unfit(labels)]) and (
-        not runners.unfit(labels) or not fixed_labels(job)
-    )
 
 
 def _on_scripts(suites: list[Data]) -> Iterator[str]:

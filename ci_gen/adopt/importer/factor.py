@@ -58,7 +58,9 @@ def _fingerprint(value: Any) -> str:
 
 
 def _steps(suite: Data) -> Any:
-    return suite.get("steps") or suite.get("github", {}).get("steps")
+    """A script's steps and those of a job that passes through never make one template."""
+    passed_through = suite.get("github", {}).get("steps")
+    return suite.get("steps") or (passed_through and {"github": passed_through})
 
 
 def _work(spec: Data) -> Any:

@@ -44,7 +44,10 @@ class Report:
         ]
         return {
             "imported": imported,
-            "left": [{"workflow": file, "reason": reason} for file, reason in conversion.left.items()],
+            "left": [
+                {"workflow": file, "reason": reason, "on_own_linux": conversion.left_on_own_linux.get(file, [])}
+                for file, reason in conversion.left.items()
+            ],
             "standalone": conversion.apart,
             "written": list(conversion.specs) if self.written else [],
             "remove": self.removable,
@@ -83,6 +86,11 @@ class Report:
         own = [job not in entry.passed_through for entry in imported for job in entry.on_own_linux]
         if own:
             yield f"Scripts: {sum(own)} of the {count(len(own), 'job')} on your own Linux runners."
+        if left := sum(map(len, self.conversion.left_on_own_linux.values())):
+            yield f"Not counted: {count(left, 'job')} on your own Linux runners, in workflows that are left alone."
+        calls = [job["uses"] for entry in imported for job in entry.workflow.jobs.values() if "uses" in job]
+        if remote := [call for call in calls if not str(call).startswith("./")]:
+            yield f"Not counted: {count(len(remote), 'call')} to other repositories' workflows, on unknown runners."
 
     def _left(self) -> Iterator[str]:
         if self.conversion.left:

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ci_gen.adopt.importer.context import DOWNLOAD, EXPRESSION, UPLOAD, reads
 from ci_gen.adopt.importer.evaluate import Unknown, spelled, value
@@ -16,17 +16,17 @@ from ci_gen.spec.model import Data
 _HOSTED = re.compile(r"(?i)(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?")
 _UNFIT = re.compile(r"(?i)(?<![a-z])(win|mac|osx)(?![a-z])|macos|windows|darwin|ubuntu-(slim|1|20)")
 _NEW_PYTHON = re.compile(r"(?i)(py|python)[:_-]?3\.?(9|[1-9]\d)(?!\d)|python:(3|latest|slim)(?![.\d])|rapidsai/")
-_SOME_PYTHON = re.compile(r"(?i)pytorch[:/]|/pytorch$|tensorflow:|vllm|sglang")
+_SOME_PYTHON = re.compile(r"(?i)pytorch|tensorflow|vllm|sglang")
 _OLD_PYTHON = re.compile(
     r"(?i)(py|python)[:_-]?(2|3\.?[0-8](?!\d))|ubuntu[:_-]?(1\d|20)|focal|bionic|buster|centos|manylinux|leap|sles"
     r"|(rocky|alma|rhel|ubi|el)(linux)?[:_-]?[78]|pytorch:(1\.|1\d\.|2[0-2]\.|23\.0[1-4])"
 )
-_CALLS_PYTHON = re.compile(r"(?m)(^|[;&|(])\s*(\w+=\S*\s+)*(python3?|pip3?|pytest|source activate)\s")
+_CALLS_PYTHON = re.compile(r"(?m)(^|[;&|(])\s*(\w+=\S*\s+)*(python3?|pip3?|pytest|source activate)(\s|$)")
 _INSTALLS_PYTHON = re.compile(
     r"\b(apt|apt-get|dnf|apk)\b(\\\n|.)*\b(install|add)\b(\\\n|.)*\spython3(-pip|-venv|-dev)?\s"
 )
 _BRINGS_PYTHON = re.compile(
-    r"(?i)setup-python|conda|mamba|pixi|\buv\b|pyenv|spack|GITHUB_PATH|\bPATH\b|activate|\bsource\s|\bmodule\s"
+    r"(?i)setup-python|conda|mamba|pixi|\buv\b(?! pip)|pyenv|spack|GITHUB_PATH|\bPATH\b|activate|\bsource\s|\bmodule\s"
     r"|\b(apt|apt-get|yum|dnf|apk|zypper)\b[\s\S]*(python|pip)|^\./\S*\n|(install|setup|deps|bootstrap)\S*\.sh"
 )
 
@@ -64,25 +64,39 @@ def unfit(names: Sequence[str]) -> list[str]:
     return [name for name in names if _UNFIT.search(name)]
 
 
-def has_python(job: Data, cells: Sequence[Cell]) -> bool:
+def has_python(job: Data, cells: Sequence[Cell], with_python: Collection[str]) -> bool:
     """Will its container have Python 3.9 or later when its script starts? The image's name or the steps tell."""
     images = _images(job, cells)
-    is_named = "${{" not in images[0]
-    if is_named and all(map(_NEW_PYTHON.search, images)):
+    names = [EXPRESSION.sub("", image) for image in images]
+    if all(map(_NEW_PYTHON.search, names)):
         return True
-    if any(map(_OLD_PYTHON.search, images)):
+    # A matrix that is computed, or holds whole containers, may name the system.
+    matrix = [] if all(images) and names == images else [json.dumps([job.get("strategy"), cells])]
+    if any(map(_OLD_PYTHON.search, [*images, *matrix])):
         return False
-    if is_named and all(map(_SOME_PYTHON.search, images)):
+    if all(_SOME_PYTHON.search(name) or image in with_python for name, image in zip(names, images, strict=True)):
         return True
-    steps = [given(given(job.get("defaults")).get("run")) | given(step) for step in job["steps"]]
+    steps = _steps(job)
     checkout = next((place for place, step in enumerate(steps) if is_action(step, "actions/checkout")), 0)
     if any("if" not in step and _INSTALLS_PYTHON.search(f"{step.get('run')}\n") for step in steps[:checkout]):
         return True
-    for step in steps:
-        if is_action(step, "actions/setup-python") and "if" not in step:
+    for place, step in enumerate(steps):
+        if is_action(step, "actions/setup-python") and "if" not in step and not _calls_python(steps[:place]):
             version = str(given(step.get("with")).get("python-version"))
-            has_run = any("run" in earlier for earlier in steps[checkout : steps.index(step)])
+            has_run = any("run" in earlier for earlier in steps[checkout:place])
             return not has_run and all(_NEW_PYTHON.search(f"py{fill_in(version, cell)}") for cell in cells or [{}])
+    return _calls_python(steps)
+
+
+def images_with_python(jobs: Iterable[Data]) -> set[str]:
+    """Those in which one of these jobs calls a Python that must have come with the image."""
+    images = {str(_container(job).get("image")) for job in jobs if "container" in job and _calls_python(_steps(job))}
+    return {image for image in images if "${{" not in image}
+
+
+def _calls_python(steps: Sequence[Data]) -> bool:
+    """Does a step call Python before any can have installed one?"""
+    for step in steps:
         run = str(step.get("run", ""))
         call = _CALLS_PYTHON.search(run) if "if" not in step else None
         before = run[: call.start()] if call else run
@@ -93,11 +107,13 @@ def has_python(job: Data, cells: Sequence[Cell]) -> bool:
     return False
 
 
+def _steps(job: Data) -> list[Data]:
+    return [given(given(job.get("defaults")).get("run")) | given(step) for step in job.get("steps", ())]
+
+
 def _images(job: Data, cells: Sequence[Cell]) -> list[str]:
-    """With all else that a matrix says, where that holds whole containers or is computed."""
     image = str(_container(job).get("image"))
-    images = [fill_in(image, cell) for cell in cells]
-    return images if images and all(images) else [f"{image} {json.dumps([job.get('strategy'), cells])}"]
+    return [fill_in(image, cell) for cell in cells] or [image]
 
 
 def as_image(job: Data, steps: Sequence[Data], names: Sequence[str], cells: Sequence[Cell]) -> Data | None:

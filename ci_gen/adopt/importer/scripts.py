@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,6 +12,7 @@ from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, condition, ex
 from ci_gen.adopt.importer.evaluate import spelled, terms, truth
 from ci_gen.adopt.importer.originals import is_action
 from ci_gen.adopt.importer.pasting import COMMANDS, without_expressions
+from ci_gen.generate.expressions import texts_in
 from ci_gen.generate.scripts import syntax_error
 from ci_gen.runtime.core.cells import MATRIX_VALUE, Cell, fill_in, flatten, meets, variable
 from ci_gen.spec.document import given, typed
@@ -19,6 +20,7 @@ from ci_gen.spec.model import Data
 from ci_gen.spec.steps import SHELLS, first_line
 
 OLD_COMMANDS = "::(set-output|set-env|add-path)"  # a script's output is only text to the runner
+NO_PYTHON = "its container may have no Python 3.9, and it cannot do with `image`"
 NO_PIPEFAIL = "set +o pipefail\n"
 UNLESS_CANCELLED = ("!cancelled()", "success() || failure()", "(success() || failure())")
 IN_WORKSPACE = re.compile(r"^\$\{\{\s*github\.workspace\s*\}\}(/+|$)")
@@ -33,11 +35,19 @@ _UNSAFE = {
     r"\brm\b.*(RUNNER_TEMP|runner\.temp)[\s}\"]*(/\*|/?\"?\s*$)": "empties the folder of the job's record",
     rf"\b({_OURS})\b": "uses a name that scripts set",
 }
-_BACKGROUND = re.compile(r"(?m)(?<![&>|<\\])&(?=\s|\)|$)|\b(nohup|setsid)\b|--daemon|--start-server|\bcuda-mps-control")
+_BACKGROUND = re.compile(
+    r"(?m)(?<![&>|<\\])&(?=\s|\)|$)|\b(nohup|setsid|tmux|ray start|service \S+ (re)?start)\b"
+    r"|--daemon|--start-server|\bcuda-mps-control"
+)
 _DISTURBS_CHECKOUT = re.compile(
     r"(?m)\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree|rebase|merge|pull)\b|\bfind\b.*-delete"
     r"|\b(rm|mv)\b.*(\s(\./?|(\./)?\.?\*|\.github\S*|\.\[\S*|\.\./?\S*)(\s|$)|(?i:workspace)[\s}\"]*(/[.*]|/?\"?(\s|$)))"
 )
+# The workspace may go by a name of the job's own, as in `here=$(pwd); cd ..; rm -rf $here`.
+_REMOVES_BY_NAME = re.compile(
+    r"""\b(rm\s+(-\S+\s+)*-\w*[rR]\w*|mv)\s([^;&|\n]*\s)?"?\$(\w+|\{[^/}]*\}+|\(pwd\))"?(/[.*]\S*|/?"?)(\s|;|$)"""
+)
+_NAMES_THE_WORKSPACE = re.compile(r"""(?i)(\bpwd|workspace)\b(?![ })`"]*/\w)""")
 
 
 class NotAScript(Exception):
@@ -48,6 +58,7 @@ class NotAScript(Exception):
 class Scripter:
     speakers: Sequence[str] = ()  # the project's files that hold one of OLD_COMMANDS
     veto: str | None = None  # why the job cannot be a script
+    with_python: Collection[str] = ()  # the images in which some job of the project shows a Python
 
     def script(self, job: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
         """The keys of its suite, `github` among them. There are no `cells` if the workflow is to work them out."""
@@ -76,9 +87,9 @@ class Scripter:
         github = {key: value for key, value in job.items() if key not in ("steps", "env", "defaults")}
         github |= {"env": rest} if (rest := {name: text for name, text in env.items() if name not in own}) else {}
         suite: Data = {"env": own, "github": github, "steps": result}
-        if first is None or not _keeps_the_checkout(late):
+        if first is None or not _keeps_the_checkout(late) or _may_remove_the_workspace(job):
             suite["checkout"] = False
-        return _contained(job, suite, labels, cells) if "container" in job else suite
+        return _contained(job, suite, labels, cells, self.with_python) if "container" in job else suite
 
     def _check_commands(self, steps: list[Data]) -> None:
         commands = "\n".join(str(step.get("run", "")) for step in steps)
@@ -102,6 +113,11 @@ def _keeps_the_checkout(steps: list[Data]) -> bool:
     )
 
 
+def _may_remove_the_workspace(job: Data) -> bool:
+    text = "\n".join(texts_in(job))
+    return bool(_REMOVES_BY_NAME.search(text) and _NAMES_THE_WORKSPACE.search(text))
+
+
 def _check_background(steps: list[Data]) -> None:
     """A process lasts until the next step that the workflow takes by itself."""
     for place, step in enumerate(steps):
@@ -116,15 +132,15 @@ def _check_background(steps: list[Data]) -> None:
             _require(is_last and (place == last or not is_cut), "a step leaves a process running for a later one")
 
 
-def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
+def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell], with_python: Collection[str]) -> Data:
     commands = [str(step.get("run", "")) for step in map(given, job["steps"])]
     mounts = any("docker" in run and reads(run, r"github\.workspace|runner\.temp") for run in commands)
     _require(not mounts, "a step in its container needs the host's name for a folder")
-    if runners.has_python(job, cells):
+    if runners.has_python(job, cells, with_python):
         return suite
     image = runners.as_image(job, suite["steps"], labels, cells) if cells and "checkout" not in suite else None
     if not image or any("run" in step for step in suite["steps"][:1]):
-        raise NotAScript("its container may have no Python 3.9, and it cannot do with `image`")
+        raise NotAScript(NO_PYTHON)
     github = {key: value for key, value in suite["github"].items() if key != "container"}
     return suite | image | {"github": github, "env": _env(image["env"], cells) | suite["env"]}
 

@@ -24,7 +24,7 @@ VENDORS = (
         "CUDA",
         "cuda",
         (".cu", ".cuh"),
-        re.compile(r"cuda[A-Z][a-z]|cublas[A-Z_]|[<\"](cuda|nvml)\.h|_ENABLE_CUDA\b|torch\.cuda|import (triton|cupy)"),
+        re.compile(r"cuda[A-Z][a-z]|cublas[A-Z_]|[<\"](cuda|nvml)\.h|_ENABLE_CUDA\b|import cupy"),
         "CUDA",
     ),
     Vendor(
@@ -36,6 +36,7 @@ VENDORS = (
         "(?:HIP|ROCM)",
     ),
 )
+_ON_EITHER = re.compile(r"torch\.cuda|import triton")  # PyTorch calls an AMD GPU `cuda` too
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,16 @@ class GpuCode:
 
 def find_gpu_code(tree: Tree) -> GpuCode:
     code = GpuCode(sorted(filter(_is_source, tree.files)), {vendor: [] for vendor in VENDORS})
+    on_either = set()
     for name in code.sources:
         text = tree.text(name)
         for vendor in VENDORS:
             if name.endswith(vendor.suffixes) or vendor.sign.search(text):
                 code.by_vendor[vendor].append(name)
+        if _ON_EITHER.search(text):
+            on_either.add(name)
+    usual = (code.vendors or VENDORS)[0]
+    code.by_vendor[usual] = sorted(on_either.union(code.by_vendor[usual]))
     return code
 
 

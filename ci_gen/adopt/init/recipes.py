@@ -16,6 +16,7 @@ _MAKE_OUT = f"mkdir -p {OUT} && echo '*' > {OUT}/.gitignore"
 _CORES = '"$(getconf _NPROCESSORS_ONLN)"'
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _UNITTEST_FILE = r"(^|/)tests?\.py$"
+_MUCH = 0.05  # with a smaller share of the files, Python only serves a project in another language
 _SIDE_BY_SIDE = "Tests run side by side."
 _IDLE = "^ *((echo|printf|true|:)( [^;&|]*)?|for [^ ]+ in *;.*)?$"  # a command that runs no test
 _AUTOMAKE = {
@@ -220,6 +221,7 @@ def detect(tree: Tree) -> list[str]:
     compiled_tests = [name for name in compiled if "test" in name.lower() and is_ours(name)]
     is_package, has_cmake = _is_package(tree), "CMakeLists.txt" in tree.files
     has_configure = tree.first("configure.ac", "configure.in", "configure")
+    has_much_python = sum(name.endswith(".py") for name in tree.files) >= _MUCH * len(tree.files)
     signs = [
         ("python", is_package and len(python_tests) > len(compiled_tests)),  # any CMake only builds its extension
         ("cmake", has_cmake and cmake_files.has_tests(tree)),
@@ -228,6 +230,6 @@ def detect(tree: Tree) -> list[str]:
         ("make", _test_target(tree.text(tree.first(*_MAKEFILES) or ""))),
         ("cmake", has_cmake),
         ("make", tree.first(*_MAKEFILES)),
-        ("python", is_package or python_tests),
+        ("python", is_package or (python_tests and has_much_python)),
     ]
     return list(dict.fromkeys(name for name, sign in signs if sign))
