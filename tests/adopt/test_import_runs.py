@@ -205,6 +205,7 @@ CONTAINERS = {
     "uv": ("container: us/uv", "uv pip install .; pytest", "container"),
     "venv": ("container: us/venv", "uv venv; . .venv/bin/activate; pytest", "image"),
     "prefix": ("container: rapidsai/ci:${{ vars.TAG }}", "make", "container"),
+    "chosen": ("container: ci:py${{ matrix.v == 'x' && '3.12' }}\nstrategy: {matrix: {v: [x]}}", "make", "container"),
     "installs": ("container: ubuntu:24.04", "apt-get install python3; python3 x.py", "image"),
     "object": ("container: ${{ matrix.c }}\nstrategy: {matrix: {c: [{image: gcc}]}}", "make", ""),
     "old": ("container: {image: 'nvidia/cuda:12.2.0-devel-ubuntu20.04', options: --gpus all}", "python3 x.py", "image"),

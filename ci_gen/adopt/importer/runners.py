@@ -112,8 +112,9 @@ def _steps(job: Data) -> list[Data]:
 
 
 def _images(job: Data, cells: Sequence[Cell]) -> list[str]:
+    """In each cell. Empty where the matrix holds a whole container."""
     image = str(_container(job).get("image"))
-    return [fill_in(image, cell) for cell in cells] or [image]
+    return [_worked_out(fill_in(image, cell), {"matrix": typed(cell)})[0] for cell in cells] or [image]
 
 
 def as_image(job: Data, steps: Sequence[Data], names: Sequence[str], cells: Sequence[Cell]) -> Data | None:

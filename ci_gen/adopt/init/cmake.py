@@ -26,7 +26,9 @@ def switch(tree: Tree, word: str) -> str | None:
     """The option that turns a feature on, such as ENABLE_CUDA or GGML_CUDA. Longer ones are for its details."""
     form = re.compile(rf"(?i)((\w+_)?(ENABLE|USE|WITH|BUILD)|(?!NO_|DISABLE_|WITHOUT_)[a-z0-9]+)_{word}")
     # A library in a folder of its own may declare it for the whole project.
-    inner = sorted(name for name in tree.files if re.fullmatch(r"[^/]+/CMakeLists\.txt", name) and is_ours(name))
+    inner = sorted(
+        name for name in tree.files if re.fullmatch(r"[^/]+/(CMakeLists\.txt|[^/]+\.cmake)", name) and is_ours(name)
+    )
     declared = [name for file in inner for command, name in _OPTION.findall(tree.text(file)) if command == "option"]
     fitting = list(filter(form.fullmatch, _options(tree))) or list(filter(form.fullmatch, declared))
     return min(fitting, key=len, default=None)
