@@ -269,6 +269,7 @@ def test_a_rented_runner_is_given_back_whenever_it_is_rented_again(repo):
         ('rm -r -f "$PWD"/*', True),
         ('top=$GITHUB_WORKSPACE; mv "${top}" /old', True),
         ('here=$(pwd); rm -rf "$here/build"; rm -f $log; docker rm -f $name', False),
+        ("find . -mindepth 1 -exec rm -rf {} +", True),
         ("scratch=$(mktemp -d); rm -rf $scratch", False),
     ],
 )

@@ -40,7 +40,7 @@ _BACKGROUND = re.compile(
     r"|--daemon|--start-server|\bcuda-mps-control"
 )
 _DISTURBS_CHECKOUT = re.compile(
-    r"(?m)\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree|rebase|merge|pull)\b|\bfind\b.*-delete"
+    r"(?m)\bgit\b.*\b(checkout|switch|reset|clean|stash|worktree|rebase|merge|pull)\b|\bfind\b.*(-delete|\brm\b)"
     r"|\b(rm|mv)\b.*(\s(\./?|(\./)?\.?\*|\.github\S*|\.\[\S*|\.\./?\S*)(\s|$)|(?i:workspace)[\s}\"]*(/[.*]|/?\"?(\s|$)))"
 )
 # The workspace may go by a name of the job's own, as in `here=$(pwd); cd ..; rm -rf $here`.
