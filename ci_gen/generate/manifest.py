@@ -9,6 +9,7 @@ from ci_gen.generate.layout import Layout, lay_out
 from ci_gen.generate.names import heading, script_path, workflow_path
 from ci_gen.generate.reusable import Traits
 from ci_gen.generate.unit import Unit
+from ci_gen.generate.workflows import triggers
 from ci_gen.runtime import __version__
 from ci_gen.runtime.core.cells import MATRIX_VALUE
 from ci_gen.runtime.core.manifest import MANIFEST, SPECS, join, seal
@@ -37,6 +38,7 @@ def compile_manifest(
         label_prefix=project.label_prefix,
         release_branches=_release_branches(project),
         reuse_days=project.reuse_days,
+        usual_event="pull_request" if "pull_request" in triggers(project, {}, []) else "push",
     )
     return compiled.assemble(whole, components, entry)
 

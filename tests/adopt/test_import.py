@@ -7,8 +7,6 @@ import pytest
 from ruamel.yaml import YAML
 
 from ci_gen.generate.jobs import SPARE_MINUTES
-from ci_gen.generate.manifest import compile_manifest
-from ci_gen.spec.load import load
 from tests.helpers import ids, names
 
 CHECKOUT = "- uses: actions/checkout@v4"
@@ -246,20 +244,6 @@ def test_the_count_says_what_it_leaves_out(repo):
     assert [entry["on_own_linux"] for entry in report["left"]] == [[], ["test"]]
     text = repo.run("ci-gen", "import", "--check").stdout
     assert all(part in text for part in ("1 of the 2 jobs", "Not counted: 1 job ", "Not counted: 1 call "))
-
-
-def test_a_rented_runner_is_given_back_whenever_it_is_rented_again(repo):
-    more = """
-    stop:
-      needs: test
-      if: always()
-      runs-on: ubuntu-latest
-      steps: [{uses: some/runner@v1, with: {stop: "${{ needs.test.outputs.id }}"}}]
-    summary: {needs: test, if: always(), runs-on: cpu, steps: [run: 'echo "${{ needs.test.outputs.id }}"']}
-    """
-    imported(repo, a=workflow(job="outputs: {id: x}", more=more))
-    suites = compile_manifest(load(repo.root)).suites
-    assert [suites[name].reuse for name in ("a/stop", "a/summary")] == ["never", "inputs"]
 
 
 @pytest.mark.parametrize(

@@ -178,3 +178,23 @@ def test_the_steps_that_later_runs_ask_about_are_valid(repo, lint_workflows):
     repo.specs(gpu=AFFECTED, ib=SHARDED).generate().commit()
     assert [name in repo.read(ENTRY) for name in (SHARDS_STEP, WHOLE_STEP)] == [True, True]
     assert lint_workflows(repo.root) == []
+
+
+def test_a_rented_runner_is_given_back_whenever_it_is_rented_again(github):
+    reads = "steps: {run: x, env: {ID: '${{ needs.rent.outputs.id }}'}}"
+    suites = [
+        "rent: {steps: {run: x}, github: {outputs: {id: x}}}",
+        f"test: {{needs: rent, {reads}}}",
+        f"stop: {{needs: [rent, test], github: {{if: always()}}, {reads}}}",
+    ]
+    github.hub.respec(gpu="host: cpu\npaths: gpu/**\nsuites:\n  " + "\n  ".join(suites))
+    github.fails = failing("gpu/test")
+    pull, _ = github.open("gpu/a.c")
+    github.fails = failing("nothing")
+    assert github.push(pull, "docs/a.md").ran == ["gpu/rent", "gpu/test", "gpu/stop"]
+    assert github.label(pull, "bug").ran == []
+
+
+def test_a_project_without_pull_requests_is_previewed_as_for_a_push(repo):
+    repo.specs(HOSTS % "" + "on: {pull_request: false}", gpu=CPU + "paths: gpu/**\nevents: push")
+    assert [job["id"] for job in repo.plan("--files", "gpu/a.c")["jobs"]] == ["gpu"]

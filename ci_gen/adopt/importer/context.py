@@ -79,7 +79,8 @@ def expressions(value: Any, key: str = "") -> Iterator[str]:
         for name, item in value.items() if isinstance(value, dict) else (("", item) for item in value):
             yield from expressions(item, name)
     elif isinstance(value, str):
-        yield from EXPRESSION.findall(value) or [value] * (key == "if")
+        found = EXPRESSION.findall(value)
+        yield from [value] if key == "if" and not found else found
 
 
 def reads(value: Any, pattern: str) -> bool:

@@ -225,7 +225,7 @@ class _Converter:
         suite_id = f"{name}/{job_id}" if len(workflow.jobs) > 1 else name
         downloaders = [workflow] if run.is_apart else run.downloaders
         veto = _WILDCARD if any(sharing.takes_logs(other, suite_id, run.is_apart) for other in downloaders) else None
-        scripter = Scripter(self.repository.speakers, veto or self.vetoes.get(workflow.file), run.with_python)
+        scripter = Scripter(self.repository.with_old_commands, veto or self.vetoes.get(workflow.file), run.with_python)
         suite, why = to_suite(job, run.hosts.named(labels, hold) if labels else "", scripter)
         return suite, self.calls[workflow.file].apart.get(job_id, why)
 

@@ -24,7 +24,8 @@ def component_names(workflows: Sequence[Workflow], files: Container[str]) -> dic
     for workflow in workflows:
         stem, folder = _stem(workflow), folders[workflow.file]
         clean = folder if folder and users[folder] == 1 else _without(stem, _NOISE)
-        choices[workflow.file] = [clean, *[stem] * (not stem.lower().endswith("component")), f"{clean}-tests"]
+        as_named = [] if stem.lower().endswith("component") else [stem]
+        choices[workflow.file] = [clean, *as_named, f"{clean}-tests"]
     taken, names = {_key(name) for name in RESERVED}, {}
     # A name that needs no cleaning has the first claim.
     for workflow in sorted(workflows, key=lambda workflow: choices[workflow.file][0] != _stem(workflow)):

@@ -20,7 +20,7 @@ class Repository:
     root: Path
     default_branch: str
     files: Sequence[str]  # a submodule by its own path
-    speakers: Sequence[str]  # see `Scripter`
+    with_old_commands: Sequence[str]  # see `Scripter`
 
 
 def inspect(start: Path) -> Repository:

@@ -56,7 +56,7 @@ class NotAScript(Exception):
 
 @dataclass(frozen=True)
 class Scripter:
-    speakers: Sequence[str] = ()  # the project's files that hold one of OLD_COMMANDS
+    with_old_commands: Sequence[str] = ()  # the project's files that hold one of OLD_COMMANDS
     veto: str | None = None  # why the job cannot be a script
     with_python: Collection[str] = ()  # the images in which some job of the project shows a Python
 
@@ -95,7 +95,7 @@ class Scripter:
         commands = "\n".join(str(step.get("run", "")) for step in steps)
         for pattern, why in _UNSAFE.items():
             _require(not re.search(pattern, commands, re.MULTILINE), f"a step {why}")
-        for path in self.speakers:
+        for path in self.with_old_commands:
             _require(PurePosixPath(path).name not in commands, f"{path} {_UNSAFE[OLD_COMMANDS]}")
 
 

@@ -104,13 +104,15 @@ def _add_change(triggers: Triggers, event: str, filters: Data, common: Sequence[
         refs = dict.fromkeys(kinds, ALL)
     paths = _patterns(filters, "paths", triggers.notes)
     if paths == [] or not refs["branches"]:
-        triggers.kept += ["push (tags)"] * bool(refs.get("tags"))
+        if refs.get("tags"):
+            triggers.kept.append("push (tags)")
         return
     if event == "pull_request":
         types = [str(name) for name in listed(filters.get("types"))] or USUAL_TYPES
         # Other activity would start every suite, or give a green gate to a run that tested nothing.
         own = [name for name in types if name not in common or "synchronize" not in types]
-        triggers.kept += [f"pull_request ({', '.join(own)})"] * bool(own)
+        if own:
+            triggers.kept.append(f"pull_request ({', '.join(own)})")
         if own == types:
             return
         triggers.types = [name for name in types if name not in own]
@@ -164,7 +166,8 @@ def project_keys(union: Triggers, default_branch: str, standalone: bool) -> Data
         if refs != default:
             on[event] = Inline(refs) if refs else False
     if union.types != USUAL_TYPES:  # with `edited`, the gate notices a change of base branch
-        on["pull_request"] = Inline(on.get("pull_request", {}), types=union.types + ["edited"] * (not standalone))
+        types = union.types if standalone else [*union.types, "edited"]
+        on["pull_request"] = Inline(on.get("pull_request", {}), types=types)
     return {key: value for key, value in (("on", on), ("schedule", union.crons)) if value}
 
 

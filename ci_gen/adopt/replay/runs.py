@@ -29,7 +29,8 @@ class Runs:
 
 
 def runs_of(policy: Policy, change: Past, rotation: int, ref: str, options: Options) -> Runs:
-    manifest, event = policy.manifest, options.event or "pull_request"
+    manifest = policy.manifest
+    event = options.event or manifest.project.usual_event
     prefix = manifest.project.label_prefix.lower()
     own = [label for label in change.labels if prefix and label.lower().startswith(prefix)]
     labels = [label.lower().removeprefix(prefix).strip() for label in (*options.labels, *own)]
@@ -42,7 +43,7 @@ def runs_of(policy: Policy, change: Past, rotation: int, ref: str, options: Opti
         draft = make_plan(manifest, request._replace(draft=True))
         jobs["draft"] = draft.jobs * options.drafts
         held = [omitted.job for omitted in draft.held] * options.drafts
-    if not options.event and "push" in triggers(policy.project, {}, []):
+    if event == "pull_request" and not options.event and "push" in triggers(policy.project, {}, []):
         push = make_plan(manifest, request._replace(event="push", labels=()))
         after = _reuse(policy, push, plan, change.since_head or ())
         spared = [omitted.job for omitted in after.reused]

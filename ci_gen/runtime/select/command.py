@@ -34,7 +34,7 @@ def add_change_options(parser: argparse.ArgumentParser) -> None:
     add("--files", metavar="PATH", nargs="+", action="extend", help="take these files as changed; needs no git")
     add("--files-from", metavar="FILE", help="read changed files from FILE, one a line; - for standard input")
     add("--all", action="store_true", help="every cell of every suite that is not manual")
-    add("--event", choices=EVENTS, help="plan as for this event (pull_request)")
+    add("--event", choices=EVENTS, help="plan as for this event (pull_request; push if the project has none)")
     add("--label", action="append", default=[], help="plan as if the pull request had this label")
     add("--pr", metavar="N", type=int, help="take the cells that tiers give pull request N")
 
@@ -63,7 +63,7 @@ def read_request(args: argparse.Namespace, root: str, project: Project) -> Reque
     else:
         change = files.from_git(root, project.default_branch, args.base, args.head)
     labels = [label.lower().removeprefix(project.label_prefix.lower()).strip() for label in args.label]
-    event, full = args.event or "pull_request", args.all and not args.event
+    event, full = args.event or project.usual_event, args.all and not args.event
     return Request(change, event, labels=labels, rotation=args.pr or 0, full=full, draft=getattr(args, "draft", False))
 
 

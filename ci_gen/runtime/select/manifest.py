@@ -128,6 +128,7 @@ class Project(NamedTuple):
     label_prefix: str = ""  # empty: labels do nothing
     release_branches: Patterns = ()  # pushes to them are tested one by one, as on the default branch
     reuse_days: int = 7
+    usual_event: str = "pull_request"  # what a preview plans for
 
 
 class Manifest(NamedTuple):

@@ -45,7 +45,7 @@ def apply(manifest: Manifest, plan: Plan, results: Mapping[CellKey, Result], kee
     known = {key: result for key, result in known.items() if key[0] not in fed_anew}
     is_red = any(not result.passed and manifest.suites[name].blocks for (name, _), result in known.items())
     if not is_red:
-        needed = _needed(manifest, unknown | fed_anew)
+        needed = _needed(manifest, unknown | fed_anew, {name for name, _ in known})
         known = {key: result for key, result in known.items() if key[0] not in needed}
     jobs, reused, left_out = [], [], []
     for job in plan.jobs:
@@ -69,15 +69,27 @@ def _may_receive_other(manifest: Manifest, name: str, running: Set[str]) -> bool
     )
 
 
-def _needed(manifest: Manifest, running: Iterable[str]) -> set[str]:
+def _needed(manifest: Manifest, running: Iterable[str], known: Set[str]) -> set[str]:
     """The suites that must really run, because one that runs needs more of them than that they passed."""
+    clean_ups = _clean_ups(manifest, known)
     needed: set[str] = set()
     queue = list(running)
     for name in queue:
         suite = manifest.suites[name]
         needs_all = suite.takes or suite.inherits or suite.follows_skips
-        for other in manifest.upstream(suite):
-            if other.id not in needed and (other.gives or needs_all):
-                needed.add(other.id)
-                queue.append(other.id)
+        before = [other.id for other in manifest.upstream(suite) if other.gives or needs_all]
+        for other in [*before, *clean_ups.get(name, ())]:
+            if other not in needed:
+                needed.add(other)
+                queue.append(other)
     return needed
+
+
+def _clean_ups(manifest: Manifest, names: Set[str]) -> dict[str, list[str]]:
+    """By suite, those that take from it whatever happens, as to give back a runner that it has rented."""
+    found: dict[str, list[str]] = {}
+    for suite in (manifest.suites[name] for name in names):
+        if suite.takes and suite.conditional and not suite.follows_skips:
+            for giver in givers(manifest, suite):
+                found.setdefault(giver.id, []).append(suite.id)
+    return found
