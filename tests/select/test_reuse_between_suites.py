@@ -13,7 +13,7 @@ from ci_gen.runtime.select.planner import make_plan
 from ci_gen.spec.load import load
 from tests.helpers import ids
 from tests.select.github import ENTRY
-from tests.select.test_reuse import CPU, HOSTS, SHARDED, shard_records
+from tests.select.test_reuse import CPU, HOSTS, SHARDED, failing, shard_records
 
 TAKE = "steps: {run: x, env: {A: '${{ needs.first.outputs.a }}'}}"
 AFFECTED = "host: cpu\npaths: gpu/**\nsteps: {tests: {pytest: tests, affected: true}}"
