@@ -11,8 +11,10 @@ from .syntax import FUNCTIONS, Function, Scan, dotted, imported, join, leading_n
 
 # How a call's result is used.
 VALUE, DROPPED, DECORATOR = "value", "dropped", "decorator"
+BASE = "base"  # not called, but made the base of a class
 # What is written to, when it has no name in the module.
 SELF, OWN_CLASS, ARGUMENT, NAMESPACE = "<self>", "<class>", "<argument>", "<namespace>"
+ARGUMENT_ATTRIBUTE = "<attribute>"  # as a decorator sets on what it is given
 IMPORTS = "<imports>"  # among the writes, followed by the module if it is written out
 
 Calls = tuple[tuple[str, str], ...]  # a reference, and how the result is used
@@ -28,6 +30,8 @@ def calls_in(scan: Scan, without: Container[ast.Call] = ()) -> set[tuple[str, st
             found.add((called or leading_name(node), DROPPED))
         elif called and node not in without:
             found.add((called, VALUE))
+        if called in ("type", "types.new_class") and len(node.args) > 1:
+            found.update((base, BASE) for base in _names_in(node.args[1]))
     for function in scan.functions:
         # A test's decorators matter to that test alone.
         how = VALUE if function.name.startswith("test") else DECORATOR
@@ -38,9 +42,24 @@ def calls_in(scan: Scan, without: Container[ast.Call] = ()) -> set[tuple[str, st
     return {(called, how) for called, how in found if called}
 
 
+def _names_in(node: ast.expr) -> list[str]:
+    return [name for name in map(dotted, getattr(node, "elts", [node])) if name]
+
+
+def arguments_in(scan: Scan) -> set[tuple[str, str]]:
+    """What is called, with each name that it is given."""
+    return {
+        (called or leading_name(call), name)
+        for called, call in scan.calls
+        for value in (*call.args, *(keyword.value for keyword in call.keywords))
+        for name in _names_in(value)
+    }
+
+
 def written_in(scan: Scan) -> list[tuple[ast.expr, bool]]:
     """The objects that are changed, each with whether it is only given an attribute."""
     found = [(store.value, isinstance(store, ast.Attribute)) for store in scan.stores]
+    found += [(node.left, False) for node in scan.dropped if isinstance(node, ast.BinOp)]  # `registry << entry`
     for called, node in scan.calls:
         if called in ("setattr", "delattr") and node.args:
             found.append((node.args[0], False))
@@ -114,7 +133,8 @@ class _Body:
             writes.add(IMPORTS)
         for node, is_attribute in written_in(self.scan):
             writes.update(self._written(target(node), is_attribute))
-        for called, how in calls_in(self.scan):
+        bases = {(dotted(base), BASE) for each in self.scan.classes for base in each.bases if dotted(base)}
+        for called, how in calls_in(self.scan) | bases:
             first, _, rest = called.partition(".")
             if first == self.receiver and "." not in rest:
                 calls.add((join(SELF, rest), how))
@@ -141,14 +161,14 @@ class _Body:
         if first not in self.locals:
             return [name]
         found = []
-        if not is_attribute:  # decorators set attributes on what they are given
-            if first in self.parameters:
-                found.append(ARGUMENT)
-            elif self.has_closure:
-                found.append(SELF)
+        if first in self.parameters:
+            found.append(ARGUMENT_ATTRIBUTE if is_attribute else ARGUMENT)
+        elif self.has_closure and not is_attribute:
+            found.append(SELF)
         for value in self.scan.values(first):
             if value is not None and depth < 3 and not _is_new(value):
-                found += self._written(target(value), is_attribute, depth + 1)
+                for each in value.elts if value in self.scan.looped() and hasattr(value, "elts") else [value]:
+                    found += self._written(target(each), is_attribute, depth + 1)
         return found
 
 

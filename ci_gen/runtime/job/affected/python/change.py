@@ -14,7 +14,7 @@ from .graph import PLUGIN, Graph, is_conftest
 from .importing import Importers
 from .keyed import KeyedImports, narrow_by_key
 from .program import LOAD, OUTSIDE, Module, Program, key_of
-from .settings import entry_points, plugins
+from .settings import entry_points, fixtures_for_all, plugins
 from .sources import Everything, Sources
 from .summary import IMPORT, Statement
 from .tree import TEST_FILE, File, Store, Tree, in_memory
@@ -34,6 +34,7 @@ class Analysis:
         program = self.program
         followed = [test for test in self.tests if test.endswith(".py") and test in self.tree]
         graph = self.graph = Graph(program, followed, plugins(self.tree, arguments), entry_points(self.tree))
+        graph.use_in_every_test(fixtures_for_all(self.tree, arguments))
         loaded = set(program.modules)
         for path in self.old:
             self._check_place(path, loaded)
@@ -91,9 +92,11 @@ class Analysis:
 
     def _check_effects(self, module: Module, changed: list[int]) -> None:
         program = self.program
+        # A new body of a registered function is like a new body of one that it calls: the registry's users reach it.
+        only_bodies = {module.nodes[place] for place in self.sources.only_bodies[module.path]}
         for node in changed:
             statement = program.statements[node][1]
-            if self._acts_elsewhere(node) or node in self.graph.namespace_code:
+            if (self._acts_elsewhere(node) and node not in only_bodies) or node in self.graph.namespace_code:
                 raise Everything(f"{self._place(node)} changed, and has effects when it is imported")
             if statement.kind == IMPORT and self._is_bare_import(module, node, statement):
                 raise Everything(f"{self._place(node)} changed, and may import a library for its effects")

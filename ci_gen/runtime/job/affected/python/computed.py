@@ -76,7 +76,7 @@ class Values:
         if name in self.parameters:
             return ["*"]
         values = [value for scan in self.scans for value in scan.values(name)]
-        looped = [each.iter for scan in self.scans for each in scan.assignments if hasattr(each, "iter")]
+        looped = [each for scan in self.scans for each in scan.looped()]
         if any(value in looped and not self._is_list(value) for value in values):
             return ["*"]
         return self._any(values, depth + 1) or ["*"]

@@ -6,10 +6,22 @@ for a name reaches the code that was registered.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 
 from . import known
-from .actions import ARGUMENT, DECORATOR, DROPPED, IMPORTS, NAMESPACE, OWN_CLASS, SELF, VALUE, Actions
+from .actions import (
+    ARGUMENT,
+    ARGUMENT_ATTRIBUTE,
+    BASE,
+    DECORATOR,
+    DROPPED,
+    IMPORTS,
+    NAMESPACE,
+    OWN_CLASS,
+    SELF,
+    VALUE,
+    Actions,
+)
 from .program import NAMESPACE_WRITERS, OUTSIDE, Hit, Module, Program
 from .summary import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
 from .syntax import join
@@ -17,7 +29,7 @@ from .syntax import join
 PROCESS = "process"  # a node: the state that all tests share, such as another library's
 AUTO_CLASSES = "auto"  # a node: what is registered with transformers
 OPERATORS = "operators"  # a node: torch's custom operators
-_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__set_name__")
 _SUBCLASS_HOOKS = ("__init_subclass__", "__new__", "__init__", "__prepare__")
 
 
@@ -27,6 +39,7 @@ class Outcome:
         self.ran: set[int] = set()  # the statements that define the code that runs
         self.imports: set[tuple[int, str]] = set()  # by such a statement, a module; or nothing, for any that it loads
         self.writes_argument = False
+        self.sets_attribute = False  # of an argument
 
 
 class Effects:
@@ -52,8 +65,12 @@ class Effects:
                     run.imports |= called.imports
                     if called.writes_argument:
                         run.write_variables(module, statement.eager)
+                    if called.writes_argument or called.sets_attribute:
+                        given = [name for callee, name in statement.arguments if callee == reference]
+                        run.write_variables(module, given, (CLASS, OBJECT))
         if statement.bases:
-            run.subclass(node)
+            run.subclass(self.ancestors(node))
+            run.finish()
         run.written.discard(node)
         return run
 
@@ -134,6 +151,9 @@ class _Run(Outcome):
         method = hit.rest.rpartition(".")[2]
         if self._is_repeat(hit.node, f"{hit.name}.{method}", how):
             return
+        if how == BASE:
+            self.subclass([(hit.node, hit.name), *self.effects.ancestors(hit.node)])
+            return
         module, statement = self.program.statements[hit.node]
         libraries = self._libraries(module, statement, hit.name)
         if method and libraries:  # such as `backend = getattr(torch, name)`
@@ -187,8 +207,8 @@ class _Run(Outcome):
         entered = [self._enter(each, f"{owner}.{method}") for each, owner in classes for method in methods]
         return any(entered)
 
-    def subclass(self, node: int) -> None:
-        for ancestor, name in self.effects.ancestors(node):
+    def subclass(self, ancestors: list[tuple[int, str]]) -> None:
+        for ancestor, name in ancestors:
             module, statement = self.program.statements[ancestor]
             is_made = statement.kind == OBJECT and not statement.bases and self._is_handle(module, statement)
             if HOOKED in statement.marks or ancestor in self.effects.listed or is_made:
@@ -197,7 +217,6 @@ class _Run(Outcome):
             if self._is_metaclass(ancestor, name):
                 self.written.add(ancestor)
                 self._methods(ancestor, name, list(_SUBCLASS_HOOKS))
-        self.finish()
 
     def _is_metaclass(self, node: int, name: str) -> bool:
         statement = self.program.statements[node][1]
@@ -208,6 +227,8 @@ class _Run(Outcome):
             self.writes_self = True
         elif reference == ARGUMENT:
             self.writes_argument = True
+        elif reference == ARGUMENT_ATTRIBUTE:
+            self.sets_attribute = True
         elif reference == NAMESPACE:
             self.written.add(self.program.node(NAMESPACE_WRITERS, module.key))
         else:
@@ -220,10 +241,12 @@ class _Run(Outcome):
     def _is_module(self, hit: Hit) -> bool:
         return hit.node in self.program.wholes
 
-    def write_variables(self, module: Module, references: tuple[str, ...]) -> None:
+    def write_variables(
+        self, module: Module, references: Iterable[str], kinds: Container[str] = (OBJECT, CONTAINER)
+    ) -> None:
         for reference in references:
             for _, statement, hit in self.program.definitions(module, reference):
-                if statement.kind in (OBJECT, CONTAINER):
+                if statement.kind in kinds:
                     self.written.add(hit.node)
 
     def _write_to(self, target: Hit, can_be_handle: bool) -> None:

@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from . import known
-from .actions import Actions
+from .actions import DECORATOR, Actions
 from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
+from .fixtures import ANY_FIXTURE
 from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
-from .summary import ANY_FIXTURE, AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, TOOL, Statement
+from .summary import AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, OBJECT, TOOL, Statement
 
 TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
 _HOOKS = ("pytest_", "collect_ignore")
@@ -56,6 +57,10 @@ class Graph:
                 user in program.statements for user in self.users[fixture] + self.users[self._fixture(ANY_FIXTURE)]
             ):
                 self.users[fixture].append(plugin)
+
+    def use_in_every_test(self, fixtures: Iterable[str]) -> None:
+        for name in fixtures:
+            self.users[self._fixture(name)] += self.tests.values()
 
     def _link_all(self) -> None:
         program = self.program
@@ -177,17 +182,28 @@ class Graph:
                 paths = [program.paths.get(key) for key, _ in program.locate(module, reference[:-2])]
                 modules += [program.open(path) for path in paths if path and program.open(path) not in modules]
         for name in sorted(names - {"*"}):
-            definitions = [statement for _, statement, _ in program.definitions(plugin, name)]
+            found = program.definitions(plugin, name)
+            definitions = [statement for _, statement, _ in found]
             if name.startswith(_HOOKS):
                 self._depend(node, plugin, [name])
                 self._depend(self.process, plugin, [name])
-            elif any(AUTOUSE in statement.marks for statement in definitions):
+            elif any(self._may_serve_all(plugin, module, statement) for module, statement, _ in found):
                 self._depend(node, plugin, [name])
             elif definitions:
                 fixtures = {each for statement in definitions for each in statement.fixtures}
                 self._offered += [(self._fixture(fixture), node) for fixture in fixtures - {ANY_FIXTURE}]
                 for fixture in {name, *fixtures}:
                     self._depend(node if fixture == ANY_FIXTURE else self._fixture(fixture), plugin, [name])
+
+    def _may_serve_all(self, plugin: Module, module: Module, statement: Statement) -> bool:
+        """A fixture that a call or the project's own decorator makes can have any name, or be used automatically."""
+        if AUTOUSE in statement.marks:
+            return True
+        if module is not plugin and "pytest" not in module.bindings and "fixture" not in module.bindings:
+            return False
+        if statement.kind == OBJECT:
+            return bool(statement.calls)
+        return any(self.program.definitions(module, called) for called, how in statement.calls if how == DECORATOR)
 
     def _fixture(self, name: str) -> int:
         is_new = (FIXTURE, name) not in self.program.others
@@ -221,7 +237,7 @@ class Graph:
             for name in statement.loads:
                 self._load_later(node, module, name)
             for string in statement.strings:
-                self._link_string(node, module, string, is_test_code)
+                self._link_string(node, module, string)
             if statement.marks or statement.asks or statement.fixtures or statement.binds[:1] == ("__getattr__",):
                 self._link_marks(node, module, statement, is_test_code)
             if statement.loads and ("pytest_plugins" in statement.binds or "pytest_plugins" in statement.writes):
@@ -259,16 +275,17 @@ class Graph:
                 self._load_later(node, module, name)
                 self._depend(node, module, [f"{name}:"])
 
-    def _link_string(self, node: int, module: Module, string: str, is_test_code: bool) -> None:
+    def _link_string(self, node: int, module: Module, string: str) -> None:
         program = self.program
         if not string.endswith(".py"):
             first, _, rest = string.replace(":", ".").rstrip(".").partition(".")
             if any(is_usual for _, is_usual in program.locate(None, first)):
                 self._depend(node, module, [f"{first}:{rest}"])
                 self._load_later(node, module, f"{first}.{rest}")
-        elif is_test_code and ("*" in string or string == ".py"):
-            self._cannot_follow(node, "reads source files")
-        elif is_test_code:
+        elif "*" in string or string == ".py":
+            if module.path in self.tests or _TEST_CODE.search(module.path):
+                self._cannot_follow(node, "reads source files")
+        else:
             name = posixpath.basename(string)
             for key in program.named.get(name[:-3], ()):
                 self.users[program.node(WHOLE, key)].append(node)
@@ -318,6 +335,7 @@ class Graph:
         return ways
 
 
+_TEST_CODE = re.compile(r"(^|/)(test(s|ing)?/|conftest\.py$)")
 _NOT_A_PLUGIN = re.compile(r"/(__main__|conftest|setup|tests?|test_\w*)(/|$)")
 
 

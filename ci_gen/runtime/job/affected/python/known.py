@@ -14,6 +14,7 @@ LOADS_CODE = re.compile(
     r"(importlib\.(import_module|__import__|machinery|util\.(spec_from_|module_from_spec))|imp\.|runpy\.|zipimport\."
     r"|pkgutil\.(resolve_name|walk_packages|iter_modules)|pydoc\.locate|doctest\.(test|DocFile|DocTest)|pytest\.main"
     r"|pytest\.importorskip|unittest\.(TestLoader|defaultTestLoader)|pickle\.load$|hydra\.|nbclient|nbconvert|papermill"
+    r"|sys\.modules\.(items|values)|inspect\.getmodule$|timeit\.(timeit|repeat|Timer)"
     r"|.*\.(iter_|load_|load_setuptools_)?entry_?points?$|.*\.import_string$)"
 )
 STARTS_PROCESS = re.compile(
@@ -31,7 +32,8 @@ TOOLS = re.compile(
 # Calls that change something, even where their result is used.
 CHANGES_STATE = re.compile(
     r"(^|\.)(append|appendleft|extend|insert|add|update|setdefault|pop|remove|discard|clear|connect|subscribe|start"
-    r"|putenv|impl|impl_abstract|define|implements|custom_op|triton_op|load_library|overload_\w+|lower_\w+)$"
+    r"|put|push|putenv|impl|impl_abstract|define|implements|custom_op|triton_op|load_library"
+    r"|overload_\w+|lower_\w+)$"
     r"|(^|\.)_*(set|add|enable|disable|install|patch)_\w+$|(^|[._])(register|seed|monkey_?patch)(_\w+)?$"
     r"|^numba\.extending\.|^torch\.library\."
 )

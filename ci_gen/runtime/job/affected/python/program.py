@@ -138,7 +138,11 @@ class Program:
             tail, folder = name.lstrip("."), origin.package
             for _ in range(len(name) - len(tail) - 1):
                 folder = posixpath.dirname(folder)
-            return self._matching(folder, tail, True)
+            found = self._matching(folder, tail, True)
+            if folder not in self.paths:  # a namespace package may have portions in other folders
+                portions = [key for key in self.named.get(posixpath.basename(folder), ()) if key not in self.paths]
+                found += [each for key in portions if key != folder for each in self._matching(key, tail, False)]
+            return found
         if name not in self._located:
             first, _, tail = name.partition(".")
             starts = self.named.get(first, ())
@@ -212,7 +216,10 @@ class _Search:
         return is_found
 
     def _member(self, key: str, name: str) -> bool:
-        if not name or name.partition(".")[0] in ("__dict__", "__path__"):
+        first = name.partition(".")[0]
+        if first in ("", "__dict__", "__path__", "__name__") or (
+            first == "__file__" and key not in self.program.children
+        ):
             self.hits.append(Hit(self.program.node(WHOLE, key)))
             return True
         path = self.program.paths.get(key)

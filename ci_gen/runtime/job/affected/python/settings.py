@@ -88,11 +88,23 @@ def _toml_string(token: str) -> str:
     return token.strip("'") if token[0] == "'" else str(ast.literal_eval(token))
 
 
+def _settings(tree: Tree, arguments: Sequence[str]) -> str:
+    """The command line, and all of the project's configuration files."""
+    texts = [tree[path][1]().decode("utf-8", "replace") for path in tree if posixpath.basename(path) in PYTEST_CONFIGS]
+    return "\n".join([" ".join(arguments), *texts])
+
+
 def plugins(tree: Tree, arguments: Sequence[str]) -> list[str]:
-    """The modules that `-p` names, on the command line or in any of the project's configuration files."""
-    texts = [" ".join(arguments)]
-    texts += [tree[path][1]().decode("utf-8", "replace") for path in tree if posixpath.basename(path) in PYTEST_CONFIGS]
-    return [name for text in texts for name in re.findall(r"""(?<![\w-])-p[\s"',=]*([\w.]+)""", text)]
+    """The modules that `-p` names."""
+    return re.findall(r"""(?<![\w-])-p[\s"',=]*([\w.]+)""", _settings(tree, arguments))
+
+
+def fixtures_for_all(tree: Tree, arguments: Sequence[str]) -> list[str]:
+    """The words of the option `usefixtures`, up to the next key or section."""
+    values = re.findall(
+        r"usefixtures\s*[=:](.*?)(?=^\w+\s*[=:]|^\[|\Z)", _settings(tree, arguments), re.DOTALL | re.MULTILINE
+    )
+    return re.findall(r"\w+", " ".join(values))
 
 
 def entry_points(tree: Tree) -> list[str]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Mapping
 
 from . import actions, summary
 from .summary import Statement
-from .syntax import parse
+from .syntax import Scan, parse
 from .tree import File, Store, Tree
 
 _UNPARSED = "{} has syntax that this Python cannot parse"
@@ -27,12 +27,13 @@ class Sources:
     def __init__(self, tree: Tree, old: Mapping[str, File | None], tests: Container[str], cache: Store) -> None:
         self.tree, self.old, self.tests, self.cache = tree, old, tests, cache
         self.differing: dict[str, list[int]] = {}  # by changed file, the places of its added and removed statements
+        self.only_bodies: dict[str, set[int]] = {}  # those of them that differ only inside their functions
         self.kept: dict[str, int] = {}  # by changed file, how many statements it has now
 
     def statements(self, path: str) -> list[Statement]:
         statements = self._read(path, self.tree[path], summary.summarise)
         if path in self.tests:
-            statements += self._read(path, self.tree[path], summary.examples)
+            statements += self._read(path, self.tree[path], summary.as_test)
         if path in self.old:
             self._add_old(path, statements)
         return statements
@@ -50,16 +51,21 @@ class Sources:
     def _add_old(self, path: str, statements: list[Statement]) -> None:
         old = self.old[path]
         earlier = self._read(path, old, summary.summarise) if old else []
-        dumps = _dumps(path, old) if old else [], _dumps(path, self.tree[path])
+        old_nodes, nodes = _nodes(path, old) if old else [], _nodes(path, self.tree[path])
+        dumps = list(map(ast.dump, old_nodes)), list(map(ast.dump, nodes))
         self.kept[path] = len(statements)
         differing = self.differing[path] = []
+        only_bodies = self.only_bodies[path] = set()
         for tag, old_start, old_end, start, end in difflib.SequenceMatcher(None, *dumps, autojunk=False).get_opcodes():
             if tag == "equal":
                 for place, before in enumerate(earlier[old_start:old_end], start):
                     statements[place] = _with_uses_of(before, statements[place])
             else:
-                differing += range(start, end)
-                differing += range(len(statements), len(statements) + old_end - old_start)
+                outlines = [_outline(node) for node in nodes[start:end] + old_nodes[old_start:old_end]]
+                steady = set(outlines[: end - start]) & set(outlines[end - start :])
+                places = [*range(start, end), *range(len(statements), len(statements) + old_end - old_start)]
+                differing += places
+                only_bodies.update(place for place, outline in zip(places, outlines) if outline in steady)
                 statements += earlier[old_start:old_end]
 
     def bodies(self, path: str) -> dict[str, actions.Actions]:
@@ -84,11 +90,18 @@ def _with_uses_of(before: Statement, now: Statement) -> Statement:
     )
 
 
-def _dumps(path: str, file: File) -> list[str]:
+def _nodes(path: str, file: File) -> list[ast.stmt]:
     module = parse(file[1]())
     if module is None:
         raise Everything(_UNPARSED.format(path))
-    return [ast.dump(node) for node in summary.top_level(module)]
+    return summary.top_level(module)
+
+
+def _outline(node: ast.stmt) -> str:
+    """The part of a statement that runs at import time. This empties its functions."""
+    for function in Scan([node]).functions:
+        function.body = []
+    return ast.dump(node)
 
 
 def _as_python(cython: bytes) -> bytes:

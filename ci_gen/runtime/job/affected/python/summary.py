@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .abridge import NAMES_CODE, abridged
-from .actions import NAMESPACE, Calls, calls_in, localise, target, written_in
+from .actions import NAMESPACE, Calls, arguments_in, calls_in, localise, target, written_in
 from .computed import IMPORTERS, OWN_MODULE, Values, argument, runs_tool
+from .fixtures import ANY_FIXTURE, computes_plugins, defined_and_asked, signature_words
 from .syntax import (
     FUNCTIONS,
     Function,
@@ -38,9 +39,18 @@ FORWARDS = "forwards"  # imports the module that its first argument names
 TOOL = "tool"  # starts a program that runs none of the project's Python
 AUTOUSE = "autouse"
 HOOKED = "hooked"  # a class that sees its subclasses being made
-ANY_FIXTURE = "*"
 
-_NOTABLE = IMPORTERS | {"exec", "eval", "globals", "getfixturevalue", "__subclasses__", "get"}
+_NOTABLE = IMPORTERS | {
+    "exec",
+    "eval",
+    "globals",
+    "locals",
+    "vars",
+    "import_plugin",
+    "getfixturevalue",
+    "__subclasses__",
+    "get",
+}
 _NOTABLE |= {"run", "call", "check_call", "check_output", "Popen", "getoutput", "system", "popen"}
 
 
@@ -52,6 +62,7 @@ class Statement(NamedTuple):
     uses: tuple[str, ...] = ()
     eager: tuple[str, ...] = ()  # the uses that are evaluated at import time
     calls: Calls = ()  # at import time
+    arguments: tuple[tuple[str, str], ...] = ()  # in those calls: what is called, and a reference that it is given
     writes: tuple[str, ...] = ()  # at import time
     bases: tuple[str, ...] = ()
     sources: tuple[tuple[str, str], ...] = ()  # a variable that it binds, and a reference in that variable's value
@@ -88,7 +99,13 @@ def statements_of(module: ast.Module, source: bytes) -> list[Statement]:
     return _File(top_level(module), open_scope=b"globals" in source).statements()
 
 
-def examples(source: bytes) -> list[Statement] | None:
+def as_test(source: bytes) -> list[Statement] | None:
+    """What a file does besides, when pytest collects it."""
+    examples = _examples(source)
+    return None if examples is None else [Statement(FUNCTION, 1, asks=signature_words(source)), *examples]
+
+
+def _examples(source: bytes) -> list[Statement] | None:
     """A file's doctest examples, as if they were the body of one more function in it."""
     if b">>>" not in source:
         return []
@@ -176,7 +193,7 @@ class _File:
         strings = (now.strings | later.strings) - run_time.followed
         if loads:  # the fixed start of a computed name says less than its pattern does
             strings -= {name.partition("*")[0] for name in loads if "*" in name}
-        marks, fixtures, asks = run_time.marks, *_fixtures(now, strings, binds)
+        marks, fixtures, asks = run_time.marks, *defined_and_asked(now, later, strings, binds)
         asks += run_time.asks
         if any(keyword.arg == "autouse" for _, call in now.calls for keyword in call.keywords):
             marks.add(AUTOUSE)
@@ -184,6 +201,8 @@ class _File:
             marks.add(HOOKED)
         if "pytest_plugins" in binds or any(name.startswith("pytest_plugins.") for name in eager):
             loads += now.strings
+            if computes_plugins(now):
+                marks.add(COMPUTED)
         if isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING") and not node.orelse:
             imports = tuple((name, reference, "") for name, reference, _ in imports)
         kind = _kind(node)
@@ -217,11 +236,15 @@ def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: se
         writes.add(node.target.id)
     if any(called == "exec" for called, _ in calls):
         writes.add(NAMESPACE)
+    if any(called in ("__path__.append", "__path__.insert", "__path__.extend") for called, _ in calls):
+        writes.add("sys:path")  # any import may now find another file
+        statement = statement._replace(marks=(*statement.marks, COMPUTED))
     bases = [leading_name(base) for each in now.classes for base in (*each.bases, *(k.value for k in each.keywords))]
     can_skip = any(called.endswith(("importorskip", "skip", "SkipTest")) for called, _ in calls)
     return statement._replace(
         eager=tuple(eager),
         calls=tuple([call for call in calls if call[0] in eager and not call[0].startswith("__all__")]),
+        arguments=tuple(arguments_in(now)),
         writes=tuple(writes - {"", "__all__"}),
         bases=tuple([base for base in bases if base in eager or base == "type"]),
         sources=tuple(_sources(now, eager)) if statement.kind == OBJECT else (),
@@ -272,9 +295,13 @@ class _RunTime:
         if last in IMPORTERS:
             self._import(call)
             return called.partition(".")[0] in ("importlib", "pytest", last)
-        if called == "exec":
+        if called == "exec" or last == "import_plugin":
             self.marks.add(COMPUTED)
-        elif called in ("eval", "globals"):
+        elif called == "eval":
+            self.uses.update([f"{OWN_MODULE}:"], (name for each in self.file.imports for name, _, _ in each))
+        elif called == "globals" or (
+            called in ("locals", "vars") and not call.args and (called, call) in self.now.calls
+        ):
             self.uses.add(f"{OWN_MODULE}:")
         elif called == "sys.modules.get" and call.args:
             self._find_loaded(call.args[0], call)
@@ -318,7 +345,7 @@ class _RunTime:
         modules = self._values().modules(key)
         if modules is not None:
             self._use_modules(modules, call)
-        elif not (isinstance(key, ast.Attribute) and key.attr == "__module__"):  # that of an object already in hand
+        else:
             self.marks.add(COMPUTED)
 
 
@@ -360,21 +387,3 @@ def _is_hooked(scan: Scan) -> bool:
     if any(not name.endswith("ABCMeta") for name in metaclasses):
         return True
     return any(function.name == "__init_subclass__" for function in scan.functions)
-
-
-def _fixtures(scan: Scan, strings: set[str], binds: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """The fixtures that a statement defines, and the words in it that may ask for one."""
-    defined, asks = [], []
-    is_pytest = "pytestmark" in binds or any(called.endswith(("fixture", "fixtures", "lf")) for called, _ in scan.calls)
-    for function in scan.functions:
-        decorators = [each for each in function.decorator_list if "fixture" in leading_name(each)]
-        if decorators:
-            renamed = [text(k.value) for each in decorators for k in getattr(each, "keywords", ()) if k.arg == "name"]
-            defined += [name or ANY_FIXTURE for name in renamed] or [function.name]
-        if decorators or function.name.startswith("test"):
-            is_pytest = True
-        if is_pytest or function.decorator_list:
-            asks += parameters(function)
-    if is_pytest:
-        asks += [each for each in strings if each.isidentifier()]
-    return defined, asks if is_pytest else []

@@ -160,6 +160,9 @@ class Scan:
         elif isinstance(node, (ast.AnnAssign, ast.AugAssign, ast.For, ast.comprehension)):
             self.assignments.append(node)
 
+    def looped(self) -> list[ast.expr]:
+        return [node.iter for node in self.assignments if isinstance(node, (ast.For, ast.comprehension))]
+
     def values(self, variable: str) -> list[ast.expr | None]:
         """What is assigned to a variable, or looped over by it. None stands for a value that cannot be told."""
         found: list[ast.expr | None] = []

@@ -20,7 +20,7 @@ T = TypeVar("T")
 LINK = "link:"  # starts the id of a symbolic link; the path that it leads to follows
 TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 PYTEST_CONFIGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-_FORMAT = 1  # raise it when a summary or an answer would come out differently
+_FORMAT = 2  # raise it when a summary or an answer would come out differently
 _SETTLED_NS = 2 * 10**9  # a newer file could change again without its time doing so
 
 
