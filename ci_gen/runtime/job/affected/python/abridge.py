@@ -18,10 +18,10 @@ _SIGNATURE = r"""(?:[^'"#\\:]|:(?!\n)|"[^"\\\n]*"(?!")|'[^'\\\n]*'(?!'))*"""
 _HEADER = rf"\n(?P<indent>[ \t]*)(?:async )?def (?P<name>\w+)\({_SIGNATURE}:(?=\n)"
 _FUNCTION = re.compile(rf"(?P<header>{_HEADER})(?P<body>{_BODY})|{_STRING}|#[^\n]*", re.DOTALL)
 _NAME = r"(?<![\w.])[^\W\d][\w.]*"
-_TOKEN = re.compile(rf"""{_NAME}(?:\((?:"[\w.]+"|'[\w.]+')(?=[,)])|{_STRING})?|{_STRING}|#[^\n]*""", re.DOTALL)
+_TOKEN = re.compile(rf"""{_NAME}(?:\((?:"[\w.-]+"|'[\w.-]+')(?=[,)])|{_STRING})?|{_STRING}|#[^\n]*""", re.DOTALL)
 _WORD = re.compile(r"[^\W\d]\w*")
 # A body with one of these is parsed in full, since more than its names matter.
-_NEEDS_SYNTAX = ["import", "global", "exec", "eval", "modules", "subprocess", "system", "popen", "attr", "object"]
+_NEEDS_SYNTAX = ["import", "global", "exec", "eval", "module", "subprocess", "system", "popen", "attr", "object"]
 _NEEDS_SYNTAX += ["fixture", "def test", "__subclasses__"]
 
 

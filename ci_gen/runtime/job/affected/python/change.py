@@ -13,7 +13,7 @@ from . import actions, known
 from .graph import PLUGIN, Graph, is_conftest
 from .importing import Importers
 from .keyed import KeyedImports, narrow_by_key
-from .program import LOAD, OUTSIDE, Module, Program, key_of
+from .program import LOAD, LOADER, OUTSIDE, Module, Program, key_of
 from .settings import entry_points, fixtures_for_all, plugins
 from .sources import Everything, Sources
 from .summary import IMPORT, Statement
@@ -47,11 +47,13 @@ class Analysis:
             module.path: [module.nodes[place] for place in self.sources.differing[module.path]] for module in modules
         }
         importers = Importers(graph, {node for nodes in changed.values() for node in nodes}, self._removed(modules))
+        loaders = {node: self._loader_code(key) for (kind, key), node in list(program.others.items()) if kind == LOADER}
         starts = {}
         for module in modules:
             self._check_effects(module, changed[module.path])
             seeds = self._starts(module, changed[module.path])
             seeds += self._through_imports(module, changed[module.path], importers)
+            seeds += [loader for loader, code in loaders.items() if not code.isdisjoint(changed[module.path])]
             starts.update(dict.fromkeys(seeds, module.path))
 
         always = dict.fromkeys([test for test in self.tests if test not in graph.tests], "it is not a Python module")
@@ -66,6 +68,21 @@ class Analysis:
             for test in importers.to_try(program.modules[path], {*chains, *always}, path in changed):
                 chains[test] = chain if chain[-1] == test else (*chain, test)
         return Reach(chains=chains, always={test: why for test, why in always.items() if test not in chains})
+
+    def _loader_code(self, key: str) -> set[int]:
+        """A module's `__getattr__`, and the statements that it names, directly or not."""
+        program = self.program
+        found = [node for node, _ in program.modules[program.paths[key]].bindings["__getattr__"]]
+        seen = set(found)
+        for node in found:  # grows
+            module, statement = program.statements[node]
+            references = [*statement.uses, *(called for called, _ in statement.named_calls)]
+            references += [reference for _, reference, _ in statement.imports]
+            for hit in [hit for reference in references for hit in program.resolve(module, reference)]:
+                if hit.node in program.statements and hit.node not in seen:
+                    seen.add(hit.node)
+                    found.append(hit.node)
+        return seen
 
     def _removed(self, modules: list[Module]) -> set[int]:
         return {node for module in modules for node in module.nodes[self.sources.kept[module.path] :]}

@@ -18,11 +18,19 @@ _DEFAULTS = {
 _TAKE_A_VALUE = {"-k", "-m", "-p", "-c", "-o", "-r", "-n", "-W", "--config-file", "--override-ini", "--rootdir"}
 _TAKE_A_VALUE |= {"--ignore", "--ignore-glob", "--deselect", "--doctest-glob", "--basetemp", "--confcutdir"}
 _TAKE_A_VALUE |= {"--junitxml", "--junit-xml", "--log-file", "--cov-config", "--cov-report", "--dist", "--tb"}
-_TAKE_NONE = {"--doctest-modules", "--exitfirst", "--verbose", "--quiet", "--strict-markers", "--strict-config"}
+_TAKE_NONE = {
+    "--doctest-modules",
+    "--doctest-plus",
+    "--exitfirst",
+    "--verbose",
+    "--quiet",
+    "--strict-markers",
+    "--strict-config",
+}
 _TAKE_NONE |= {"--showlocals", "--no-header", "--disable-warnings", "--forked", "--continue-on-collection-errors"}
 # With these, what is collected depends on what is installed.
 _UNTOLD = re.compile(
-    r"@|--(pyargs|collect-in-virtualenv|nb|xdoc|doctest-(plus|rst|cython)|markdown-docs|codeblocks"
+    r"@|--(pyargs|collect-in-virtualenv|nb|xdoc|doctest-(only|rst|cython)|markdown-docs|codeblocks"
     r"|mypy|flake8|ruff|black|pylint)"
 )
 
@@ -70,6 +78,10 @@ class _Collection:
         self.options = {**_DEFAULTS, **configured, **self._overrides(typed)}
         self.command = _Command([*self.options.get("addopts", ()), *arguments])
         self.options.update(self._overrides(self.command))
+        if "doctest_rst" in self.options:
+            raise Unreadable
+        flags = {"--doctest-modules", "--doctest-plus"}.intersection(self.command.given)
+        self.has_doctests = bool(flags) or "doctest_plus" in self.options
         self.ignored = [self._absolute(path) for path in self.command.values("--ignore")]
         self.ignored_globs = [self._absolute(path) for path in self.command.values("--ignore-glob")]
 
@@ -136,7 +148,7 @@ class _Collection:
 
     def _is_test(self, path: str) -> bool:
         if path.endswith(".py"):
-            return "--doctest-modules" in self.command.given or _matches(path, self.options["python_files"])
+            return self.has_doctests or _matches(path, self.options["python_files"])
         return _matches(path, self.command.values("--doctest-glob") or ["test*.txt"])
 
 

@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from . import known
 from .syntax import Scan, dotted, leading_name, text
 
 OWN_MODULE = "<module>"
@@ -36,6 +35,8 @@ class Values:
             return self._joined([node.left, node.right], depth)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
             return [re.sub(r"%(\(\w+\))?\w", "*", each) for each in self.of(node.left, depth)]
+        if isinstance(node, ast.Call) and dotted(node.func) == "shutil.which":
+            return self.of(argument(node, 0, "cmd"), depth)
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             if node.func.attr == "format":
                 return [re.sub(r"\{.*?\}", "*", each) for each in self.of(node.func.value, depth)]
@@ -133,8 +134,8 @@ def argument(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
     return next((each.value for each in call.keywords if each.arg == keyword), None)
 
 
-def runs_tool(call: ast.Call, values: Values) -> bool:
-    """Whether a command starts a program that runs none of the project's Python."""
+def commands(call: ast.Call, values: Values) -> list[str]:
+    """The programs or command lines that a call can start."""
     command = argument(call, 0, "args")
     if isinstance(command, ast.Call) and dotted(command.func).endswith("split"):
         command = command.args[0] if command.args else getattr(command.func, "value", None)
@@ -142,4 +143,4 @@ def runs_tool(call: ast.Call, values: Values) -> bool:
         command = command.elts[0]
     if isinstance(command, ast.Call) and dotted(command.func) == "os.path.join" and command.args:
         command = command.args[-1]
-    return all(known.TOOLS.match(each) for each in values.of(command))
+    return values.of(command)

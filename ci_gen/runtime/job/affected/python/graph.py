@@ -11,8 +11,8 @@ from . import known
 from .actions import DECORATOR, Actions
 from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
 from .fixtures import ANY_FIXTURE
-from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
-from .summary import AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, OBJECT, TOOL, Statement
+from .program import LOAD, LOADER, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
+from .summary import AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, GIT, OBJECT, Statement
 
 TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
 _HOOKS = ("pytest_", "collect_ignore")
@@ -80,7 +80,7 @@ class Graph:
                 outcome = effects.of(node)
                 if outcome.written:
                     self.writes[node] = outcome.written
-                    self.users[node] += outcome.written
+                    self._link_writer(node, module, statement, outcome.written)
                     if self.process not in outcome.written and outcome.written & registries:
                         self.exact.add(node)
                 if module.binds_by_name and self.program.node(NAMESPACE_WRITERS, module.key) in outcome.written:
@@ -90,6 +90,14 @@ class Graph:
                 for importer, name in outcome.imports:
                     for load in self._loads(importer, name):
                         self.users[load].append(self.program.node(LOAD, module.key))
+
+    def _link_writer(self, node: int, module: Module, statement: Statement, written: set[int]) -> None:
+        is_test = statement.kind in (FUNCTION, CLASS) and re.match("test|.*Test", statement.binds[0])
+        if is_test and self.process in written and module.path in self.tests:
+            # Only pytest calls a test, so the others see no more of it than what runs as it is defined.
+            self._depend(self.process, module, statement.eager)
+            written = written - {self.process}
+        self.users[node] += written
 
     def _loads(self, node: int, name: str) -> list[int]:
         if not name:
@@ -293,7 +301,7 @@ class Graph:
     def _link_marks(self, node: int, module: Module, statement: Statement, is_test_code: bool) -> None:
         for name in set(statement.asks):
             self.users[self._fixture(name)].append(node)
-        if known.PROCESS_FIXTURES.intersection(statement.asks) or (is_test_code and TOOL in statement.marks):
+        if known.PROCESS_FIXTURES.intersection(statement.asks) or (is_test_code and GIT in statement.marks):
             self._cannot_follow(node, "starts a process")
         if "__getattr__" in statement.binds and {COMPUTED, FORWARDS}.intersection(statement.marks):
             self.users[self.program.node(WHOLE, module.package)].append(node)

@@ -14,7 +14,7 @@ LOADS_CODE = re.compile(
     r"(importlib\.(import_module|__import__|machinery|util\.(spec_from_|module_from_spec))|imp\.|runpy\.|zipimport\."
     r"|pkgutil\.(resolve_name|walk_packages|iter_modules)|pydoc\.locate|doctest\.(test|DocFile|DocTest)|pytest\.main"
     r"|pytest\.importorskip|unittest\.(TestLoader|defaultTestLoader)|pickle\.load$|hydra\.|nbclient|nbconvert|papermill"
-    r"|sys\.modules\.(items|values)|inspect\.getmodule$|timeit\.(timeit|repeat|Timer)"
+    r"|sys\.modules\.(items|values)|timeit\.(timeit|repeat|Timer)"
     r"|.*\.(iter_|load_|load_setuptools_)?entry_?points?$|.*\.import_string$)"
 )
 STARTS_PROCESS = re.compile(
@@ -40,13 +40,27 @@ CHANGES_STATE = re.compile(
 # Calls that change nothing, even where their result is dropped.
 ONLY_REPORTS = re.compile(
     r"(^|\.)(print|debug|info|warn|warning|warning_once|error|exception|critical|update_wrapper|skip)$|_log_api_usage_once$"
-    r"|(^|\.)(import_module|__import__|importorskip)$"  # what these load is followed in its own right
+    r"|(^|\.)(import_module|__import__|importorskip|exec_module)$"  # what these load is followed in its own right
+    r"|(^|\.)instantiate_(parametrized|device_type)_tests$"  # PyTorch's; they change only the test class
 )
 # Apart from those that CHANGES_STATE matches, these libraries' decorators only wrap. Any other's may register.
 WRAPPING_LIBRARIES = STANDARD_LIBRARY.union(
-    {"hypothesis", "mock", "packaging", "pytest", "pytest_asyncio", "typing_extensions"}
+    {"flaky", "hypothesis", "mock", "packaging", "parameterized", "pytest", "pytest_asyncio", "typing_extensions"}
     | {"attr", "attrs", "beartype", "cachetools", "click", "jaxtyping", "pydantic", "typeguard"}
-    | {"cupy", "cutlass", "helion", "jax", "numba", "numpy", "tilelang", "torch", "transformers", "triton", "warp"}
+    | {
+        "cuda",
+        "cupy",
+        "cutlass",
+        "helion",
+        "jax",
+        "numba",
+        "numpy",
+        "tilelang",
+        "torch",
+        "transformers",
+        "triton",
+        "warp",
+    }
 )
 # These make objects whose state is their own. Any other library's object may be a handle on the whole process.
 PLAIN_OBJECTS = re.compile(r"(collections|contextvars|functools|itertools|re|threading|types|typing|weakref)\.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .computed import OWN_MODULE
 from .known import STANDARD_LIBRARY
-from .summary import FORWARDS, IMPORT, Statement
+from .summary import DECLARES, FORWARDS, IMPORT, Statement
 
 OUTSIDE = -1
 _ITSELF = f"{OWN_MODULE}:"
@@ -17,6 +17,7 @@ _ITSELF = f"{OWN_MODULE}:"
 WHOLE = "whole"  # all that it holds, submodules included
 NAMESPACE_WRITERS = "writers"  # the code that binds names in it without writing them out
 OVERRIDES = "overrides"  # what that code may wrap around the names that are written out
+LOADER = "loader"  # the code of its `__getattr__`, but not what that can load
 LOAD = "load"  # importing it succeeds
 
 
@@ -252,9 +253,18 @@ class _Search:
             self.hits.append(Hit(self.program.node(OVERRIDES, module.key)))
         if is_attribute and "__getattr__" in module.bindings and not self._is_plain(module, first):
             is_found = True
-            if inside(module.key, first) not in self.program.keys:
+            if self._is_declared(module, first):
+                self.hits.append(Hit(self.program.node(LOADER, module.key)))
+            elif inside(module.key, first) not in self.program.keys:
                 self._in_module(module, "__getattr__", is_attribute=False)
         return is_found
+
+    def _is_declared(self, module: Module, name: str) -> bool:
+        """Whether the module tells type checkers where in the project a lazy name comes from."""
+        return any(
+            DECLARES in self.program.statements[node][1].marks and self.reference(module, reference)
+            for node, reference in module.bindings.get(name, ())
+        )
 
     def _is_plain(self, module: Module, name: str) -> bool:
         """Whether a name is surely bound. An import under `if TYPE_CHECKING` does not bind it."""

@@ -42,7 +42,7 @@ def _ini(name: str, source: str) -> Options | None:
     return {key: shlex.split(value) for key, value in parser[section].items() if key in _READ}
 
 
-_READ = ("addopts", "testpaths", "python_files", "norecursedirs")
+_READ = ("addopts", "testpaths", "python_files", "norecursedirs", "doctest_plus", "doctest_rst")
 
 
 def _toml(name: str, source: str) -> Options | None:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import ast
 import copy
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from . import known
 from .abridge import NAMES_CODE, abridged
 from .actions import NAMESPACE, Calls, arguments_in, calls_in, localise, target, written_in
-from .computed import IMPORTERS, OWN_MODULE, Values, argument, runs_tool
+from .computed import IMPORTERS, OWN_MODULE, Values, argument, commands
 from .fixtures import ANY_FIXTURE, computes_plugins, defined_and_asked, signature_words
 from .syntax import (
     FUNCTIONS,
@@ -36,8 +38,9 @@ OBJECT = "object"  # any other; what it binds may be another name's value too
 # Marks.
 COMPUTED = "computed"  # loads code that cannot be told
 FORWARDS = "forwards"  # imports the module that its first argument names
-TOOL = "tool"  # starts a program that runs none of the project's Python
+GIT = "git"  # starts git, which runs none of the project's Python but can read it
 AUTOUSE = "autouse"
+DECLARES = "declares"  # for type checkers; it never runs
 HOOKED = "hooked"  # a class that sees its subclasses being made
 
 _NOTABLE = IMPORTERS | {
@@ -51,7 +54,18 @@ _NOTABLE = IMPORTERS | {
     "__subclasses__",
     "get",
 }
-_NOTABLE |= {"run", "call", "check_call", "check_output", "Popen", "getoutput", "system", "popen"}
+_NOTABLE |= {
+    "getmodule",
+    "iter_modules",
+    "run",
+    "call",
+    "check_call",
+    "check_output",
+    "Popen",
+    "getoutput",
+    "system",
+    "popen",
+}
 
 
 class Statement(NamedTuple):
@@ -84,9 +98,24 @@ def top_level(module: ast.Module) -> list[ast.stmt]:
     for node in module.body:
         if isinstance(node, ast.ImportFrom) and len(node.names) > 1:
             found += [ast.ImportFrom(node.module, [each], node.level, lineno=node.lineno) for each in node.names]
+        elif isinstance(node, ast.If) and _is_for_type_checkers(node):
+            for each in top_level(ast.Module(node.body, [])):
+                found.append(ast.If(node.test, [each], [], lineno=each.lineno))
+            found += top_level(ast.Module(node.orelse, []))
         else:
             found.append(node)
     return found
+
+
+def _is_for_type_checkers(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING")
+
+
+def _replaces_module(node: ast.stmt) -> bool:
+    """`sys.modules[__name__] = LazyModule(...)`, whose result then answers for the names, as `__getattr__` does."""
+    if not isinstance(node, ast.Assign) or not isinstance(node.targets[0], ast.Subscript):
+        return False
+    return isinstance(node.value, ast.Call) and ast.unparse(node.targets[0]) == "sys.modules[__name__]"
 
 
 def summarise(source: bytes) -> list[Statement] | None:
@@ -147,6 +176,8 @@ class _File:
             binds += later.globals
         self.scope = {name for binds in self.binds for name in binds}
         self.scope.update(name for imports in self.imports for name, _, _ in imports)
+        running = [each for node, each in zip(nodes, self.imports) if not _is_for_type_checkers(node)]
+        self.unbound = self.scope.difference([name for each in running for name, _, _ in each], *self.binds)
         # In a package's own file, importing from a submodule binds that too.
         self.scope.update(part for imports in self.imports for _, _, module in imports for part in module.split("."))
         self.open_scope = open_scope or "*" in self.scope  # any name may be bound
@@ -177,7 +208,15 @@ class _File:
         for variable, references in run_time.aliases.items():
             aliases.setdefault(variable, []).extend(references)
         eager = self._references(now.names.union([called for called, _ in now.calls if called]), {})
-        uses = self._references(now.names | later.names | run_time.called, aliases) | run_time.uses
+        names = now.names | later.names | run_time.called
+        if now.strings and (now.functions or now.classes):
+            names |= _quoted_types(now.strings)
+        uses = self._references(names, aliases) | run_time.uses
+        # A library may look up the types of a class's fields by itself, wherever they are.
+        if self.unbound and not self.open_scope and not any(type(each) is ast.AnnAssign for each in now.assignments):
+            uses -= {name for name in names if name.partition(".")[0] in self.unbound} - run_time.uses
+        if _replaces_module(node):
+            uses.discard(f"{OWN_MODULE}:")
         loads = run_time.loads
         for local in later.imports:
             for _, reference, module in imported(local):
@@ -203,8 +242,9 @@ class _File:
             loads += now.strings
             if computes_plugins(now):
                 marks.add(COMPUTED)
-        if isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING") and not node.orelse:
+        if _is_for_type_checkers(node):
             imports = tuple((name, reference, "") for name, reference, _ in imports)
+            marks.add(DECLARES)
         kind = _kind(node)
         statement = Statement(
             kind,
@@ -234,6 +274,8 @@ def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: se
     writes = {target(written) for written, _ in written_in(now)}
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         writes.add(node.target.id)
+    if _replaces_module(node):
+        writes -= {NAMESPACE, "sys.modules"}
     if any(called == "exec" for called, _ in calls):
         writes.add(NAMESPACE)
     if any(called in ("__path__.append", "__path__.insert", "__path__.extend") for called, _ in calls):
@@ -250,6 +292,12 @@ def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: se
         sources=tuple(_sources(now, eager)) if statement.kind == OBJECT else (),
         skips=ast.dump(node) if can_skip and statement.kind not in (FUNCTION, CLASS) else "",
     )
+
+
+def _quoted_types(strings: set[str]) -> set[str]:
+    """The names in what may be annotations such as "list[Config]"."""
+    types = [each for each in strings if " " not in each or "[" in each or "|" in each]
+    return set(re.findall(r"[^\W\d]\w*(?:\.\w+)*", " ".join(types)))
 
 
 def _sources(scan: Scan, eager: set[str]) -> Iterator[tuple[str, str]]:
@@ -278,7 +326,7 @@ class _RunTime:
             if last in _NOTABLE and self._is_followed(called, last, call):
                 continue
             name = text(call.args[0]) if call.args else None
-            if called and name and name.replace(".", "_").isidentifier():
+            if called and name and name.replace(".", "_").replace("-", "_").isidentifier():
                 self.named_calls.add((called, name))
             else:
                 self.called.add(called)
@@ -305,10 +353,18 @@ class _RunTime:
             self.uses.add(f"{OWN_MODULE}:")
         elif called == "sys.modules.get" and call.args:
             self._find_loaded(call.args[0], call)
+        elif last == "getmodule":
+            self._module_in_hand()
         elif last == "getfixturevalue":
             self.asks.append(text(argument(call, 0, "argname")) or ANY_FIXTURE)
-        elif called.startswith(("subprocess.", "os.")) and last != "get" and runs_tool(call, self._values()):
-            self.marks.add(TOOL)
+        elif called.startswith(("subprocess.", "os.")) and last != "get":
+            started = commands(call, self._values())
+            if any("git" in each for each in started):
+                self.marks.add(GIT)
+            return all(map(known.TOOLS.match, started))
+        elif called == "pkgutil.iter_modules" and dotted(argument(call, 0, "path") or call).endswith("__path__"):
+            if "__path__" in self.now.names | self.later.names:  # another package's is a use of all of it already
+                self.uses.add(".:")
             return True
         elif last == "__subclasses__" and called.partition(".")[0] not in self.file.scope:
             self.marks.add(HOOKED if self.now.classes and called == "cls.__subclasses__" else COMPUTED)
@@ -345,13 +401,24 @@ class _RunTime:
         modules = self._values().modules(key)
         if modules is not None:
             self._use_modules(modules, call)
+        elif isinstance(key, ast.Attribute) and key.attr == "__module__":
+            self._module_in_hand()
         else:
             self.marks.add(COMPUTED)
+
+    def _module_in_hand(self) -> None:
+        """The module of an object is loaded already, so it matters only if names are looked up in it."""
+        for called, call in self.now.calls + self.later.calls:
+            if called in ("getattr", "vars", "inspect.getmembers") and call.args:
+                if not (text(argument(call, 1, "name")) or "").startswith("__"):
+                    self.marks.add(COMPUTED)
 
 
 def _binds(node: ast.stmt, scan: Scan) -> list[str]:
     if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
         return [node.name]
+    if _replaces_module(node):
+        return ["__getattr__"]
     if isinstance(node, ast.Expr) and text(node.value) is not None:
         return ["__doc__"]
     methods = {each for owner in scan.classes for each in owner.body}
