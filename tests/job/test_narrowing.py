@@ -151,7 +151,9 @@ def test_replay_prices_the_affected_tests_of_each_commit(package):
     package.write({"times.yml": "times: [{step: 'true', seconds: 10}, {step: pytest tests, seconds: 60}]"})
     args = "ci-select", "replay", "-n", "3", "--by", "commit", "--times", "times.yml"
     result = package.json(*args, "--event", "pull_request")
-    assert (result["tests"], result["notes"]) == ({"a, pytest tests": {"due": 1 + 1 + 3, "total": 2 + 3 + 3}}, [])
+    assert result["tests"] == {"a, pytest tests": {"due": 1 + 1 + 3, "total": 2 + 3 + 3}}
+    (note,) = result["notes"]
+    assert "1 change could not be narrowed. Most often: lib/table.csv changed, and is not Python source (1)" in note
     assert [change["seconds"] for change in result["changes"]] == pytest.approx([40, 30, 70])
     assert package.json(*args)["runs"]["push"]["seconds"] == 3 * 70
     assert "5 of 8 tests or test files, 1.60x fewer" in package.run(*args).stdout

@@ -1,6 +1,8 @@
 """How many of a step's tests each past change affects."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from ci_gen.adopt.replay.history import Past
 from ci_gen.runtime.core.cells import Cell, fill_in
+from ci_gen.runtime.core.console import count
 from ci_gen.runtime.core.saved_plan import Brief
 from ci_gen.runtime.job.affected import cmake, find
 from ci_gen.runtime.job.affected.cmake.graph import Graph
@@ -27,6 +30,7 @@ class Share:
 
     due: int
     total: int
+    obstacle: str = ""  # why all tests ran, or why most would have run for any change
 
 
 class Shares:
@@ -54,7 +58,7 @@ class Shares:
             return found.reach.everything
         is_narrowed = job.suite.id in plan.brief().narrowed
         due = found.due if is_narrowed and found.due is not None else found.known
-        return Share(len(due), len(found.known))
+        return Share(len(due), len(found.known), _obstacle(found))
 
     def _with_ctest(self, source: TestSource, directory: str, cell: Cell, brief: Brief) -> Affected:
         words = find.plain_words(source.arguments, str(self._root / directory), cell)
@@ -89,6 +93,22 @@ class Shares:
                 repo.git.read_tree(commit, u=True, reset=True, no_recurse_submodules=True, env=_WITHOUT_LFS)
             self._commit = commit
         return clone / self._prefix
+
+
+def _obstacle(found: Affected) -> str:
+    """Without line numbers, which move from change to change."""
+    why = found.reach.everything
+    if len(found.reach.always) > len(found.known) / 2:
+        why = Counter(found.reach.always.values()).most_common(1)[0][0]
+    return re.sub(r"(?<=\.py):\d+", "", why)
+
+
+def obstacles(step: str, counted: Iterable[Share | str]) -> Iterator[str]:
+    """A note on what most often kept a step from being narrowed."""
+    found = Counter(share.obstacle for share in counted if isinstance(share, Share) and share.obstacle)
+    if found:
+        commonest = "; ".join(f"{why} ({times})" for why, times in found.most_common(3))
+        yield f"{step}: {count(found.total(), 'change')} could not be narrowed. Most often: {commonest}."
 
 
 @contextmanager

@@ -54,7 +54,7 @@ def _side(history: History, side: Replay) -> Data:
     ]
     costs = {key: {name: asdict(cost) for name, cost in group.items()} for key, group in groups.items()}
     spared = {"reused": asdict(side.reused), "held": asdict(side.held)}
-    tests = {step: asdict(share) for step, share in side.tests.items()}
+    tests = {step: {"due": share.due, "total": share.total} for step, share in side.tests.items()}
     return {"specs": side.policy.name, **asdict(side.total), **costs, **spared, "tests": tests, "changes": changes}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ci_gen.adopt.replay.affected import Share, Shares
+from ci_gen.adopt.replay.affected import Share, Shares, obstacles
 from ci_gen.adopt.replay.history import Past
 from ci_gen.adopt.replay.policy import Policy
 from ci_gen.adopt.replay.runs import Options, Runs, runs_of
@@ -130,6 +130,7 @@ def _uncounted(by_step: dict[str, dict[Past, Share | str]]) -> Iterator[str]:
     for step, counted in by_step.items():
         if reasons := [share for share in counted.values() if isinstance(share, str)]:
             yield f"{step}: priced with all its tests for {count(len(reasons), 'change')}, because {reasons[-1]}."
+        yield from obstacles(step, counted.values())
 
 
 def _notes(past: list[Runs], jobs: list[_Priced], times: Times | None) -> Iterator[str]:

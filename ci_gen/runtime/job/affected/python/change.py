@@ -16,7 +16,7 @@ from .keyed import KeyedImports, narrow_by_key
 from .program import LOAD, LOADER, OUTSIDE, Module, Program, key_of
 from .settings import entry_points, fixtures_for_all, plugins
 from .sources import Everything, Sources
-from .summary import IMPORT, Statement
+from .statement import IMPORT, Statement
 from .tree import TEST_FILE, File, Store, Tree, in_memory
 
 _NOT_SOURCE = re.compile(r"(^|/)test(s|ing|data)?/|/setup\.py$")  # such a file may be data, or part of the build

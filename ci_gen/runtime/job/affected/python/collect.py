@@ -76,7 +76,7 @@ class _Collection:
         typed = _Command(arguments)
         self.home, configured = self._configuration(typed)
         self.options = {**_DEFAULTS, **configured, **self._overrides(typed)}
-        self.command = _Command([*self.options.get("addopts", ()), *arguments])
+        self.command = _Command([*self.options.get("addopts", ()), "-q", *arguments])  # -q: no option spans the two
         self.options.update(self._overrides(self.command))
         if "doctest_rst" in self.options:
             raise Unreadable

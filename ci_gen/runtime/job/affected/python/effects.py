@@ -23,7 +23,7 @@ from .actions import (
     Actions,
 )
 from .program import NAMESPACE_WRITERS, OUTSIDE, Hit, Module, Program
-from .summary import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
+from .statement import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
 from .syntax import join
 
 PROCESS = "process"  # a node: the state that all tests share, such as another library's

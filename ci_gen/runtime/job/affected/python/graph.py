@@ -11,8 +11,8 @@ from . import known
 from .actions import DECORATOR, Actions
 from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
 from .fixtures import ANY_FIXTURE
-from .program import LOAD, LOADER, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
-from .summary import AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, GIT, OBJECT, Statement
+from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
+from .statement import AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, GIT, IMPORT, OBJECT, VERSION, Statement
 
 TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
 _HOOKS = ("pytest_", "collect_ignore")
@@ -91,7 +91,13 @@ class Graph:
                     for load in self._loads(importer, name):
                         self.users[load].append(self.program.node(LOAD, module.key))
 
+    def _is_script(self, module: Module) -> bool:
+        """A file outside any package that tests name by its path, and that nothing imports."""
+        return (LOAD, module.key) not in self.program.others and not self.program.top_package(module.path)
+
     def _link_writer(self, node: int, module: Module, statement: Statement, written: set[int]) -> None:
+        if self.process in written and self._is_script(module):
+            written = written - {self.process}
         is_test = statement.kind in (FUNCTION, CLASS) and re.match("test|.*Test", statement.binds[0])
         if is_test and self.process in written and module.path in self.tests:
             # Only pytest calls a test, so the others see no more of it than what runs as it is defined.
@@ -303,6 +309,9 @@ class Graph:
             self.users[self._fixture(name)].append(node)
         if known.PROCESS_FIXTURES.intersection(statement.asks) or (is_test_code and GIT in statement.marks):
             self._cannot_follow(node, "starts a process")
+        if VERSION in statement.marks:
+            packages = {self.program.top_package(path) for path in self.program.paths.values() if "__init__" in path}
+            self._depend(node, module, [f"{posixpath.basename(key)}:__version__" for key in packages if key])
         if "__getattr__" in statement.binds and {COMPUTED, FORWARDS}.intersection(statement.marks):
             self.users[self.program.node(WHOLE, module.package)].append(node)
         elif COMPUTED in statement.marks or (FORWARDS in statement.marks and is_test_code):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from .computed import OWN_MODULE
 from .known import STANDARD_LIBRARY
-from .summary import DECLARES, FORWARDS, IMPORT, Statement
+from .statement import DECLARES, FORWARDS, IMPORT, Statement
+from .syntax import join
 
 OUTSIDE = -1
 _ITSELF = f"{OWN_MODULE}:"
@@ -236,11 +237,13 @@ class _Search:
     def _in_module(self, module: Module, name: str, is_attribute: bool) -> bool:
         first, _, rest = name.partition(".")
         is_found = False
+        is_declared = False  # whether the module tells type checkers where in the project the name comes from
         for node, reference in module.bindings.get(first, ()):
             is_found = True
             if reference:
                 self.hits.append(Hit(node))
-                self.reference(module, reference + rest if reference[-1] == ":" or not rest else f"{reference}.{rest}")
+                if self.reference(module, join(reference, rest)):
+                    is_declared |= DECLARES in self.program.statements[node][1].marks
             else:
                 self.hits.append(Hit(node, first, rest))
         for node, reference in module.bindings.get("*", ()):
@@ -253,18 +256,11 @@ class _Search:
             self.hits.append(Hit(self.program.node(OVERRIDES, module.key)))
         if is_attribute and "__getattr__" in module.bindings and not self._is_plain(module, first):
             is_found = True
-            if self._is_declared(module, first):
+            if is_declared:
                 self.hits.append(Hit(self.program.node(LOADER, module.key)))
             elif inside(module.key, first) not in self.program.keys:
                 self._in_module(module, "__getattr__", is_attribute=False)
         return is_found
-
-    def _is_declared(self, module: Module, name: str) -> bool:
-        """Whether the module tells type checkers where in the project a lazy name comes from."""
-        return any(
-            DECLARES in self.program.statements[node][1].marks and self.reference(module, reference)
-            for node, reference in module.bindings.get(name, ())
-        )
 
     def _is_plain(self, module: Module, name: str) -> bool:
         """Whether a name is surely bound. An import under `if TYPE_CHECKING` does not bind it."""

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Container, Mapping
 
 from . import actions, summary
-from .summary import Statement
+from .statement import Statement
 from .syntax import Scan, parse
 from .tree import File, Store, Tree
 

@@ -1,8 +1,4 @@
-"""A file as its top-level statements: the names that each binds, and the references that it makes.
-
-A reference is `name.attribute` in the file's own scope, or `module:name.attribute`. The module may be relative, and
-may hold `*` where it is computed.
-"""
+"""A file as its top-level statements."""
 
 from __future__ import annotations
 
@@ -10,86 +6,36 @@ import ast
 import copy
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
-from . import known
 from .abridge import NAMES_CODE, abridged
-from .actions import NAMESPACE, Calls, arguments_in, calls_in, localise, target, written_in
-from .computed import IMPORTERS, OWN_MODULE, Values, argument, commands
-from .fixtures import ANY_FIXTURE, computes_plugins, defined_and_asked, signature_words
+from .actions import NAMESPACE, arguments_in, calls_in, localise, target, written_in
+from .computed import OWN_MODULE
+from .fixtures import computes_plugins, defined_and_asked, signature_words
+from .named import NamedCode, Scope
+from .statement import (
+    AUTOUSE,
+    CLASS,
+    COMPUTED,
+    CONSTANT,
+    CONTAINER,
+    DECLARES,
+    FUNCTION,
+    HOOKED,
+    IMPORT,
+    OBJECT,
+    Statement,
+)
 from .syntax import (
     FUNCTIONS,
-    Function,
     Scan,
     dotted,
     imported,
     join,
     leading_name,
-    parameters,
     parse,
     scan_bodies,
     text,
 )
-
-# Kinds of statement.
-IMPORT, FUNCTION, CLASS, CONSTANT = "import", "function", "class", "constant"
-CONTAINER = "container"  # binds a new list, dict or set
-OBJECT = "object"  # any other; what it binds may be another name's value too
-# Marks.
-COMPUTED = "computed"  # loads code that cannot be told
-FORWARDS = "forwards"  # imports the module that its first argument names
-GIT = "git"  # starts git, which runs none of the project's Python but can read it
-AUTOUSE = "autouse"
-DECLARES = "declares"  # for type checkers; it never runs
-HOOKED = "hooked"  # a class that sees its subclasses being made
-
-_NOTABLE = IMPORTERS | {
-    "exec",
-    "eval",
-    "globals",
-    "locals",
-    "vars",
-    "import_plugin",
-    "getfixturevalue",
-    "__subclasses__",
-    "get",
-}
-_NOTABLE |= {
-    "getmodule",
-    "iter_modules",
-    "run",
-    "call",
-    "check_call",
-    "check_output",
-    "Popen",
-    "getoutput",
-    "system",
-    "popen",
-}
-
-
-class Statement(NamedTuple):
-    kind: str
-    line: int
-    binds: tuple[str, ...] = ()
-    imports: tuple[tuple[str, str, str], ...] = ()  # made at import time: name, reference, any module loaded
-    uses: tuple[str, ...] = ()
-    eager: tuple[str, ...] = ()  # the uses that are evaluated at import time
-    calls: Calls = ()  # at import time
-    arguments: tuple[tuple[str, str], ...] = ()  # in those calls: what is called, and a reference that it is given
-    writes: tuple[str, ...] = ()  # at import time
-    bases: tuple[str, ...] = ()
-    sources: tuple[tuple[str, str], ...] = ()  # a variable that it binds, and a reference in that variable's value
-    loads: tuple[str, ...] = ()  # modules that it imports in a function, or by name
-    strings: tuple[str, ...] = ()  # those that may name code
-    named_calls: tuple[tuple[str, str], ...] = ()  # what is called with a literal name, and that name
-    fixtures: tuple[str, ...] = ()  # those that it defines
-    asks: tuple[str, ...] = ()  # words that may name fixtures
-    marks: tuple[str, ...] = ()
-    skips: str = ""  # its source, if it can skip the rest of the file
-
-    def sources_of(self, variable: str) -> list[str]:
-        return [reference for name, reference in self.sources if name == variable]
 
 
 def top_level(module: ast.Module) -> list[ast.stmt]:
@@ -181,6 +127,8 @@ class _File:
         # In a package's own file, importing from a submodule binds that too.
         self.scope.update(part for imports in self.imports for _, _, module in imports for part in module.split("."))
         self.open_scope = open_scope or "*" in self.scope  # any name may be bound
+        imported_names = [name for imports in self.imports for name, _, _ in imports]
+        self.top = Scope([scan for scan in self.scans if scan], self.scope, imported_names)
 
     def statements(self) -> list[Statement]:
         found = []
@@ -204,7 +152,7 @@ class _File:
         self, node: ast.stmt, now: Scan, later: Scan, binds: tuple[str, ...], imports: tuple[tuple[str, str, str], ...]
     ) -> Statement:
         aliases = localise(later) if later.imports else {}
-        run_time = _RunTime(self, node, now, later)
+        run_time = NamedCode(self.top, node, now, later)
         for variable, references in run_time.aliases.items():
             aliases.setdefault(variable, []).extend(references)
         eager = self._references(now.names.union([called for called, _ in now.calls if called]), {})
@@ -306,112 +254,6 @@ def _sources(scan: Scan, eager: set[str]) -> Iterator[tuple[str, str]]:
         value = Scan(values)
         named = eager if None in values else eager & value.names.union(called for called, _ in value.calls)
         yield from ((variable, reference) for reference in named)
-
-
-class _RunTime:
-    """The calls of one statement, and what those that take code by name can load."""
-
-    def __init__(self, file: _File, node: ast.stmt, now: Scan, later: Scan) -> None:
-        self.file, self.node, self.now, self.later = file, node, now, later
-        self.called: set[str] = set()
-        self.named_calls: set[tuple[str, str]] = set()
-        self.uses: set[str] = set()
-        self.loads: list[str] = []
-        self.aliases: dict[str, list[str]] = {}  # the local variables that hold a module found by name
-        self.followed: set[str | None] = set()  # those names
-        self.asks: list[str] = []
-        self.marks: set[str] = set()
-        for called, call in now.calls + later.calls:
-            last = called.rpartition(".")[2]
-            if last in _NOTABLE and self._is_followed(called, last, call):
-                continue
-            name = text(call.args[0]) if call.args else None
-            if called and name and name.replace(".", "_").replace("-", "_").isidentifier():
-                self.named_calls.add((called, name))
-            else:
-                self.called.add(called)
-        self.called.discard("")
-        for key in now.module_keys + later.module_keys:
-            self._find_loaded(key)
-
-    def _values(self) -> Values:
-        functions: list[Function] = self.now.functions + self.later.functions
-        scans = [scan for scan in self.file.scans if scan]
-        return Values([self.later, *scans], [name for function in functions for name in parameters(function)])
-
-    def _is_followed(self, called: str, last: str, call: ast.Call) -> bool:
-        if last in IMPORTERS:
-            self._import(call)
-            return called.partition(".")[0] in ("importlib", "pytest", last)
-        if called == "exec" or last == "import_plugin":
-            self.marks.add(COMPUTED)
-        elif called == "eval":
-            self.uses.update([f"{OWN_MODULE}:"], (name for each in self.file.imports for name, _, _ in each))
-        elif called == "globals" or (
-            called in ("locals", "vars") and not call.args and (called, call) in self.now.calls
-        ):
-            self.uses.add(f"{OWN_MODULE}:")
-        elif called == "sys.modules.get" and call.args:
-            self._find_loaded(call.args[0], call)
-        elif last == "getmodule":
-            self._module_in_hand()
-        elif last == "getfixturevalue":
-            self.asks.append(text(argument(call, 0, "argname")) or ANY_FIXTURE)
-        elif called.startswith(("subprocess.", "os.")) and last != "get":
-            started = commands(call, self._values())
-            if any("git" in each for each in started):
-                self.marks.add(GIT)
-            return all(map(known.TOOLS.match, started))
-        elif called == "pkgutil.iter_modules" and dotted(argument(call, 0, "path") or call).endswith("__path__"):
-            if "__path__" in self.now.names | self.later.names:  # another package's is a use of all of it already
-                self.uses.add(".:")
-            return True
-        elif last == "__subclasses__" and called.partition(".")[0] not in self.file.scope:
-            self.marks.add(HOOKED if self.now.classes and called == "cls.__subclasses__" else COMPUTED)
-        return False
-
-    def _import(self, call: ast.Call) -> None:
-        modules = self._values().imported_by(call)
-        if modules is not None:
-            self.loads += modules
-            self._use_modules(modules, call)
-            if dotted(call.func) == "__import__" and len(call.args) + len(call.keywords) == 1:
-                self.uses.update(f"{module.partition('.')[0]}:" for module in modules)  # it returns the top package
-        elif len(call.args) == 1 and not call.keywords and self._is_first_parameter(dotted(call.args[0])):
-            self.marks.add(FORWARDS)
-        else:
-            self.marks.add(COMPUTED)
-
-    def _is_first_parameter(self, name: str) -> bool:
-        is_function = isinstance(self.node, FUNCTIONS)
-        return is_function and parameters(self.now.functions[0])[:1] == [name] and name not in self.later.bound
-
-    def _use_modules(self, modules: list[str], call: ast.Call | None) -> None:
-        references = [f"{module}:" for module in modules]
-        assignments = [each for each in self.later.assignments if isinstance(each, ast.Assign) and each.value is call]
-        targets = [target for each in assignments for target in each.targets]
-        is_local = len(targets) == 1 and isinstance(targets[0], ast.Name) and not self.later.globals
-        if call and call.args and text(call.args[0]) and is_local and not self.now.classes:
-            self.aliases.setdefault(dotted(targets[0]), []).extend(references)
-            self.followed.add(text(call.args[0]))
-        else:
-            self.uses.update(references)
-
-    def _find_loaded(self, key: ast.expr, call: ast.Call | None = None) -> None:
-        modules = self._values().modules(key)
-        if modules is not None:
-            self._use_modules(modules, call)
-        elif isinstance(key, ast.Attribute) and key.attr == "__module__":
-            self._module_in_hand()
-        else:
-            self.marks.add(COMPUTED)
-
-    def _module_in_hand(self) -> None:
-        """The module of an object is loaded already, so it matters only if names are looked up in it."""
-        for called, call in self.now.calls + self.later.calls:
-            if called in ("getattr", "vars", "inspect.getmembers") and call.args:
-                if not (text(argument(call, 1, "name")) or "").startswith("__"):
-                    self.marks.add(COMPUTED)
 
 
 def _binds(node: ast.stmt, scan: Scan) -> list[str]:
