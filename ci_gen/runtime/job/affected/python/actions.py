@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Container, Iterator
 
 from . import known
@@ -11,6 +12,7 @@ from .syntax import FUNCTIONS, Function, Scan, dotted, imported, join, leading_n
 
 # How a call's result is used.
 VALUE, DROPPED, DECORATOR = "value", "dropped", "decorator"
+RESULT = "<result>"  # it is a decorator in turn, as in `@register("name")`
 BASE = "base"  # not called, but made the base of a class
 # What is written to, when it has no name in the module.
 SELF, OWN_CLASS, ARGUMENT, NAMESPACE = "<self>", "<class>", "<argument>", "<namespace>"
@@ -32,14 +34,18 @@ def calls_in(scan: Scan, without: Container[ast.Call] = ()) -> set[tuple[str, st
             found.add((called, VALUE))
         if called in ("type", "types.new_class") and len(node.args) > 1:
             found.update((base, BASE) for base in _names_in(node.args[1]))
-    for function in scan.functions:
-        # A test's decorators matter to that test alone.
-        how = VALUE if function.name.startswith("test") else DECORATOR
-        found.update((leading_name(each), how) for each in function.decorator_list)
-    for each_class in scan.classes:
-        how = VALUE if "Test" in each_class.name else DECORATOR
-        found.update((leading_name(each), how) for each in each_class.decorator_list)
+    definitions: list[Function | ast.ClassDef] = [*scan.functions, *scan.classes]
+    for definition in definitions:
+        for each in definition.decorator_list:
+            # A test's decorators matter to that test alone.
+            found.add((leading_name(each), VALUE if is_test(definition.name) else DECORATOR))
+            if isinstance(each, ast.Call):
+                found.add((leading_name(each), RESULT))
     return {(called, how) for called, how in found if called}
+
+
+def is_test(name: str) -> bool:
+    return name.startswith("test") or ("Test" in name and name[0].isupper())
 
 
 def _names_in(node: ast.expr) -> list[str]:
@@ -86,13 +92,17 @@ def localise(scan: Scan) -> dict[str, list[str]]:
 
 
 def bodies(source: bytes) -> dict[str, Actions]:
-    """What calling each function of a file does. A method goes by `Class.method`."""
+    """What calling each function of a file does. A method goes by `Class.method`.
+
+    `name.<result>` is what using its result as a decorator does.
+    """
     module = parse(source)
     found: dict[str, Actions] = {}
     for name, function, owner in _functions(Scan(module.body if module else ())):
-        calls, writes = _Body(function, owner).actions()
-        earlier = found.get(name, ((), ()))
-        found[name] = (earlier[0] + calls, earlier[1] + writes)
+        body = _Body(function, owner)
+        for key, (calls, writes) in ((name, body.actions()), (f"{name}.{RESULT}", body.result_actions())):
+            earlier = found.get(key, ((), ()))
+            found[key] = (earlier[0] + calls, earlier[1] + writes)
     return found
 
 
@@ -115,6 +125,7 @@ class _Body:
         self.parameters = parameters(function)
         self.receiver = self.parameters[0] if owner and self.parameters[:1] in (["self"], ["cls"], ["mcs"]) else ""
         self.shared = Scan(owner.body).bound if owner else []
+        self.returned = list(self.scan.returned)
         self.has_closure = False
         for inner in self.scan.functions:  # grows
             if not _is_wrapper(inner):
@@ -126,7 +137,6 @@ class _Body:
         self.locals = {*self.scan.bound, *self.parameters, *inner_names} - set(self.scan.globals)
 
     def actions(self) -> Actions:
-        calls: set[tuple[str, str]] = set()
         writes = {f"{OWN_MODULE}:{name}" for name in self.scan.globals}
         writes.update(IMPORTS + module for node in self.scan.imports for _, _, module in imported(node))
         if any("import" in called or called.endswith("load") for called, _ in self.scan.calls):
@@ -134,7 +144,29 @@ class _Body:
         for node, is_attribute in written_in(self.scan):
             writes.update(self._written(target(node), is_attribute))
         bases = {(dotted(base), BASE) for each in self.scan.classes for base in each.bases if dotted(base)}
-        for called, how in calls_in(self.scan) | bases:
+        if self.scan.has_nonlocal:
+            writes.add(SELF)
+        inherited = {
+            (f"{SELF}.{call.func.attr}", VALUE)
+            for _, call in self.scan.calls
+            if isinstance(call.func, ast.Attribute) and leading_name(call.func) == "super"
+        }
+        return self._in_module_scope(calls_in(self.scan) | bases | inherited, writes)
+
+    def result_actions(self) -> Actions:
+        calls = set()
+        for value in self.returned:
+            if not isinstance(value, ast.Call):
+                calls.add((dotted(value), DECORATOR))
+            elif dotted(value.func).endswith("partial") and value.args:
+                calls.add((dotted(value.args[0]), DECORATOR))
+            else:
+                calls.add((dotted(value.func), RESULT))
+        return self._in_module_scope({call for call in calls if call[0]}, set())
+
+    def _in_module_scope(self, local_calls: set[tuple[str, str]], writes: set[str]) -> Actions:
+        calls: set[tuple[str, str]] = set()
+        for called, how in local_calls:
             first, _, rest = called.partition(".")
             if first == self.receiver and "." not in rest:
                 calls.add((join(SELF, rest), how))
@@ -144,9 +176,6 @@ class _Body:
                 calls.add((called, how))
             elif rest and (known.CHANGES_STATE.search(rest) or how == DROPPED) and not known.ONLY_REPORTS.search(rest):
                 writes.update(self._written(called.rpartition(".")[0], False))
-        for _, call in self.scan.calls:
-            if isinstance(call.func, ast.Attribute) and leading_name(call.func) == "super":
-                calls.add((f"{SELF}.{call.func.attr}", VALUE))
         return tuple(sorted(calls)), tuple(sorted(writes))
 
     def _written(self, name: str, is_attribute: bool, depth: int = 0) -> list[str]:
@@ -176,7 +205,7 @@ def _is_new(value: ast.expr) -> bool:
     """Whether a call makes an object, as far as its name tells, rather than finding one that others can see."""
     if not isinstance(value, ast.Call):
         return False
+    if isinstance(value.func, ast.Name) and value.func.id.islower() and not value.args and not value.keywords:
+        return value.func.id in ("dict", "list", "set", "defaultdict", "deque")  # any other may give a cached object
     called = dotted(value.func).rpartition(".")[2].lower()
-    return bool(called) and not any(
-        word in called for word in ("get", "default", "regist", "instance", "current", "global", "import", "vars")
-    )
+    return bool(called) and not re.search("get|default(?!dict)|regist|instance|current|global|import|vars", called)

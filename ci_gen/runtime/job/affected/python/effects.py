@@ -18,6 +18,7 @@ from .actions import (
     IMPORTS,
     NAMESPACE,
     OWN_CLASS,
+    RESULT,
     SELF,
     VALUE,
     Actions,
@@ -70,7 +71,7 @@ class Effects:
                         run.write_variables(module, given, (CLASS, OBJECT))
         if statement.bases:
             run.subclass(self.ancestors(node))
-            run.finish()
+        run.finish()
         run.written.discard(node)
         return run
 
@@ -141,6 +142,9 @@ class _Run(Outcome):
     def call(self, hit: Hit, how: str) -> None:
         if not hit.name or known.ONLY_REPORTS.search(hit.rest or hit.name):
             return
+        if how == RESULT:
+            self._decorate_with_result(hit)
+            return
         if hit.node == OUTSIDE:
             may_register = how == DECORATOR and hit.name.partition(".")[0] not in known.WRAPPING_LIBRARIES
             if known.NEW_OPERATOR.match(hit.name):
@@ -172,6 +176,13 @@ class _Run(Outcome):
                         self._call_source(source, how)
         if method and (not is_read or "." in hit.rest) and (how != VALUE or known.CHANGES_STATE.search(method)):
             self._write_to(hit, can_be_handle=not is_read)
+
+    def _decorate_with_result(self, hit: Hit) -> None:
+        if hit.node != OUTSIDE:
+            self._enter(hit.node, f"{hit.name}.{RESULT}")
+            self._methods(hit.node, hit.name, [f"{hit.rest}.{RESULT}" if hit.rest else "__call__"])
+            if self.program.statements[hit.node][1].kind == OBJECT:
+                self.receivers.add(hit.node)
 
     def _libraries(self, module: Module, statement: Statement, variable: str) -> list[str]:
         """The libraries that a variable is a part of."""
@@ -258,7 +269,10 @@ class _Run(Outcome):
         module, statement = self.program.statements[node]
         if statement.kind == FUNCTION:
             self.write_variables(module, statement.uses)
+        elif statement.kind == CLASS and target.rest:  # the attribute may be inherited
+            self.written.update(ancestor for ancestor, _ in self.effects.ancestors(node))
         elif statement.kind == OBJECT:
+            self._methods(node, target.name, ["__setitem__"])
             called = {reference for reference, _ in statement.calls}
             for reference in statement.sources_of(target.name):
                 for hit in self.program.resolve(module, reference):

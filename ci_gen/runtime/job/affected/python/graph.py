@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from . import known
-from .actions import DECORATOR, Actions
+from .actions import DECORATOR, Actions, is_test
 from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
 from .fixtures import ANY_FIXTURE
 from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
@@ -93,13 +93,13 @@ class Graph:
 
     def _is_script(self, module: Module) -> bool:
         """A file outside any package that tests name by its path, and that nothing imports."""
-        return (LOAD, module.key) not in self.program.others and not self.program.top_package(module.path)
+        return not self.users.get(self.program.node(LOAD, module.key)) and not self.program.top_package(module.path)
 
     def _link_writer(self, node: int, module: Module, statement: Statement, written: set[int]) -> None:
         if self.process in written and self._is_script(module):
             written = written - {self.process}
-        is_test = statement.kind in (FUNCTION, CLASS) and re.match("test|.*Test", statement.binds[0])
-        if is_test and self.process in written and module.path in self.tests:
+        defines_test = statement.kind in (FUNCTION, CLASS) and is_test(statement.binds[0])
+        if defines_test and self.process in written and module.path in self.tests:
             # Only pytest calls a test, so the others see no more of it than what runs as it is defined.
             self._depend(self.process, module, statement.eager)
             written = written - {self.process}
@@ -244,6 +244,8 @@ class Graph:
                         users[hit.node].append(node)
                         if hit.rest == "__subclasses__":
                             self._listed.add(hit.node)
+                        elif hit.rest.startswith("__globals__"):
+                            users[program.node(WHOLE, program.statements[hit.node][0].key)].append(node)
                         elif hit.node in program.forwarders and hit.name:
                             self._cannot_follow(node, "imports a module by a computed name")
             for reference, name in statement.named_calls:

@@ -63,7 +63,10 @@ WRAPPING_LIBRARIES = STANDARD_LIBRARY.union(
     }
 )
 # These make objects whose state is their own. Any other library's object may be a handle on the whole process.
-PLAIN_OBJECTS = re.compile(r"(collections|contextvars|functools|itertools|re|threading|types|typing|weakref)\.")
+PLAIN_OBJECTS = re.compile(
+    r"(collections|contextvars|functools|itertools|re|threading|types|typing|weakref)\."
+    r"|(torch|numpy)\.((zeros|ones|empty|full|rand|randn|randint)(_like)?|arange|eye|tensor|array|(b?float|u?int)\d*)$"
+)
 
 # A new torch operator is reached through the name that it was defined under, or through torch.ops.
 NEW_OPERATOR = re.compile(r"torch\.library\.(custom_op|triton_op)$")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .computed import OWN_MODULE
 from .known import STANDARD_LIBRARY
-from .statement import DECLARES, FORWARDS, IMPORT, Statement
+from .statement import DECLARES, FORWARDS, IMPORT, OBJECT, Statement
 from .syntax import join
 
 OUTSIDE = -1
@@ -149,7 +149,10 @@ class Program:
             first, _, tail = name.partition(".")
             starts = self.named.get(first, ())
             found = [each for key in starts for each in self._matching(key, tail, self._is_top(key))]
-            self._located[name] = [each for each in found if each[1] or first not in STANDARD_LIBRARY]
+            if first in STANDARD_LIBRARY:  # a folder without `__init__.py` cannot hide one of these
+                can_hide = any(key in self.paths and self._is_top(key) for key in starts)
+                found = [each for each in found if each[1] and can_hide]
+            self._located[name] = found
         return self._located[name]
 
     def _is_top(self, key: str) -> bool:
@@ -254,13 +257,19 @@ class _Search:
             self.hits.append(Hit(self.program.node(NAMESPACE_WRITERS, module.key)))
         elif not is_submodule and module.binds_by_name and not first.startswith("__"):
             self.hits.append(Hit(self.program.node(OVERRIDES, module.key)))
-        if is_attribute and "__getattr__" in module.bindings and not self._is_plain(module, first):
-            is_found = True
-            if is_declared:
-                self.hits.append(Hit(self.program.node(LOADER, module.key)))
-            elif inside(module.key, first) not in self.program.keys:
-                self._in_module(module, "__getattr__", is_attribute=False)
+        if is_attribute and "__getattr__" in module.bindings:
+            self._through_loader(module, first, is_declared)
+            return True
         return is_found
+
+    def _through_loader(self, module: Module, name: str, is_declared: bool) -> None:
+        is_plain = self._is_plain(module, name)
+        loaders = [self.program.statements[node][1] for node, _ in module.bindings["__getattr__"]]
+        # An object that stands in for the module is asked even for the names that the module binds.
+        if any(each.kind == OBJECT for each in loaders) or (is_declared and not is_plain):
+            self.hits.append(Hit(self.program.node(LOADER, module.key)))
+        if not is_plain and not is_declared and inside(module.key, name) not in self.program.keys:
+            self._in_module(module, "__getattr__", is_attribute=False)
 
     def _is_plain(self, module: Module, name: str) -> bool:
         """Whether a name is surely bound. An import under `if TYPE_CHECKING` does not bind it."""
@@ -273,7 +282,9 @@ class _Search:
         self.seen.add((f"*{node}{source}", name))
         is_found = self.reference(module, source + name)
         if is_found:
+            start = len(self.hits)
             self.reference(module, source + "__all__")
+            self.hits[start:] = [hit for hit in self.hits[start:] if hit.node != OUTSIDE]  # it need not have one
         if is_found or not self.program.locate(module, source[:-1]):
             self.hits.append(Hit(node))
         return is_found

@@ -73,6 +73,8 @@ class Scan:
         self.lambdas: list[ast.Lambda] = []
         self.classes: list[ast.ClassDef] = []
         self.globals: list[str] = []
+        self.has_nonlocal = False
+        self.returned: list[ast.expr] = []
         self.module_keys: list[ast.expr] = []  # each x of sys.modules[x]
         self.add(nodes)
 
@@ -149,12 +151,16 @@ class Scan:
                         push(child)
 
     def _note(self, node: ast.AST) -> None:
-        if isinstance(node, (ast.Import, ast.ImportFrom)):
+        if isinstance(node, ast.Return) and node.value:
+            self.returned.append(node.value)
+        elif isinstance(node, (ast.Import, ast.ImportFrom)):
             self.imports.append(node)
         elif isinstance(node, ast.ClassDef):
             self.classes.append(node)
         elif isinstance(node, ast.Lambda):
             self.lambdas.append(node)
+        elif isinstance(node, ast.Nonlocal):
+            self.has_nonlocal = True
         elif isinstance(node, ast.Global):
             self.globals += node.names
         elif isinstance(node, (ast.AnnAssign, ast.AugAssign, ast.For, ast.comprehension)):
@@ -175,7 +181,7 @@ class Scan:
         return found
 
 
-_NOTED = {ast.Import, ast.ImportFrom, ast.ClassDef, ast.Lambda, ast.Global}
+_NOTED = {ast.Import, ast.ImportFrom, ast.ClassDef, ast.Lambda, ast.Global, ast.Nonlocal, ast.Return}
 _NOTED |= {ast.AnnAssign, ast.AugAssign, ast.For, ast.comprehension}
 
 
