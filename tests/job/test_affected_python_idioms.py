@@ -214,6 +214,13 @@ def test_a_lazy_name_is_followed_as_it_is_declared(package):
     assert selected(files, {"lib/lazy.py": ("return", "return not")}) == {IT, OTHER, undeclared}
 
 
+@pytest.mark.parametrize("package", LAZY_PACKAGES)
+@pytest.mark.parametrize("name", ["f", "unrelated"])
+def test_importing_a_lazy_name_imports_its_module(package, name):
+    files = {**package, C: f"from lib import {name}", IT: "import lib.c"}
+    assert IT in selected(files, {"lib/a.py": BASE["lib/a.py"] + "\nx = 1 / 0"})
+
+
 def test_a_new_body_of_a_registered_function_reaches_the_registry_alone():
     files = registers("R = []\ndef add(v): R.append(v)\ndef find(): return R[0]()", "@add\ndef z(): return 1")
     assert selected(files, {C: ("return 1", "return 0")}) == {IT}

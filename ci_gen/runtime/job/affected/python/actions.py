@@ -19,6 +19,8 @@ SELF, OWN_CLASS, ARGUMENT, NAMESPACE = "<self>", "<class>", "<argument>", "<name
 ARGUMENT_ATTRIBUTE = "<attribute>"  # as a decorator sets on what it is given
 IMPORTS = "<imports>"  # among the writes, followed by the module if it is written out
 
+_MAY_IMPORT = re.compile(r"^importlib\.|import\w*$|load$")
+
 Calls = tuple[tuple[str, str], ...]  # a reference, and how the result is used
 Actions = tuple[Calls, tuple[str, ...]]  # the calls, and the references written to
 
@@ -139,7 +141,7 @@ class _Body:
     def actions(self) -> Actions:
         writes = {f"{OWN_MODULE}:{name}" for name in self.scan.globals}
         writes.update(IMPORTS + module for node in self.scan.imports for _, _, module in imported(node))
-        if any("import" in called or called.endswith("load") for called, _ in self.scan.calls):
+        if any(_MAY_IMPORT.search(called) for called, _ in self.scan.calls):
             writes.add(IMPORTS)
         for node, is_attribute in written_in(self.scan):
             writes.update(self._written(target(node), is_attribute))

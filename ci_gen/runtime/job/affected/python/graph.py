@@ -96,8 +96,8 @@ class Graph:
         return not self.users.get(self.program.node(LOAD, module.key)) and not self.program.top_package(module.path)
 
     def _link_writer(self, node: int, module: Module, statement: Statement, written: set[int]) -> None:
-        if self.process in written and self._is_script(module):
-            written = written - {self.process}
+        if self._is_script(module):  # only the tests that name it run it
+            written = written.intersection(module.nodes)
         defines_test = statement.kind in (FUNCTION, CLASS) and is_test(statement.binds[0])
         if defines_test and self.process in written and module.path in self.tests:
             # Only pytest calls a test, so the others see no more of it than what runs as it is defined.
@@ -266,13 +266,26 @@ class Graph:
 
     def _link_imports(self, node: int, module: Module, statement: Statement, load: int) -> None:
         found = self.imports[node] = []
-        for name in [name for _, _, name in statement.imports if name]:
+        for reference, name in [(reference, name) for _, reference, name in statement.imports if name]:
             keys = self.program.loaded_by(module, name.rstrip("*").rstrip(".") or name.rstrip("*"))
             is_sure = statement.kind == IMPORT and sum(is_usual for _, is_usual in keys) == 1
             for key, is_usual in keys:
                 if not is_usual and statement.kind != IMPORT:  # an optional library, named like one of our files
                     continue
                 found.append((key, is_sure and is_usual))
+                self.users[self.program.node(LOAD, key)].append(load)
+                path = self.program.paths.get(key)
+                if path and "__getattr__" in self.program.open(path).bindings:
+                    self._link_lazy_import(node, self.program.resolve(module, reference), load)
+
+    def _link_lazy_import(self, node: int, hits: list[Hit], load: int) -> None:
+        """Importing a lazy name runs the loader, and imports the module that has the name."""
+        for hit in hits:
+            if hit.name == "__getattr__":
+                self.users[hit.node].append(load)
+            elif hit.node in self.program.statements:
+                key = self.program.statements[hit.node][0].key
+                self.imports[node].append((key, False))
                 self.users[self.program.node(LOAD, key)].append(load)
 
     def _load_later(self, node: int, module: Module, name: str) -> None:
