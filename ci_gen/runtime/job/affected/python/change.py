@@ -13,10 +13,10 @@ from . import actions, known
 from .graph import PLUGIN, Graph, is_conftest
 from .importing import Importers
 from .keyed import KeyedImports, narrow_by_key
-from .program import LOAD, OUTSIDE, Module, Program, key_of
-from .settings import entry_points, plugins
+from .program import LOAD, LOADER, OUTSIDE, Module, Program, key_of
+from .settings import entry_points, fixtures_for_all, plugins
 from .sources import Everything, Sources
-from .summary import IMPORT, Statement
+from .statement import IMPORT, Statement
 from .tree import TEST_FILE, File, Store, Tree, in_memory
 
 _NOT_SOURCE = re.compile(r"(^|/)test(s|ing|data)?/|/setup\.py$")  # such a file may be data, or part of the build
@@ -34,6 +34,7 @@ class Analysis:
         program = self.program
         followed = [test for test in self.tests if test.endswith(".py") and test in self.tree]
         graph = self.graph = Graph(program, followed, plugins(self.tree, arguments), entry_points(self.tree))
+        graph.use_in_every_test(fixtures_for_all(self.tree, arguments))
         loaded = set(program.modules)
         for path in self.old:
             self._check_place(path, loaded)
@@ -46,11 +47,13 @@ class Analysis:
             module.path: [module.nodes[place] for place in self.sources.differing[module.path]] for module in modules
         }
         importers = Importers(graph, {node for nodes in changed.values() for node in nodes}, self._removed(modules))
+        loaders = {node: self._loader_code(key) for (kind, key), node in list(program.others.items()) if kind == LOADER}
         starts = {}
         for module in modules:
             self._check_effects(module, changed[module.path])
             seeds = self._starts(module, changed[module.path])
             seeds += self._through_imports(module, changed[module.path], importers)
+            seeds += [loader for loader, code in loaders.items() if not code.isdisjoint(changed[module.path])]
             starts.update(dict.fromkeys(seeds, module.path))
 
         always = dict.fromkeys([test for test in self.tests if test not in graph.tests], "it is not a Python module")
@@ -65,6 +68,21 @@ class Analysis:
             for test in importers.to_try(program.modules[path], {*chains, *always}, path in changed):
                 chains[test] = chain if chain[-1] == test else (*chain, test)
         return Reach(chains=chains, always={test: why for test, why in always.items() if test not in chains})
+
+    def _loader_code(self, key: str) -> set[int]:
+        """A module's `__getattr__`, and the statements that it names, directly or not."""
+        program = self.program
+        found = [node for node, _ in program.modules[program.paths[key]].bindings["__getattr__"]]
+        seen = set(found)
+        for node in found:  # grows
+            module, statement = program.statements[node]
+            references = [*statement.uses, *(called for called, _ in statement.named_calls)]
+            references += [reference for _, reference, _ in statement.imports]
+            for hit in [hit for reference in references for hit in program.resolve(module, reference)]:
+                if hit.node in program.statements and hit.node not in seen:
+                    seen.add(hit.node)
+                    found.append(hit.node)
+        return seen
 
     def _removed(self, modules: list[Module]) -> set[int]:
         return {node for module in modules for node in module.nodes[self.sources.kept[module.path] :]}
@@ -91,9 +109,11 @@ class Analysis:
 
     def _check_effects(self, module: Module, changed: list[int]) -> None:
         program = self.program
+        # A new body of a registered function is like a new body of one that it calls: the registry's users reach it.
+        only_bodies = {module.nodes[place] for place in self.sources.only_bodies[module.path]}
         for node in changed:
             statement = program.statements[node][1]
-            if self._acts_elsewhere(node) or node in self.graph.namespace_code:
+            if (self._acts_elsewhere(node) and node not in only_bodies) or node in self.graph.namespace_code:
                 raise Everything(f"{self._place(node)} changed, and has effects when it is imported")
             if statement.kind == IMPORT and self._is_bare_import(module, node, statement):
                 raise Everything(f"{self._place(node)} changed, and may import a library for its effects")

@@ -6,18 +6,31 @@ for a name reaches the code that was registered.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 
 from . import known
-from .actions import ARGUMENT, DECORATOR, DROPPED, IMPORTS, NAMESPACE, OWN_CLASS, SELF, VALUE, Actions
+from .actions import (
+    ARGUMENT,
+    ARGUMENT_ATTRIBUTE,
+    BASE,
+    DECORATOR,
+    DROPPED,
+    IMPORTS,
+    NAMESPACE,
+    OWN_CLASS,
+    RESULT,
+    SELF,
+    VALUE,
+    Actions,
+)
 from .program import NAMESPACE_WRITERS, OUTSIDE, Hit, Module, Program
-from .summary import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
+from .statement import CLASS, CONSTANT, CONTAINER, FUNCTION, HOOKED, OBJECT, Statement
 from .syntax import join
 
 PROCESS = "process"  # a node: the state that all tests share, such as another library's
 AUTO_CLASSES = "auto"  # a node: what is registered with transformers
 OPERATORS = "operators"  # a node: torch's custom operators
-_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__set_name__")
 _SUBCLASS_HOOKS = ("__init_subclass__", "__new__", "__init__", "__prepare__")
 
 
@@ -27,6 +40,7 @@ class Outcome:
         self.ran: set[int] = set()  # the statements that define the code that runs
         self.imports: set[tuple[int, str]] = set()  # by such a statement, a module; or nothing, for any that it loads
         self.writes_argument = False
+        self.sets_attribute = False  # of an argument
 
 
 class Effects:
@@ -52,8 +66,12 @@ class Effects:
                     run.imports |= called.imports
                     if called.writes_argument:
                         run.write_variables(module, statement.eager)
+                    if called.writes_argument or called.sets_attribute:
+                        given = [name for callee, name in statement.arguments if callee == reference]
+                        run.write_variables(module, given, (CLASS, OBJECT))
         if statement.bases:
-            run.subclass(node)
+            run.subclass(self.ancestors(node))
+        run.finish()
         run.written.discard(node)
         return run
 
@@ -124,6 +142,9 @@ class _Run(Outcome):
     def call(self, hit: Hit, how: str) -> None:
         if not hit.name or known.ONLY_REPORTS.search(hit.rest or hit.name):
             return
+        if how == RESULT:
+            self._decorate_with_result(hit)
+            return
         if hit.node == OUTSIDE:
             may_register = how == DECORATOR and hit.name.partition(".")[0] not in known.WRAPPING_LIBRARIES
             if known.NEW_OPERATOR.match(hit.name):
@@ -133,6 +154,9 @@ class _Run(Outcome):
             return
         method = hit.rest.rpartition(".")[2]
         if self._is_repeat(hit.node, f"{hit.name}.{method}", how):
+            return
+        if how == BASE:
+            self.subclass([(hit.node, hit.name), *self.effects.ancestors(hit.node)])
             return
         module, statement = self.program.statements[hit.node]
         libraries = self._libraries(module, statement, hit.name)
@@ -152,6 +176,13 @@ class _Run(Outcome):
                         self._call_source(source, how)
         if method and (not is_read or "." in hit.rest) and (how != VALUE or known.CHANGES_STATE.search(method)):
             self._write_to(hit, can_be_handle=not is_read)
+
+    def _decorate_with_result(self, hit: Hit) -> None:
+        if hit.node != OUTSIDE:
+            self._enter(hit.node, f"{hit.name}.{RESULT}")
+            self._methods(hit.node, hit.name, [f"{hit.rest}.{RESULT}" if hit.rest else "__call__"])
+            if self.program.statements[hit.node][1].kind == OBJECT:
+                self.receivers.add(hit.node)
 
     def _libraries(self, module: Module, statement: Statement, variable: str) -> list[str]:
         """The libraries that a variable is a part of."""
@@ -187,8 +218,8 @@ class _Run(Outcome):
         entered = [self._enter(each, f"{owner}.{method}") for each, owner in classes for method in methods]
         return any(entered)
 
-    def subclass(self, node: int) -> None:
-        for ancestor, name in self.effects.ancestors(node):
+    def subclass(self, ancestors: list[tuple[int, str]]) -> None:
+        for ancestor, name in ancestors:
             module, statement = self.program.statements[ancestor]
             is_made = statement.kind == OBJECT and not statement.bases and self._is_handle(module, statement)
             if HOOKED in statement.marks or ancestor in self.effects.listed or is_made:
@@ -197,7 +228,6 @@ class _Run(Outcome):
             if self._is_metaclass(ancestor, name):
                 self.written.add(ancestor)
                 self._methods(ancestor, name, list(_SUBCLASS_HOOKS))
-        self.finish()
 
     def _is_metaclass(self, node: int, name: str) -> bool:
         statement = self.program.statements[node][1]
@@ -208,6 +238,8 @@ class _Run(Outcome):
             self.writes_self = True
         elif reference == ARGUMENT:
             self.writes_argument = True
+        elif reference == ARGUMENT_ATTRIBUTE:
+            self.sets_attribute = True
         elif reference == NAMESPACE:
             self.written.add(self.program.node(NAMESPACE_WRITERS, module.key))
         else:
@@ -220,10 +252,12 @@ class _Run(Outcome):
     def _is_module(self, hit: Hit) -> bool:
         return hit.node in self.program.wholes
 
-    def write_variables(self, module: Module, references: tuple[str, ...]) -> None:
+    def write_variables(
+        self, module: Module, references: Iterable[str], kinds: Container[str] = (OBJECT, CONTAINER)
+    ) -> None:
         for reference in references:
             for _, statement, hit in self.program.definitions(module, reference):
-                if statement.kind in (OBJECT, CONTAINER):
+                if statement.kind in kinds:
                     self.written.add(hit.node)
 
     def _write_to(self, target: Hit, can_be_handle: bool) -> None:
@@ -235,7 +269,10 @@ class _Run(Outcome):
         module, statement = self.program.statements[node]
         if statement.kind == FUNCTION:
             self.write_variables(module, statement.uses)
+        elif statement.kind == CLASS and target.rest:  # the attribute may be inherited
+            self.written.update(ancestor for ancestor, _ in self.effects.ancestors(node))
         elif statement.kind == OBJECT:
+            self._methods(node, target.name, ["__setitem__"])
             called = {reference for reference, _ in statement.calls}
             for reference in statement.sources_of(target.name):
                 for hit in self.program.resolve(module, reference):

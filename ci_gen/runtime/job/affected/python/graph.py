@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from . import known
-from .actions import Actions
+from .actions import DECORATOR, Actions, is_test
 from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
+from .fixtures import ANY_FIXTURE
 from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
-from .summary import ANY_FIXTURE, AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, IMPORT, TOOL, Statement
+from .statement import AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, GIT, IMPORT, OBJECT, VERSION, Statement
 
 TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
 _HOOKS = ("pytest_", "collect_ignore")
@@ -57,6 +58,10 @@ class Graph:
             ):
                 self.users[fixture].append(plugin)
 
+    def use_in_every_test(self, fixtures: Iterable[str]) -> None:
+        for name in fixtures:
+            self.users[self._fixture(name)] += self.tests.values()
+
     def _link_all(self) -> None:
         program = self.program
         while self._linked < len(program.opened) or self._others_linked < len(program.others_in_order):
@@ -75,7 +80,7 @@ class Graph:
                 outcome = effects.of(node)
                 if outcome.written:
                     self.writes[node] = outcome.written
-                    self.users[node] += outcome.written
+                    self._link_writer(node, module, statement, outcome.written)
                     if self.process not in outcome.written and outcome.written & registries:
                         self.exact.add(node)
                 if module.binds_by_name and self.program.node(NAMESPACE_WRITERS, module.key) in outcome.written:
@@ -85,6 +90,20 @@ class Graph:
                 for importer, name in outcome.imports:
                     for load in self._loads(importer, name):
                         self.users[load].append(self.program.node(LOAD, module.key))
+
+    def _is_script(self, module: Module) -> bool:
+        """A file outside any package that tests name by its path, and that nothing imports."""
+        return not self.users.get(self.program.node(LOAD, module.key)) and not self.program.top_package(module.path)
+
+    def _link_writer(self, node: int, module: Module, statement: Statement, written: set[int]) -> None:
+        if self._is_script(module):  # only the tests that name it run it
+            written = written.intersection(module.nodes)
+        defines_test = statement.kind in (FUNCTION, CLASS) and is_test(statement.binds[0])
+        if defines_test and self.process in written and module.path in self.tests:
+            # Only pytest calls a test, so the others see no more of it than what runs as it is defined.
+            self._depend(self.process, module, statement.eager)
+            written = written - {self.process}
+        self.users[node] += written
 
     def _loads(self, node: int, name: str) -> list[int]:
         if not name:
@@ -177,17 +196,28 @@ class Graph:
                 paths = [program.paths.get(key) for key, _ in program.locate(module, reference[:-2])]
                 modules += [program.open(path) for path in paths if path and program.open(path) not in modules]
         for name in sorted(names - {"*"}):
-            definitions = [statement for _, statement, _ in program.definitions(plugin, name)]
+            found = program.definitions(plugin, name)
+            definitions = [statement for _, statement, _ in found]
             if name.startswith(_HOOKS):
                 self._depend(node, plugin, [name])
                 self._depend(self.process, plugin, [name])
-            elif any(AUTOUSE in statement.marks for statement in definitions):
+            elif any(self._may_serve_all(plugin, module, statement) for module, statement, _ in found):
                 self._depend(node, plugin, [name])
             elif definitions:
                 fixtures = {each for statement in definitions for each in statement.fixtures}
                 self._offered += [(self._fixture(fixture), node) for fixture in fixtures - {ANY_FIXTURE}]
                 for fixture in {name, *fixtures}:
                     self._depend(node if fixture == ANY_FIXTURE else self._fixture(fixture), plugin, [name])
+
+    def _may_serve_all(self, plugin: Module, module: Module, statement: Statement) -> bool:
+        """A fixture that a call or the project's own decorator makes can have any name, or be used automatically."""
+        if AUTOUSE in statement.marks:
+            return True
+        if module is not plugin and "pytest" not in module.bindings and "fixture" not in module.bindings:
+            return False
+        if statement.kind == OBJECT:
+            return bool(statement.calls)
+        return any(self.program.definitions(module, called) for called, how in statement.calls if how == DECORATOR)
 
     def _fixture(self, name: str) -> int:
         is_new = (FIXTURE, name) not in self.program.others
@@ -214,6 +244,8 @@ class Graph:
                         users[hit.node].append(node)
                         if hit.rest == "__subclasses__":
                             self._listed.add(hit.node)
+                        elif hit.rest.startswith("__globals__"):
+                            users[program.node(WHOLE, program.statements[hit.node][0].key)].append(node)
                         elif hit.node in program.forwarders and hit.name:
                             self._cannot_follow(node, "imports a module by a computed name")
             for reference, name in statement.named_calls:
@@ -221,7 +253,7 @@ class Graph:
             for name in statement.loads:
                 self._load_later(node, module, name)
             for string in statement.strings:
-                self._link_string(node, module, string, is_test_code)
+                self._link_string(node, module, string)
             if statement.marks or statement.asks or statement.fixtures or statement.binds[:1] == ("__getattr__",):
                 self._link_marks(node, module, statement, is_test_code)
             if statement.loads and ("pytest_plugins" in statement.binds or "pytest_plugins" in statement.writes):
@@ -234,13 +266,26 @@ class Graph:
 
     def _link_imports(self, node: int, module: Module, statement: Statement, load: int) -> None:
         found = self.imports[node] = []
-        for name in [name for _, _, name in statement.imports if name]:
+        for reference, name in [(reference, name) for _, reference, name in statement.imports if name]:
             keys = self.program.loaded_by(module, name.rstrip("*").rstrip(".") or name.rstrip("*"))
             is_sure = statement.kind == IMPORT and sum(is_usual for _, is_usual in keys) == 1
             for key, is_usual in keys:
                 if not is_usual and statement.kind != IMPORT:  # an optional library, named like one of our files
                     continue
                 found.append((key, is_sure and is_usual))
+                self.users[self.program.node(LOAD, key)].append(load)
+                path = self.program.paths.get(key)
+                if path and "__getattr__" in self.program.open(path).bindings:
+                    self._link_lazy_import(node, self.program.resolve(module, reference), load)
+
+    def _link_lazy_import(self, node: int, hits: list[Hit], load: int) -> None:
+        """Importing a lazy name runs the loader, and imports the module that has the name."""
+        for hit in hits:
+            if hit.name == "__getattr__":
+                self.users[hit.node].append(load)
+            elif hit.node in self.program.statements:
+                key = self.program.statements[hit.node][0].key
+                self.imports[node].append((key, False))
                 self.users[self.program.node(LOAD, key)].append(load)
 
     def _load_later(self, node: int, module: Module, name: str) -> None:
@@ -259,16 +304,17 @@ class Graph:
                 self._load_later(node, module, name)
                 self._depend(node, module, [f"{name}:"])
 
-    def _link_string(self, node: int, module: Module, string: str, is_test_code: bool) -> None:
+    def _link_string(self, node: int, module: Module, string: str) -> None:
         program = self.program
         if not string.endswith(".py"):
             first, _, rest = string.replace(":", ".").rstrip(".").partition(".")
             if any(is_usual for _, is_usual in program.locate(None, first)):
                 self._depend(node, module, [f"{first}:{rest}"])
                 self._load_later(node, module, f"{first}.{rest}")
-        elif is_test_code and ("*" in string or string == ".py"):
-            self._cannot_follow(node, "reads source files")
-        elif is_test_code:
+        elif "*" in string or string == ".py":
+            if module.path in self.tests or _TEST_CODE.search(module.path):
+                self._cannot_follow(node, "reads source files")
+        else:
             name = posixpath.basename(string)
             for key in program.named.get(name[:-3], ()):
                 self.users[program.node(WHOLE, key)].append(node)
@@ -276,8 +322,11 @@ class Graph:
     def _link_marks(self, node: int, module: Module, statement: Statement, is_test_code: bool) -> None:
         for name in set(statement.asks):
             self.users[self._fixture(name)].append(node)
-        if known.PROCESS_FIXTURES.intersection(statement.asks) or (is_test_code and TOOL in statement.marks):
+        if known.PROCESS_FIXTURES.intersection(statement.asks) or (is_test_code and GIT in statement.marks):
             self._cannot_follow(node, "starts a process")
+        if VERSION in statement.marks:
+            packages = {self.program.top_package(path) for path in self.program.paths.values() if "__init__" in path}
+            self._depend(node, module, [f"{posixpath.basename(key)}:__version__" for key in packages if key])
         if "__getattr__" in statement.binds and {COMPUTED, FORWARDS}.intersection(statement.marks):
             self.users[self.program.node(WHOLE, module.package)].append(node)
         elif COMPUTED in statement.marks or (FORWARDS in statement.marks and is_test_code):
@@ -318,6 +367,7 @@ class Graph:
         return ways
 
 
+_TEST_CODE = re.compile(r"(^|/)(test(s|ing)?/|conftest\.py$)")
 _NOT_A_PLUGIN = re.compile(r"/(__main__|conftest|setup|tests?|test_\w*)(/|$)")
 
 

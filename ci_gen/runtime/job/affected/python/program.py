@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from .computed import OWN_MODULE
 from .known import STANDARD_LIBRARY
-from .summary import FORWARDS, IMPORT, Statement
+from .statement import DECLARES, FORWARDS, IMPORT, OBJECT, Statement
+from .syntax import join
 
 OUTSIDE = -1
 _ITSELF = f"{OWN_MODULE}:"
@@ -17,6 +18,7 @@ _ITSELF = f"{OWN_MODULE}:"
 WHOLE = "whole"  # all that it holds, submodules included
 NAMESPACE_WRITERS = "writers"  # the code that binds names in it without writing them out
 OVERRIDES = "overrides"  # what that code may wrap around the names that are written out
+LOADER = "loader"  # the code of its `__getattr__`, but not what that can load
 LOAD = "load"  # importing it succeeds
 
 
@@ -138,12 +140,19 @@ class Program:
             tail, folder = name.lstrip("."), origin.package
             for _ in range(len(name) - len(tail) - 1):
                 folder = posixpath.dirname(folder)
-            return self._matching(folder, tail, True)
+            found = self._matching(folder, tail, True)
+            if folder not in self.paths:  # a namespace package may have portions in other folders
+                portions = [key for key in self.named.get(posixpath.basename(folder), ()) if key not in self.paths]
+                found += [each for key in portions if key != folder for each in self._matching(key, tail, False)]
+            return found
         if name not in self._located:
             first, _, tail = name.partition(".")
             starts = self.named.get(first, ())
             found = [each for key in starts for each in self._matching(key, tail, self._is_top(key))]
-            self._located[name] = [each for each in found if each[1] or first not in STANDARD_LIBRARY]
+            if first in STANDARD_LIBRARY:  # a folder without `__init__.py` cannot hide one of these
+                can_hide = any(key in self.paths and self._is_top(key) for key in starts)
+                found = [each for each in found if each[1] and can_hide]
+            self._located[name] = found
         return self._located[name]
 
     def _is_top(self, key: str) -> bool:
@@ -212,7 +221,10 @@ class _Search:
         return is_found
 
     def _member(self, key: str, name: str) -> bool:
-        if not name or name.partition(".")[0] in ("__dict__", "__path__"):
+        first = name.partition(".")[0]
+        if first in ("", "__dict__", "__path__", "__name__") or (
+            first == "__file__" and key not in self.program.children
+        ):
             self.hits.append(Hit(self.program.node(WHOLE, key)))
             return True
         path = self.program.paths.get(key)
@@ -228,11 +240,13 @@ class _Search:
     def _in_module(self, module: Module, name: str, is_attribute: bool) -> bool:
         first, _, rest = name.partition(".")
         is_found = False
+        is_declared = False  # whether the module tells type checkers where in the project the name comes from
         for node, reference in module.bindings.get(first, ()):
             is_found = True
             if reference:
                 self.hits.append(Hit(node))
-                self.reference(module, reference + rest if reference[-1] == ":" or not rest else f"{reference}.{rest}")
+                if self.reference(module, join(reference, rest)):
+                    is_declared |= DECLARES in self.program.statements[node][1].marks
             else:
                 self.hits.append(Hit(node, first, rest))
         for node, reference in module.bindings.get("*", ()):
@@ -243,11 +257,19 @@ class _Search:
             self.hits.append(Hit(self.program.node(NAMESPACE_WRITERS, module.key)))
         elif not is_submodule and module.binds_by_name and not first.startswith("__"):
             self.hits.append(Hit(self.program.node(OVERRIDES, module.key)))
-        if is_attribute and "__getattr__" in module.bindings and not self._is_plain(module, first):
-            is_found = True
-            if inside(module.key, first) not in self.program.keys:
-                self._in_module(module, "__getattr__", is_attribute=False)
+        if is_attribute and "__getattr__" in module.bindings:
+            self._through_loader(module, first, is_declared)
+            return True
         return is_found
+
+    def _through_loader(self, module: Module, name: str, is_declared: bool) -> None:
+        is_plain = self._is_plain(module, name)
+        loaders = [self.program.statements[node][1] for node, _ in module.bindings["__getattr__"]]
+        # An object that stands in for the module is asked even for the names that the module binds.
+        if any(each.kind == OBJECT for each in loaders) or (is_declared and not is_plain):
+            self.hits.append(Hit(self.program.node(LOADER, module.key)))
+        if not is_plain and not is_declared and inside(module.key, name) not in self.program.keys:
+            self._in_module(module, "__getattr__", is_attribute=False)
 
     def _is_plain(self, module: Module, name: str) -> bool:
         """Whether a name is surely bound. An import under `if TYPE_CHECKING` does not bind it."""
@@ -260,7 +282,9 @@ class _Search:
         self.seen.add((f"*{node}{source}", name))
         is_found = self.reference(module, source + name)
         if is_found:
+            start = len(self.hits)
             self.reference(module, source + "__all__")
+            self.hits[start:] = [hit for hit in self.hits[start:] if hit.node != OUTSIDE]  # it need not have one
         if is_found or not self.program.locate(module, source[:-1]):
             self.hits.append(Hit(node))
         return is_found

@@ -1,70 +1,41 @@
-"""A file as its top-level statements: the names that each binds, and the references that it makes.
-
-A reference is `name.attribute` in the file's own scope, or `module:name.attribute`. The module may be relative, and
-may hold `*` where it is computed.
-"""
+"""A file as its top-level statements."""
 
 from __future__ import annotations
 
 import ast
 import copy
+import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from .abridge import NAMES_CODE, abridged
-from .actions import NAMESPACE, Calls, calls_in, localise, target, written_in
-from .computed import IMPORTERS, OWN_MODULE, Values, argument, runs_tool
+from .actions import NAMESPACE, arguments_in, calls_in, localise, target, written_in
+from .computed import OWN_MODULE
+from .fixtures import computes_plugins, defined_and_asked, signature_words
+from .named import NamedCode, Scope
+from .statement import (
+    AUTOUSE,
+    CLASS,
+    COMPUTED,
+    CONSTANT,
+    CONTAINER,
+    DECLARES,
+    FUNCTION,
+    HOOKED,
+    IMPORT,
+    OBJECT,
+    Statement,
+)
 from .syntax import (
     FUNCTIONS,
-    Function,
     Scan,
     dotted,
     imported,
     join,
     leading_name,
-    parameters,
     parse,
     scan_bodies,
     text,
 )
-
-# Kinds of statement.
-IMPORT, FUNCTION, CLASS, CONSTANT = "import", "function", "class", "constant"
-CONTAINER = "container"  # binds a new list, dict or set
-OBJECT = "object"  # any other; what it binds may be another name's value too
-# Marks.
-COMPUTED = "computed"  # loads code that cannot be told
-FORWARDS = "forwards"  # imports the module that its first argument names
-TOOL = "tool"  # starts a program that runs none of the project's Python
-AUTOUSE = "autouse"
-HOOKED = "hooked"  # a class that sees its subclasses being made
-ANY_FIXTURE = "*"
-
-_NOTABLE = IMPORTERS | {"exec", "eval", "globals", "getfixturevalue", "__subclasses__", "get"}
-_NOTABLE |= {"run", "call", "check_call", "check_output", "Popen", "getoutput", "system", "popen"}
-
-
-class Statement(NamedTuple):
-    kind: str
-    line: int
-    binds: tuple[str, ...] = ()
-    imports: tuple[tuple[str, str, str], ...] = ()  # made at import time: name, reference, any module loaded
-    uses: tuple[str, ...] = ()
-    eager: tuple[str, ...] = ()  # the uses that are evaluated at import time
-    calls: Calls = ()  # at import time
-    writes: tuple[str, ...] = ()  # at import time
-    bases: tuple[str, ...] = ()
-    sources: tuple[tuple[str, str], ...] = ()  # a variable that it binds, and a reference in that variable's value
-    loads: tuple[str, ...] = ()  # modules that it imports in a function, or by name
-    strings: tuple[str, ...] = ()  # those that may name code
-    named_calls: tuple[tuple[str, str], ...] = ()  # what is called with a literal name, and that name
-    fixtures: tuple[str, ...] = ()  # those that it defines
-    asks: tuple[str, ...] = ()  # words that may name fixtures
-    marks: tuple[str, ...] = ()
-    skips: str = ""  # its source, if it can skip the rest of the file
-
-    def sources_of(self, variable: str) -> list[str]:
-        return [reference for name, reference in self.sources if name == variable]
 
 
 def top_level(module: ast.Module) -> list[ast.stmt]:
@@ -73,9 +44,24 @@ def top_level(module: ast.Module) -> list[ast.stmt]:
     for node in module.body:
         if isinstance(node, ast.ImportFrom) and len(node.names) > 1:
             found += [ast.ImportFrom(node.module, [each], node.level, lineno=node.lineno) for each in node.names]
+        elif isinstance(node, ast.If) and _is_for_type_checkers(node):
+            for each in top_level(ast.Module(node.body, [])):
+                found.append(ast.If(node.test, [each], [], lineno=each.lineno))
+            found += top_level(ast.Module(node.orelse, []))
         else:
             found.append(node)
     return found
+
+
+def _is_for_type_checkers(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING")
+
+
+def _replaces_module(node: ast.stmt) -> bool:
+    """`sys.modules[__name__] = LazyModule(...)`, whose result then answers for the names, as `__getattr__` does."""
+    if not isinstance(node, ast.Assign) or not isinstance(node.targets[0], ast.Subscript):
+        return False
+    return isinstance(node.value, ast.Call) and ast.unparse(node.targets[0]) == "sys.modules[__name__]"
 
 
 def summarise(source: bytes) -> list[Statement] | None:
@@ -88,7 +74,13 @@ def statements_of(module: ast.Module, source: bytes) -> list[Statement]:
     return _File(top_level(module), open_scope=b"globals" in source).statements()
 
 
-def examples(source: bytes) -> list[Statement] | None:
+def as_test(source: bytes) -> list[Statement] | None:
+    """What a file does besides, when pytest collects it."""
+    examples = _examples(source)
+    return None if examples is None else [Statement(FUNCTION, 1, asks=signature_words(source)), *examples]
+
+
+def _examples(source: bytes) -> list[Statement] | None:
     """A file's doctest examples, as if they were the body of one more function in it."""
     if b">>>" not in source:
         return []
@@ -130,9 +122,13 @@ class _File:
             binds += later.globals
         self.scope = {name for binds in self.binds for name in binds}
         self.scope.update(name for imports in self.imports for name, _, _ in imports)
+        running = [each for node, each in zip(nodes, self.imports) if not _is_for_type_checkers(node)]
+        self.unbound = self.scope.difference([name for each in running for name, _, _ in each], *self.binds)
         # In a package's own file, importing from a submodule binds that too.
         self.scope.update(part for imports in self.imports for _, _, module in imports for part in module.split("."))
         self.open_scope = open_scope or "*" in self.scope  # any name may be bound
+        imported_names = [name for imports in self.imports for name, _, _ in imports]
+        self.top = Scope([scan for scan in self.scans if scan], self.scope, imported_names)
 
     def statements(self) -> list[Statement]:
         found = []
@@ -156,11 +152,19 @@ class _File:
         self, node: ast.stmt, now: Scan, later: Scan, binds: tuple[str, ...], imports: tuple[tuple[str, str, str], ...]
     ) -> Statement:
         aliases = localise(later) if later.imports else {}
-        run_time = _RunTime(self, node, now, later)
+        run_time = NamedCode(self.top, node, now, later)
         for variable, references in run_time.aliases.items():
             aliases.setdefault(variable, []).extend(references)
         eager = self._references(now.names.union([called for called, _ in now.calls if called]), {})
-        uses = self._references(now.names | later.names | run_time.called, aliases) | run_time.uses
+        names = now.names | later.names | run_time.called
+        if now.strings and (now.functions or now.classes):
+            names |= _quoted_types(now.strings)
+        uses = self._references(names, aliases) | run_time.uses
+        # A library may look up the types of a class's fields by itself, wherever they are.
+        if self.unbound and not self.open_scope and not any(type(each) is ast.AnnAssign for each in now.assignments):
+            uses -= {name for name in names if name.partition(".")[0] in self.unbound} - run_time.uses
+        if _replaces_module(node):
+            uses.discard(f"{OWN_MODULE}:")
         loads = run_time.loads
         for local in later.imports:
             for _, reference, module in imported(local):
@@ -176,7 +180,7 @@ class _File:
         strings = (now.strings | later.strings) - run_time.followed
         if loads:  # the fixed start of a computed name says less than its pattern does
             strings -= {name.partition("*")[0] for name in loads if "*" in name}
-        marks, fixtures, asks = run_time.marks, *_fixtures(now, strings, binds)
+        marks, fixtures, asks = run_time.marks, *defined_and_asked(now, later, strings, binds)
         asks += run_time.asks
         if any(keyword.arg == "autouse" for _, call in now.calls for keyword in call.keywords):
             marks.add(AUTOUSE)
@@ -184,8 +188,11 @@ class _File:
             marks.add(HOOKED)
         if "pytest_plugins" in binds or any(name.startswith("pytest_plugins.") for name in eager):
             loads += now.strings
-        if isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING") and not node.orelse:
+            if computes_plugins(now):
+                marks.add(COMPUTED)
+        if _is_for_type_checkers(node):
             imports = tuple((name, reference, "") for name, reference, _ in imports)
+            marks.add(DECLARES)
         kind = _kind(node)
         statement = Statement(
             kind,
@@ -215,18 +222,30 @@ def _with_import_time(statement: Statement, node: ast.stmt, now: Scan, eager: se
     writes = {target(written) for written, _ in written_in(now)}
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         writes.add(node.target.id)
+    if _replaces_module(node):
+        writes -= {NAMESPACE, "sys.modules"}
     if any(called == "exec" for called, _ in calls):
         writes.add(NAMESPACE)
+    if any(called in ("__path__.append", "__path__.insert", "__path__.extend") for called, _ in calls):
+        writes.add("sys:path")  # any import may now find another file
+        statement = statement._replace(marks=(*statement.marks, COMPUTED))
     bases = [leading_name(base) for each in now.classes for base in (*each.bases, *(k.value for k in each.keywords))]
     can_skip = any(called.endswith(("importorskip", "skip", "SkipTest")) for called, _ in calls)
     return statement._replace(
         eager=tuple(eager),
         calls=tuple([call for call in calls if call[0] in eager and not call[0].startswith("__all__")]),
+        arguments=tuple(arguments_in(now)),
         writes=tuple(writes - {"", "__all__"}),
         bases=tuple([base for base in bases if base in eager or base == "type"]),
         sources=tuple(_sources(now, eager)) if statement.kind == OBJECT else (),
         skips=ast.dump(node) if can_skip and statement.kind not in (FUNCTION, CLASS) else "",
     )
+
+
+def _quoted_types(strings: set[str]) -> set[str]:
+    """The names in what may be annotations such as "list[Config]"."""
+    types = [each for each in strings if " " not in each or "[" in each or "|" in each]
+    return set(re.findall(r"[^\W\d]\w*(?:\.\w+)*", " ".join(types)))
 
 
 def _sources(scan: Scan, eager: set[str]) -> Iterator[tuple[str, str]]:
@@ -237,94 +256,11 @@ def _sources(scan: Scan, eager: set[str]) -> Iterator[tuple[str, str]]:
         yield from ((variable, reference) for reference in named)
 
 
-class _RunTime:
-    """The calls of one statement, and what those that take code by name can load."""
-
-    def __init__(self, file: _File, node: ast.stmt, now: Scan, later: Scan) -> None:
-        self.file, self.node, self.now, self.later = file, node, now, later
-        self.called: set[str] = set()
-        self.named_calls: set[tuple[str, str]] = set()
-        self.uses: set[str] = set()
-        self.loads: list[str] = []
-        self.aliases: dict[str, list[str]] = {}  # the local variables that hold a module found by name
-        self.followed: set[str | None] = set()  # those names
-        self.asks: list[str] = []
-        self.marks: set[str] = set()
-        for called, call in now.calls + later.calls:
-            last = called.rpartition(".")[2]
-            if last in _NOTABLE and self._is_followed(called, last, call):
-                continue
-            name = text(call.args[0]) if call.args else None
-            if called and name and name.replace(".", "_").isidentifier():
-                self.named_calls.add((called, name))
-            else:
-                self.called.add(called)
-        self.called.discard("")
-        for key in now.module_keys + later.module_keys:
-            self._find_loaded(key)
-
-    def _values(self) -> Values:
-        functions: list[Function] = self.now.functions + self.later.functions
-        scans = [scan for scan in self.file.scans if scan]
-        return Values([self.later, *scans], [name for function in functions for name in parameters(function)])
-
-    def _is_followed(self, called: str, last: str, call: ast.Call) -> bool:
-        if last in IMPORTERS:
-            self._import(call)
-            return called.partition(".")[0] in ("importlib", "pytest", last)
-        if called == "exec":
-            self.marks.add(COMPUTED)
-        elif called in ("eval", "globals"):
-            self.uses.add(f"{OWN_MODULE}:")
-        elif called == "sys.modules.get" and call.args:
-            self._find_loaded(call.args[0], call)
-        elif last == "getfixturevalue":
-            self.asks.append(text(argument(call, 0, "argname")) or ANY_FIXTURE)
-        elif called.startswith(("subprocess.", "os.")) and last != "get" and runs_tool(call, self._values()):
-            self.marks.add(TOOL)
-            return True
-        elif last == "__subclasses__" and called.partition(".")[0] not in self.file.scope:
-            self.marks.add(HOOKED if self.now.classes and called == "cls.__subclasses__" else COMPUTED)
-        return False
-
-    def _import(self, call: ast.Call) -> None:
-        modules = self._values().imported_by(call)
-        if modules is not None:
-            self.loads += modules
-            self._use_modules(modules, call)
-            if dotted(call.func) == "__import__" and len(call.args) + len(call.keywords) == 1:
-                self.uses.update(f"{module.partition('.')[0]}:" for module in modules)  # it returns the top package
-        elif len(call.args) == 1 and not call.keywords and self._is_first_parameter(dotted(call.args[0])):
-            self.marks.add(FORWARDS)
-        else:
-            self.marks.add(COMPUTED)
-
-    def _is_first_parameter(self, name: str) -> bool:
-        is_function = isinstance(self.node, FUNCTIONS)
-        return is_function and parameters(self.now.functions[0])[:1] == [name] and name not in self.later.bound
-
-    def _use_modules(self, modules: list[str], call: ast.Call | None) -> None:
-        references = [f"{module}:" for module in modules]
-        assignments = [each for each in self.later.assignments if isinstance(each, ast.Assign) and each.value is call]
-        targets = [target for each in assignments for target in each.targets]
-        is_local = len(targets) == 1 and isinstance(targets[0], ast.Name) and not self.later.globals
-        if call and call.args and text(call.args[0]) and is_local and not self.now.classes:
-            self.aliases.setdefault(dotted(targets[0]), []).extend(references)
-            self.followed.add(text(call.args[0]))
-        else:
-            self.uses.update(references)
-
-    def _find_loaded(self, key: ast.expr, call: ast.Call | None = None) -> None:
-        modules = self._values().modules(key)
-        if modules is not None:
-            self._use_modules(modules, call)
-        elif not (isinstance(key, ast.Attribute) and key.attr == "__module__"):  # that of an object already in hand
-            self.marks.add(COMPUTED)
-
-
 def _binds(node: ast.stmt, scan: Scan) -> list[str]:
     if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
         return [node.name]
+    if _replaces_module(node):
+        return ["__getattr__"]
     if isinstance(node, ast.Expr) and text(node.value) is not None:
         return ["__doc__"]
     methods = {each for owner in scan.classes for each in owner.body}
@@ -360,21 +296,3 @@ def _is_hooked(scan: Scan) -> bool:
     if any(not name.endswith("ABCMeta") for name in metaclasses):
         return True
     return any(function.name == "__init_subclass__" for function in scan.functions)
-
-
-def _fixtures(scan: Scan, strings: set[str], binds: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """The fixtures that a statement defines, and the words in it that may ask for one."""
-    defined, asks = [], []
-    is_pytest = "pytestmark" in binds or any(called.endswith(("fixture", "fixtures", "lf")) for called, _ in scan.calls)
-    for function in scan.functions:
-        decorators = [each for each in function.decorator_list if "fixture" in leading_name(each)]
-        if decorators:
-            renamed = [text(k.value) for each in decorators for k in getattr(each, "keywords", ()) if k.arg == "name"]
-            defined += [name or ANY_FIXTURE for name in renamed] or [function.name]
-        if decorators or function.name.startswith("test"):
-            is_pytest = True
-        if is_pytest or function.decorator_list:
-            asks += parameters(function)
-    if is_pytest:
-        asks += [each for each in strings if each.isidentifier()]
-    return defined, asks if is_pytest else []
