@@ -23,8 +23,8 @@ def test_version_help_and_bad_usage(repo, command):
 
 
 @pytest.mark.parametrize("command", ["ci-gen schema", "ci-gen --check", "ci-select --all", "ci-run --all --dry-run"])
-def test_a_closed_pipe_is_quiet(command):
-    done = Repo(EXAMPLE).run("bash", "-c", f"exec > >(:); wait $!; {command}", status=141)
+def test_a_closed_pipe_is_quiet(command, generated_example):
+    done = generated_example.run("bash", "-c", f"exec > >(:); wait $!; {command}", status=141)
     assert done.stderr == ""
 
 

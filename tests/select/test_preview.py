@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.helpers import EXAMPLE, HOSTS, Repo, ids, names
+from tests.helpers import HOSTS, Repo, ids, names
 from tests.select.hub import STEP
 
 
@@ -19,8 +19,8 @@ from tests.select.hub import STEP
         ("README.md", 0),
     ],
 )
-def test_the_example(path, jobs):
-    assert len(Repo(EXAMPLE).plan("--files", path)["jobs"]) == jobs
+def test_the_example(path, jobs, generated_example):
+    assert len(generated_example.plan("--files", path)["jobs"]) == jobs
 
 
 def test_committed_staged_unstaged_and_untracked_work(hub):
