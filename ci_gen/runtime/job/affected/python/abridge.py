@@ -22,7 +22,7 @@ _TOKEN = re.compile(rf"""{_NAME}(?:\((?:"[\w.-]+"|'[\w.-]+')(?=[,)])|{_STRING})?
 _WORD = re.compile(r"[^\W\d]\w*")
 # A body with one of these is parsed in full, since more than its names matter.
 _NEEDS_SYNTAX = ["import", "global", "exec", "eval", "module", "subprocess", "system", "popen", "attr", "object"]
-_NEEDS_SYNTAX += ["fixture", "def test", "__subclasses__"]
+_NEEDS_SYNTAX += ["fixture", "def test", "__subclasses__", "doctest"]
 
 
 def abridged(source: bytes) -> str | None:

@@ -120,7 +120,7 @@ class Analysis:
 
     def _through_imports(self, module: Module, changed: list[int], importers: Importers) -> list[int]:
         """What may come or go with the imports that changed: effects, and modules that others use without importing."""
-        others = importers.loaded_only_through(changed)
+        others = importers.loaded_only_through(module, changed)
         nodes = [node for other in others for node in other.nodes if node in self.graph.writes]
         for node in filter(self._acts_elsewhere, nodes):
             raise Everything(f"{module.path} changed its imports, and {self._place(node)} has effects")

@@ -11,6 +11,7 @@ from .syntax import Scan, dotted, leading_name, text
 OWN_MODULE = "<module>"
 IMPORTERS = frozenset({"import_module", "__import__", "importorskip"})
 _DEPTH = 4
+_SAME_TEST = re.compile(r"\[sys\.executable, '-m', 'pytest', ('-[^']*', )*(item|request\.node)\.nodeid\b")
 
 
 class Values:
@@ -101,6 +102,28 @@ class Values:
             whole = [start + choice for start in whole for choice in choices]
         return whole
 
+    def programs(self, command: ast.expr | None, depth: int = 0) -> list[str]:
+        """The programs or command lines that a command can start. Running the test in hand again counts as none."""
+        if isinstance(command, ast.Name) and command.id not in self.parameters and depth < _DEPTH:
+            values = [value for scan in self.scans for value in scan.values(command.id)]
+            if values and not self._start_may_change(command.id):
+                return [each for value in values for each in self.programs(value, depth + 1)]
+        if isinstance(command, ast.Call) and dotted(command.func).endswith("split"):
+            command = command.args[0] if command.args else getattr(command.func, "value", None)
+        if isinstance(command, (ast.List, ast.Tuple)) and command.elts:
+            if _SAME_TEST.match(ast.unparse(command)):
+                return []
+            command = command.elts[0]
+        if isinstance(command, ast.Call) and dotted(command.func) == "os.path.join" and command.args:
+            command = command.args[-1]
+        return self.of(command)
+
+    def _start_may_change(self, variable: str) -> bool:
+        is_stored = any(leading_name(store) == variable for scan in self.scans for store in scan.stores)
+        is_inserted = any(called == f"{variable}.insert" for scan in self.scans for called, _ in scan.calls)
+        is_looped = any(value in scan.looped() for scan in self.scans for value in scan.values(variable))
+        return is_stored or is_inserted or is_looped
+
     def imported_by(self, call: ast.Call) -> list[str] | None:
         package = argument(call, 1, "package") if dotted(call.func).endswith("import_module") else None
         return self.modules(argument(call, 0, "name"), package)
@@ -132,15 +155,3 @@ def argument(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
     if len(call.args) > position:
         return call.args[position]
     return next((each.value for each in call.keywords if each.arg == keyword), None)
-
-
-def commands(call: ast.Call, values: Values) -> list[str]:
-    """The programs or command lines that a call can start."""
-    command = argument(call, 0, "args")
-    if isinstance(command, ast.Call) and dotted(command.func).endswith("split"):
-        command = command.args[0] if command.args else getattr(command.func, "value", None)
-    if isinstance(command, (ast.List, ast.Tuple)) and command.elts:
-        command = command.elts[0]
-    if isinstance(command, ast.Call) and dotted(command.func) == "os.path.join" and command.args:
-        command = command.args[-1]
-    return values.of(command)

@@ -8,6 +8,7 @@ import re
 from .syntax import Scan, leading_name, parameters, text
 
 ANY_FIXTURE = "*"
+DOCTEST_NAMES = "doctest_namespace"  # pytest's own fixture
 _SIGNATURE = re.compile(r"\bdef \w+\((.*?)\)\s*(?:->|:)", re.DOTALL)
 
 
@@ -27,6 +28,14 @@ def defined_and_asked(now: Scan, later: Scan, strings: set[str], binds: tuple[st
     if is_pytest:
         asks += [each for each in strings if each.isidentifier()]
     return defined, asks if is_pytest else []
+
+
+def only_serves_doctests(node: ast.stmt) -> bool:
+    """Whether it is a fixture of nothing but lines such as `doctest_namespace["np"] = np`."""
+    if not isinstance(node, ast.FunctionDef) or parameters(node) != [DOCTEST_NAMES]:
+        return False
+    lines = node.body[1:] if ast.get_docstring(node) else node.body
+    return all(re.fullmatch(rf"{DOCTEST_NAMES}\['\w+'\] = \w+", ast.unparse(line)) for line in lines)
 
 
 def signature_words(source: bytes) -> tuple[str, ...]:

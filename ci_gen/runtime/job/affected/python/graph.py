@@ -10,9 +10,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from . import known
 from .actions import DECORATOR, Actions, is_test
 from .effects import AUTO_CLASSES, OPERATORS, PROCESS, Effects
-from .fixtures import ANY_FIXTURE
-from .program import LOAD, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
-from .statement import AUTOUSE, CLASS, COMPUTED, FORWARDS, FUNCTION, GIT, IMPORT, OBJECT, VERSION, Statement
+from .fixtures import ANY_FIXTURE, DOCTEST_NAMES
+from .program import LOAD, NAMESAKES, NAMESPACE_WRITERS, OUTSIDE, OVERRIDES, WHOLE, Hit, Module, Program
+from .statement import (
+    AUTOUSE,
+    CLASS,
+    COMPUTED,
+    COPIES,
+    FOR_DOCTESTS,
+    FORWARDS,
+    FUNCTION,
+    GIT,
+    IMPORT,
+    OBJECT,
+    VERSION,
+    Statement,
+)
 
 TEST, PLUGIN, FIXTURE = "test", "plugin", "fixture"  # kinds of node
 _HOOKS = ("pytest_", "collect_ignore")
@@ -51,6 +64,7 @@ class Graph:
             for key, _ in program.loaded_by(None, name):
                 self.users[program.node(WHOLE, key)].append(self.process)
         self._link_all()
+        self._link_namesakes()
         for fixture, plugin in self._offered:
             # Another library may ask for a fixture that the project does not, as anyio does for `anyio_backend`.
             if not any(
@@ -71,6 +85,20 @@ class Graph:
             else:
                 self._others_linked += 1
                 self._link_other(*program.others_in_order[self._others_linked - 1])
+
+    def _link_namesakes(self) -> None:
+        """The module that names are copied from may be any that has them."""
+        program = self.program
+        modules = [module for module in program.opened if module.path not in self.tests]
+        for kind, key in program.others_in_order:  # grows
+            if kind == NAMESAKES:
+                node, (path, _, name) = program.node(kind, key), key.rpartition(":")
+                for copier in program.modules[path].copiers:
+                    self.users[copier].append(node)
+                for module in modules:
+                    if name in module.bindings or ("*" in module.bindings and program.definitions(module, name)):
+                        self._depend(node, module, [name, "__all__"])
+        self._link_all()
 
     def add_effects(self, bodies: Callable[[str], dict[str, Actions]]) -> None:
         effects = Effects(self.program, bodies, self._listed)
@@ -201,6 +229,8 @@ class Graph:
             if name.startswith(_HOOKS):
                 self._depend(node, plugin, [name])
                 self._depend(self.process, plugin, [name])
+            elif definitions and all(FOR_DOCTESTS in statement.marks for statement in definitions):
+                self._depend(self._fixture(DOCTEST_NAMES), plugin, [name])
             elif any(self._may_serve_all(plugin, module, statement) for module, statement, _ in found):
                 self._depend(node, plugin, [name])
             elif definitions:
@@ -324,10 +354,16 @@ class Graph:
             self.users[self._fixture(name)].append(node)
         if known.PROCESS_FIXTURES.intersection(statement.asks) or (is_test_code and GIT in statement.marks):
             self._cannot_follow(node, "starts a process")
+        if COPIES in statement.marks:
+            self._may_load_package(node)
+            top = self.program.top_package(module.path) or ""
+            self.users[self.program.node(WHOLE, top)].append(self.program.node(WHOLE, module.key))
         if VERSION in statement.marks:
             packages = {self.program.top_package(path) for path in self.program.paths.values() if "__init__" in path}
             self._depend(node, module, [f"{posixpath.basename(key)}:__version__" for key in packages if key])
-        if "__getattr__" in statement.binds and {COMPUTED, FORWARDS}.intersection(statement.marks):
+        if "__getattr__" in statement.binds and {COMPUTED, COPIES, FOR_DOCTESTS, FORWARDS}.intersection(
+            statement.marks
+        ):
             self.users[self.program.node(WHOLE, module.package)].append(node)
         elif COMPUTED in statement.marks or (FORWARDS in statement.marks and is_test_code):
             self._cannot_follow(node, "loads code that it does not name")
@@ -342,11 +378,15 @@ class Graph:
             self._cannot_follow(node, what)
 
     def _cannot_follow(self, node: int, what: str) -> None:
-        """It may be finding plugins, so every module of its package may be loaded, and have its effects."""
         self.unfollowed.setdefault(node, what)
+        if what != "starts a process":
+            self._may_load_package(node)
+
+    def _may_load_package(self, node: int) -> None:
+        """It may be finding plugins, so every module of its package may be loaded, and have its effects."""
         module = self.program.statements[node][0]
         top = self.program.top_package(module.path)
-        if top and what != "starts a process" and module.path not in self.tests:
+        if top and module.path not in self.tests:
             everything = self.program.node("package", top)
             self._lazy_loads[node].append(everything)
             if top not in self._discovered:

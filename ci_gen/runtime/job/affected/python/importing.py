@@ -75,9 +75,11 @@ class Importers:
     def _imports_of(self, nodes: Iterable[int]) -> list[str]:
         return [key for node in nodes for key, _ in self.graph.imports.get(node, ())]
 
-    def loaded_only_through(self, nodes: list[int]) -> list[Module]:
-        """The modules that the tests may import only because of these statements."""
-        return self._modules(closure(self._imports_of(nodes), self.perhaps, set(self.imported_before)))
+    def loaded_only_through(self, module: Module, nodes: list[int]) -> list[Module]:
+        """The modules that the tests may import only because of these statements of a module."""
+        anyway = set(self.imported_before)
+        closure([module.key], self.steadily, anyway)
+        return self._modules(closure(self._imports_of(nodes), self.perhaps, anyway))
 
     def no_longer_loaded(self, nodes: list[int]) -> list[Module]:
         removed = [

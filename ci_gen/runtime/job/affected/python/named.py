@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import NamedTuple
 
 from . import known
-from .computed import IMPORTERS, OWN_MODULE, Values, argument, commands
+from .computed import IMPORTERS, OWN_MODULE, Values, argument
 from .fixtures import ANY_FIXTURE
-from .statement import COMPUTED, FORWARDS, GIT, HOOKED, VERSION
+from .statement import COMPUTED, COPIES, FORWARDS, GIT, HOOKED, VERSION
 from .syntax import FUNCTIONS, Function, Scan, dotted, parameters, text
 
 _NOTABLE = IMPORTERS | {
@@ -56,7 +57,7 @@ class NamedCode:
         self.aliases: dict[str, list[str]] = {}  # the local variables that hold a module found by name
         self.followed: set[str | None] = set()  # those names
         self.asks: list[str] = []
-        self.marks: set[str] = set()
+        self.marks: set[str] = {COPIES} if self._copies_names() else set()
         for called, call in now.calls + later.calls:
             last = called.rpartition(".")[2]
             if last in _NOTABLE and self._is_followed(called, last, call):
@@ -74,7 +75,19 @@ class NamedCode:
         functions: list[Function] = self.now.functions + self.later.functions
         return Values([self.later, *self.file.scans], [name for function in functions for name in parameters(function)])
 
+    def _copies_names(self) -> bool:
+        """Whether a function's one use of `globals` and of its one import is `globals()[x] = getattr(module, x)`."""
+        if not any(called == "globals" for called, _ in self.later.calls):
+            return False
+        imports = [call for called, call in self.later.calls if called.rpartition(".")[2] in IMPORTERS]
+        module = self._variable_for(imports[0]) if len(imports) == 1 else ""
+        rest, copies = re.subn(rf"globals\(\)\[(\w+)\] = getattr\({module}, \1\)", "", ast.unparse(self.node))
+        rest = re.sub(rf"\b{module}( = |\.__all__|, '__all__')|dir\({module}\)", "", rest)
+        return copies > 0 and not re.search(rf"\b({module}\b|globals\()", rest)
+
     def _is_followed(self, called: str, last: str, call: ast.Call) -> bool:
+        if called == "globals" and COPIES in self.marks:
+            return True
         if last in IMPORTERS:
             self._import(call)
             return called.partition(".")[0] in ("importlib", "pytest", last)
@@ -93,7 +106,7 @@ class NamedCode:
         elif last == "getfixturevalue":
             self.asks.append(text(argument(call, 0, "argname")) or ANY_FIXTURE)
         elif called.startswith(("subprocess.", "os.")) and last != "get":
-            started = commands(call, self._values())
+            started = self._values().programs(argument(call, 0, "args"))
             if any("git" in each for each in started):
                 self.marks.add(GIT)
             return all(map(known.TOOLS.match, started))
@@ -107,7 +120,9 @@ class NamedCode:
 
     def _import(self, call: ast.Call) -> None:
         modules = self._values().imported_by(call)
-        if modules is not None:
+        if COPIES in self.marks:
+            self.loads += modules or ()
+        elif modules is not None:
             self.loads += modules
             self._use_modules(modules, call)
             if dotted(call.func) == "__import__" and len(call.args) + len(call.keywords) == 1:
@@ -143,7 +158,7 @@ class NamedCode:
         if call and call.args and text(call.args[0]) and variable and not self.now.classes:
             self.aliases.setdefault(variable, []).extend(references)
             self.followed.add(text(call.args[0]))
-        else:
+        elif call not in self.now.dropped + self.later.dropped:  # which only loads them
             self.uses.update(references)
 
     def _find_loaded(self, key: ast.expr, call: ast.Call | None = None) -> None:

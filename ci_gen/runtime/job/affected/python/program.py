@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .computed import OWN_MODULE
-from .known import STANDARD_LIBRARY
-from .statement import DECLARES, FORWARDS, IMPORT, OBJECT, Statement
+from .known import STANDARD_LIBRARY, WRAPPING_LIBRARIES
+from .statement import COPIES, DECLARES, FORWARDS, IMPORT, OBJECT, Statement
 from .syntax import join
 
 OUTSIDE = -1
@@ -20,6 +20,7 @@ NAMESPACE_WRITERS = "writers"  # the code that binds names in it without writing
 OVERRIDES = "overrides"  # what that code may wrap around the names that are written out
 LOADER = "loader"  # the code of its `__getattr__`, but not what that can load
 LOAD = "load"  # importing it succeeds
+NAMESAKES = "namesakes"  # for a module and a name, what may be copied over that name
 
 
 class Hit(NamedTuple):
@@ -37,6 +38,7 @@ class Module:
         self.nodes: list[int] = []
         self.bindings: dict[str, list[tuple[int, str]]] = {}  # by name: a statement, and what it imports if anything
         self.binds_by_name = False  # whether it may, as through globals()
+        self.copiers: list[int] = []  # the statements that copy another module's names into it
         self.resolved: dict[str, list[Hit]] = {}
 
 
@@ -101,6 +103,8 @@ class Program:
                 self.statements[node] = module, statement
                 if FORWARDS in statement.marks:
                     self.forwarders.add(node)
+                if COPIES in statement.marks:
+                    module.copiers.append(node)
                 if _ITSELF in statement.uses:
                     module.binds_by_name = True
                 for name in statement.binds:
@@ -152,6 +156,8 @@ class Program:
             if first in STANDARD_LIBRARY:  # a folder without `__init__.py` cannot hide one of these
                 can_hide = any(key in self.paths and self._is_top(key) for key in starts)
                 found = [each for each in found if each[1] and can_hide]
+            elif first in WRAPPING_LIBRARIES:  # `package/transformers` is named after the library, and is not it
+                found = [each for each in found if each[1]]
             self._located[name] = found
         return self._located[name]
 
@@ -188,6 +194,7 @@ class Program:
                 and not bound[0][1]
                 and "*" not in origin.bindings
                 and not origin.binds_by_name
+                and not origin.copiers
             ):
                 hits.append(Hit(bound[0][0], reference))
             else:
@@ -257,6 +264,8 @@ class _Search:
             self.hits.append(Hit(self.program.node(NAMESPACE_WRITERS, module.key)))
         elif not is_submodule and module.binds_by_name and not first.startswith("__"):
             self.hits.append(Hit(self.program.node(OVERRIDES, module.key)))
+        if module.copiers and not is_submodule:
+            self.hits.append(Hit(self.program.node(NAMESAKES, f"{module.path}:{first}")))
         if is_attribute and "__getattr__" in module.bindings:
             self._through_loader(module, first, is_declared)
             return True

@@ -17,9 +17,11 @@ OBJECT = "object"  # any other; what it binds may be another name's value too
 # Marks.
 COMPUTED = "computed"  # loads code that cannot be told
 FORWARDS = "forwards"  # imports the module that its first argument names
+COPIES = "copies"  # binds names in its module to their namesakes in a module that it imports
 GIT = "git"  # starts git, which runs none of the project's Python but can read it
 VERSION = "version"  # imports a module by a computed name, only to read its `__version__`
 AUTOUSE = "autouse"
+FOR_DOCTESTS = "doctests"  # a fixture that only gives names to doctests
 DECLARES = "declares"  # for type checkers; it never runs
 HOOKED = "hooked"  # a class that sees its subclasses being made
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from .abridge import NAMES_CODE, abridged
 from .actions import NAMESPACE, arguments_in, calls_in, localise, target, written_in
 from .computed import OWN_MODULE
-from .fixtures import computes_plugins, defined_and_asked, signature_words
+from .fixtures import DOCTEST_NAMES, computes_plugins, defined_and_asked, only_serves_doctests, signature_words
 from .named import NamedCode, Scope
 from .statement import (
     AUTOUSE,
@@ -19,6 +19,7 @@ from .statement import (
     CONSTANT,
     CONTAINER,
     DECLARES,
+    FOR_DOCTESTS,
     FUNCTION,
     HOOKED,
     IMPORT,
@@ -103,7 +104,8 @@ def _examples(source: bytes) -> list[Statement] | None:
     assert isinstance(template, ast.FunctionDef)
     function = copy.copy(template)
     function.name, function.body = "<examples>", body
-    return _File([function], True).statements()
+    (examples,) = _File([function], True).statements()
+    return [examples._replace(asks=(*examples.asks, DOCTEST_NAMES))]
 
 
 class _File:
@@ -169,7 +171,7 @@ class _File:
         for local in later.imports:
             for _, reference, module in imported(local):
                 loads.append(module)
-                if not reference.endswith(":"):
+                if not reference.endswith(":") and reference.partition(":")[0] not in ("importlib", "subprocess"):
                     uses.add(reference.rstrip("*"))
         named_calls = [
             (reference, name)
@@ -183,7 +185,7 @@ class _File:
         marks, fixtures, asks = run_time.marks, *defined_and_asked(now, later, strings, binds)
         asks += run_time.asks
         if any(keyword.arg == "autouse" for _, call in now.calls for keyword in call.keywords):
-            marks.add(AUTOUSE)
+            marks.add(FOR_DOCTESTS if only_serves_doctests(node) else AUTOUSE)
         if now.classes and _is_hooked(now):
             marks.add(HOOKED)
         if "pytest_plugins" in binds or any(name.startswith("pytest_plugins.") for name in eager):
