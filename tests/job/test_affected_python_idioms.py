@@ -64,12 +64,54 @@ def asks(conftest, test="def test(one): assert one == 1", **files):
     return {CONFTEST: conftest, IT: test, **files}
 
 
+def back_end(source, copy="globals()[name] = getattr(module, name)", test="from lib.c import h"):
+    """The test calls `h`, which lib/back.py replaces."""
+    return {
+        "lib/back.py": "from .a import f\n" + source,
+        C: "import importlib\ndef h(): return 7\ndef k(): return 8\n"
+        "def replace(path):\n module = importlib.import_module(path)\n"
+        f" for name in module.__all__: {copy}\n"
+        "replace(''.join(['lib', '.', 'back']))",
+        IT: test + "\ndef test(): assert h() == 1",
+    }
+
+
+def starts(lines):
+    """The test starts `cmd`, which must run `CHECK`."""
+    return {
+        IT: "import subprocess, sys\nCHECK = 'import l' + 'ib; assert l' + 'ib.f()'\n"
+        f"def test():\n {lines}\n subprocess.run(cmd, check=True)"
+    }
+
+
+NEW_H = "def h(): return f()\n__all__ = ['h']"
+FOR_DOCTESTS = "import pytest, lib\n@pytest.fixture(autouse=True)\ndef names(doctest_namespace):\n"
+FOR_DOCTESTS += " doctest_namespace['lib'] = lib"
 HOOKED = "R = []\nclass B:\n def __init_subclass__(c): R.append(c)\ndef find(): return R[0].m()"
 TABLE = "import functools\nR = {}\ndef find(): return R[1]()\n"
 PUT = "def put(v, n=1): R[n] = v\n"
 ADDED = "@add(1)\ndef z(): return f()"
 ASKED = {DECOY: "def test(one): pass"}
 IDIOMS = {
+    "replaced by a back end": back_end(NEW_H),
+    "replaced by an alias": back_end("from .a import f as h\n__all__ = ['h']"),
+    "replaced through a star": back_end("from .d import *\n__all__ = ['h']") | {"lib/d.py": "from .a import f as h"},
+    "replaced, and used at home": back_end(NEW_H, test="from lib.c import at_home as h")
+    | {C: back_end("")[C] + "\ndef at_home(): return h()"},
+    "added by a back end": back_end("def new(): return f()\n__all__ = ['new']", test="from lib.c import new as h"),
+    "replaced under another name": back_end("__all__ = ['f']", copy="globals()['h'] = getattr(module, name)"),
+    "back end used besides": back_end(
+        "k = 0\n__all__ = ['k']", copy="globals()[name] = getattr(module, name); h.__code__ = module.z.__code__"
+    )
+    | {"lib/back.py": "k = 0\n__all__ = ['k']\ndef z():\n from lib.a import f\n return f()"},
+    "command in a variable": starts("cmd = [sys.executable, '-c', CHECK]"),
+    "program put in later": starts("cmd = ['nvcc', '-c', CHECK]; cmd[0] = sys.executable"),
+    "program put in front": starts("cmd = ['nvcc']; cmd.insert(0, CHECK); cmd[:0] = [sys.executable, '-c']"),
+    "command added to": starts("cmd = []; cmd += [sys.executable, '-c', CHECK]"),
+    "doctest fixture that does more": asks(FOR_DOCTESTS + "\n assert lib.f()", "def test(): pass"),
+    "importer from a local import": calls(
+        "def h(name='li' + 'b'):\n from importlib import import_module\n return import_module(name).f()"
+    ),
     "quoted field": calls(
         "import typing\nclass B: v = f\nclass A: b: 'B'\ndef h(): return typing.get_type_hints(A)['b'].v()"
     ),
@@ -239,11 +281,42 @@ def test_a_new_body_of_a_registered_function_reaches_the_registry_alone():
         {CONFTEST: "import subprocess, shutil\ndef pytest_configure(): subprocess.run([shutil.which('nvidia-smi')])"},
         {CONFTEST: "import inspect\ndef pytest_configure(config): print(inspect.getmodule(config).__name__)"},
         {OTHER: "import typing\ndef test(): print(typing)", "tests/typing/case.py": "import lib\nlib.f()"},
+        {CONFTEST: "import subprocess\ndef pytest_configure():\n cmd = ['nvidia-smi', '-L']\n subprocess.run(cmd)"},
+        {
+            CONFTEST: "import subprocess, sys\ndef pytest_runtest_protocol(item):\n"
+            " subprocess.run([sys.executable, '-m', 'pytest', '-q', item.nodeid])"
+        },
+        {CONFTEST: "def pytest_configure():\n from importlib import import_module\n import_module('lib.b').g()"},
+        {CONFTEST: "import importlib\ndef pytest_configure(): importlib.import_module('lib')"},
+        {CONFTEST: FOR_DOCTESTS},
+        {OTHER: "from transformers import f\ndef test(): f()", "lib/transformers/__init__.py": "from ..a import f"},
         {OTHER: "import importlib\ndef test(name):\n m = importlib.import_module(name)\n m.__version__"},
     ],
 )
 def test_these_do_not_make_every_test_depend_on_a_change(files):
     assert selected({IT: "from lib import f", **files}, BREAK_F) == {IT}
+
+
+def test_a_back_end_reaches_the_users_of_the_names_that_it_replaces():
+    files = {**back_end(NEW_H), DECOY: "from lib.c import k\ndef test(): k()"}
+    assert selected(files, BREAK_F) == {IT}
+    assert selected(files, {C: ("return 8", "return 9")}) == {DECOY}
+    assert IT in selected(files, {"lib/back.py": ("['h']", "[]")})
+
+
+def test_doctests_use_what_a_fixture_gives_them():
+    files = {CONFTEST: FOR_DOCTESTS, IT: "'>>> lib.f()'", DECOY: "from lib import f"}
+    assert selected(files, BREAK_F) == {IT, DECOY}
+
+
+def test_a_new_import_within_a_package_does_not_load_the_package_anew():
+    files = {
+        "lib/back/__init__.py": "import os\nos.environ['A'] = '1'",
+        "lib/back/one.py": "def one(): return 1",
+        "lib/back/two.py": "def two(): return 2",
+        IT: "def test():\n from lib.back.one import one\n one()",
+    }
+    assert selected(files, {"lib/back/one.py": "from .two import two\ndef one(): return two()"}) == {IT}
 
 
 def test_git_can_read_any_file():

@@ -106,7 +106,9 @@ class Values:
         """The programs or command lines that a command can start. Running the test in hand again counts as none."""
         if isinstance(command, ast.Name) and command.id not in self.parameters and depth < _DEPTH:
             values = [value for scan in self.scans for value in scan.values(command.id)]
-            if values and not self._start_may_change(command.id):
+            if self._start_may_change(command.id):
+                return ["*"]
+            if values and not any(value in scan.looped() for scan in self.scans for value in values):
                 return [each for value in values for each in self.programs(value, depth + 1)]
         if isinstance(command, ast.Call) and dotted(command.func).endswith("split"):
             command = command.args[0] if command.args else getattr(command.func, "value", None)
@@ -121,8 +123,7 @@ class Values:
     def _start_may_change(self, variable: str) -> bool:
         is_stored = any(leading_name(store) == variable for scan in self.scans for store in scan.stores)
         is_inserted = any(called == f"{variable}.insert" for scan in self.scans for called, _ in scan.calls)
-        is_looped = any(value in scan.looped() for scan in self.scans for value in scan.values(variable))
-        return is_stored or is_inserted or is_looped
+        return is_stored or is_inserted
 
     def imported_by(self, call: ast.Call) -> list[str] | None:
         package = argument(call, 1, "package") if dotted(call.func).endswith("import_module") else None

@@ -264,7 +264,7 @@ class _Search:
             self.hits.append(Hit(self.program.node(NAMESPACE_WRITERS, module.key)))
         elif not is_submodule and module.binds_by_name and not first.startswith("__"):
             self.hits.append(Hit(self.program.node(OVERRIDES, module.key)))
-        if module.copiers and not is_submodule:
+        if module.copiers and not is_submodule and not first.startswith("__"):
             self.hits.append(Hit(self.program.node(NAMESAKES, f"{module.path}:{first}")))
         if is_attribute and "__getattr__" in module.bindings:
             self._through_loader(module, first, is_declared)
