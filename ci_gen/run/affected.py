@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from ci_gen.run.source import Jobs
@@ -80,6 +81,9 @@ def as_lines(tests: dict[str, JobTests]) -> Iterator[str]:
             yield f"{suite}, {step}: all tests, because {found.reach.everything}"
             continue
         yield f"{suite}, {step}: {len(found.due) or 'none'} of {len(found.known):,} affected"
-        for name in found.due:
-            why = " -> ".join(found.reach.chains[name]) if name in found.reach.chains else found.reach.always[name]
-            yield from (f"  {name}", f"    {why}")
+        for name, chain in sorted(found.reach.chains.items()):
+            yield from (f"  {name}", f"    {' -> '.join(chain)}")
+        always = found.reach.always
+        for why, names in groupby(sorted(always, key=lambda name: (always[name], name)), always.get):
+            yield f"  for any change, because {why}:"
+            yield from (f"    {name}" for name in names)

@@ -259,7 +259,7 @@ def test_a_torch_operator_is_reached_through_torch_ops():
         ({"tests/test_base.py": "", IT: "import test_base"}, {"tests/test_base.py": None}, "was deleted"),
         ({IT: "import os\nos.environ['A'] = '1'"}, {IT: None}, "effects"),
         ({}, {"tests/__init__.py": ""}, "changes how the files beside it are imported"),
-        ({}, {"lib/a.py": ("return 1", "return (")}, "lib/a.py has syntax that this Python cannot parse"),
+        ({}, {"lib/a.py": ("return 1", "return (")}, "lib/a.py has syntax that ci-gen's Python"),
         ({"lib/b.py": "def g(:"}, BREAK_F, "lib/b.py has syntax"),
         ({}, {"lib/a.py": "import torch\ntorch.empty = None"}, "lib/a.py:2 changed, and has effects"),
         ({}, {"lib/a.py": "from . import b\nb.g = None"}, "lib/a.py:2 changed, and has effects"),

@@ -50,6 +50,15 @@ def test_only_the_affected_tests_run(package):
     assert (tests["part"], record["machine"]["gpus"]) == ("affected", ["3"])
 
 
+def test_the_preview_lists_what_always_runs_last_and_by_cause(package):
+    helper = "import subprocess\ndef start(command):\n    subprocess.run(command)\n"
+    package.write({"lib/shell.py": helper, **{f"tests/test_{n}.py": "from lib.shell import start" for n in "01"}})
+    package.commit()
+    shown = package.write({"lib/a.py": "one = 0"}).run("ci-select", "--tests", "--base", "HEAD").stdout
+    always = "  for any change, because lib/shell.py:2 starts a process:\n    tests/test_0.py\n    tests/test_1.py\n"
+    assert shown.endswith("tests/test_a.py\n" + always)
+
+
 def test_with_no_affected_test_no_gpu_is_leased(package):
     package.write({"lib/unused.py": "def three():\n    return 4\n"})
     record, tests = run(package)

@@ -6,6 +6,7 @@ import ast
 import difflib
 import functools
 import re
+import sys
 from collections.abc import Callable, Container, Mapping
 
 from . import actions, summary
@@ -13,7 +14,7 @@ from .statement import Statement
 from .syntax import Scan, parse
 from .tree import File, Store, Tree
 
-_UNPARSED = "{} has syntax that this Python cannot parse"
+_UNPARSED = "{} has syntax that ci-gen's Python, " + ".".join(map(str, sys.version_info[:2])) + ", cannot parse"
 _PYX_IMPORT = re.compile(r"^[ \t]*(from[ \t]+[\w.]+[ \t]+)?c?import[ \t]+(\([^)]*\)|[^\n;]*)", re.MULTILINE)
 
 
