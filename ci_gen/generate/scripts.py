@@ -114,7 +114,7 @@ def _commands(step: Step) -> list[str]:
     if step.shell:
         return _for_another_shell(step)
     commands = step.run.strip("\n")
-    if step.results and step.results.failure_status and not step.tests:
+    if step.results and step.results.failure_status:
         commands = _marking_the_end(commands)
     lines = commands.split("\n")
     return [f"  {line}" if line else "" for line in lines] if _can_indent(lines) else lines

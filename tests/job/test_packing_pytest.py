@@ -140,6 +140,13 @@ def test_a_crash_an_exit_or_a_hang_costs_one_test(tmp_path):
         ),
         (
             "",
+            "def pytest_sessionfinish(session):\n"
+            "    session.exitstatus = len(session.config.pluginmanager.getplugin('terminalreporter').stats['skipped'])",
+            "import pytest\ndef test_a(): pytest.skip()",
+            "pytest failed outside its tests: exit status 1",
+        ),
+        (
+            "",
             "def pytest_sessionfinish(session): session.exitstatus = 1",
             "def test_a(): pass",
             "pytest failed outside its tests: exit status 1",
@@ -201,6 +208,62 @@ def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     assert (ran.counts, ran.tests.flaky) == ((1, 1, 0), ("test_a.py::test_flaky",))
     assert ran.reasons[1] == "1 test got no verdict, as pytest was told to stop at 1 failure: test_a.py::test_never"
     assert suite(tmp_path, "-x", test_a=test_a, parallel=1).counts == (0, 1, 0)
+
+
+def test_a_failure_is_shown_once_and_masked_before_it_is_cut(tmp_path):
+    secret = "hunter2" * 8
+    test_a = "def test_a(): raise OSError('x' * 170 + 'hunter2' * 8)"
+    ran = suite(tmp_path, "-ra", test_a=test_a, hide=lambda text: text.replace(secret, "***"))
+    assert "xhunter2" not in ran.log.replace(secret, "***") + ran.tests.failures[0].detail
+    assert ran.log.count("FAILED") == ran.log.count("def test_a") == 1
+
+
+def test_a_retry_forgets_failed_subtests(tmp_path):
+    test_a = """
+        tries = []
+        def test_a(subtests):
+            with subtests.test():
+                tries.append(1)
+                assert len(tries) > 1
+    """
+    assert suite(tmp_path, test_a=test_a, retries=1).tests.flaky == ("test_a.py::test_a",)
+
+
+def test_a_hook_may_look_at_the_next_test(tmp_path):
+    conftest = """
+        from helpers import note
+        def pytest_runtest_teardown(item, nextitem):
+            note(nextitem is None or nextitem.module is not item.module)
+    """
+    ran = suite(tmp_path, conftest=conftest, test_a="def test_1(): pass\ndef test_2(): pass", parallel=1)
+    assert (ran.reasons, notes(tmp_path)) == ([], [["False", "True"]])
+
+
+def test_all_workers_have_one_seed_for_pytest_randomly(tmp_path):
+    conftest = "def pytest_addoption(parser): parser.addoption('--randomly-seed', default='default')"
+    test_a = """
+        import pytest
+        from helpers import meet, note
+        @pytest.mark.parametrize("n", range(2))
+        def test_a(n, pytestconfig): meet(); note(int(pytestconfig.option.randomly_seed))
+    """
+    assert suite(tmp_path, conftest=conftest, test_a=test_a).counts == (2, 0, 0)
+    first, second = notes(tmp_path)
+    assert first == second
+
+
+def test_skipped_tests_are_spread_over_the_shards(tmp_path):
+    test_a = """
+        import pytest, time
+        @pytest.mark.parametrize("n", range(3))
+        def test_runs(n): time.sleep(0.1)
+        @pytest.mark.skip
+        @pytest.mark.parametrize("n", range(6))
+        def test_skips(n): pass
+    """
+    seconds = suite(tmp_path, test_a=test_a).seconds
+    shards = [suite(tmp_path, test_a=test_a, shard=Shard(n, 2), shared_seconds=seconds) for n in (1, 2)]
+    assert min(ran.tests.skipped for ran in shards) >= 2
 
 
 def test_uncaptured_output_stays_with_its_test(tmp_path):

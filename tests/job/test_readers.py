@@ -12,12 +12,14 @@ from ci_gen.runtime.job import artifacts, globs, sanitizer
 from ci_gen.runtime.job.definition import Probe, Results
 from ci_gen.runtime.job.verdicts import Verdicts
 from ci_gen.runtime.job.verdicts.active import Active
+from tests.helpers import Repo
 from tests.tools.system import installed, merged, program
 
 PLAIN = Results(passed="PASSED", failed="FAILED")
 NAMED = PLAIN._replace(name=r"^Running (\S+):")
 TAP = Results(tap=True)
 JUNIT = Results(junit=("*.xml",))
+STOPPED = ["the driver stopped before it had run all its tests"]
 SECRET = "-hunter2.FAILED.hunter2!"
 
 
@@ -243,19 +245,18 @@ def test_no_driver_hides_a_test_that_failed_or_crashed():
 
 
 @pytest.mark.parametrize(
-    ("text", "reason", "stopped"),
+    ("text", "reason"),
     [
-        ("1..3\nok 3\nok 1\nok 2", "", False),
-        ("1..3\nok 1\nok 2\nok 2", "not numbered 1 to 3", False),
-        ("1..12\n" + "".join(f"ok {n}\n" for n in (2, 3, 4, 5, 6, 7, 8, 9, 9, 10, 10, 11)), "not numbered", False),
-        ("1..2\nok 1\nBail out! no disk", "bailed out: no disk", True),
-        ("1..2\nok 1", "cut off", True),
+        ("1..3\nok 3\nok 1\nok 2", ""),
+        ("1..3\nok 1\nok 2\nok 2", "not numbered 1 to 3"),
+        ("1..12\n" + "".join(f"ok {n}\n" for n in (2, 3, 4, 5, 6, 7, 8, 9, 9, 10, 10, 11)), "not numbered"),
+        ("1..2\nok 1\nBail out! no disk", "bailed out: no disk"),
+        ("1..2\nok 1", "cut off"),
     ],
 )
-def test_tap_numbers_and_plans(text, reason, stopped):
+def test_tap_numbers_and_plans(text, reason):
     verdicts = judge(TAP, text)
     assert reason in "".join(verdicts.reasons()) and bool(verdicts.reasons()) == bool(reason)
-    assert verdicts.stopped_early == stopped
 
 
 def suite(*cases, **attributes):
@@ -304,8 +305,8 @@ def test_real_pytest(tmp_path, results):
     argv = [sys.executable, "-m", "pytest", "-v", "--junitxml=r.xml"]
     known = ["tests/test_a.py::TestX::test_b[1]", "tests/*.py::test_c"]
     whole = run(results, tmp_path, argv, known)
-    assert (counts(whole), whole.reasons(), whole.stopped_early) == ((1, 0, 0, 2), [], False)
-    assert run(results, tmp_path, [*argv, "-x"], known).stopped_early
+    assert (counts(whole), whole.reasons()) == ((1, 0, 0, 2), [])
+    assert run(results, tmp_path, [*argv, "-x"], known).reasons() == STOPPED
 
 
 def test_real_ctest(tmp_path):
@@ -317,8 +318,8 @@ def test_real_ctest(tmp_path):
     assert run(JUNIT, tmp_path, argv).tests().failures == (("bad", "boom"),)
     for options in ([], ["-j2"], ["--repeat", "until-pass:2"]):
         whole = run(JUNIT, tmp_path, [*argv, *options], ["bad"])
-        assert (counts(whole), whole.reasons(), whole.stopped_early) == ((1, 0, 1, 1), [], False)
-    assert run(JUNIT, tmp_path, [*argv, "--stop-on-failure"], ["bad"]).stopped_early
+        assert (counts(whole), whole.reasons()) == ((1, 0, 1, 1), [])
+    assert run(JUNIT, tmp_path, [*argv, "--stop-on-failure"], ["bad"]).reasons() == STOPPED
 
 
 @pytest.fixture(scope="module")
@@ -329,6 +330,7 @@ def googletest(tmp_path_factory):
         "#include <gtest/gtest.h>\nTEST(S, First) {}\nTEST(S, Bad) { FAIL(); }\nTEST(S, Good) {}\n"
         'TEST(S, Skip) { GTEST_SKIP() << "no GPU"; }\n'
         "struct F : testing::Test { static void SetUpTestSuite() { FAIL(); } };\nTEST_F(F, A) {}\n"
+        "TEST(Quits, Quietly) { exit(0); }\n"
     )
     built = merged([program("g++"), "a.cc", "-lgtest_main", "-lgtest", "-pthread"], cwd=folder)
     assert built.returncode == 0, built.stdout
@@ -346,11 +348,40 @@ def test_real_googletest(tmp_path, googletest, results):
         return run(results, tmp_path, argv, ["S.Bad"], show=not (options and results.junit))
 
     whole = only("S.*")
-    assert (counts(whole), whole.reasons(), whole.stopped_early) == ((2, 0, 1, 1), [], False)
-    assert not only("S.Bad:S.Skip").stopped_early
-    assert only("S.*", "--gtest_fail_fast").stopped_early
-    assert only("*").stopped_early
+    assert (counts(whole), whole.reasons()) == ((2, 0, 1, 1), [])
+    assert only("S.Bad:S.Skip").reasons() == []
+    assert only("S.*", "--gtest_fail_fast").reasons() == STOPPED
+    assert only("S.*:F.*").reasons()
+    assert only("S.First:Quits.*").reasons()
     assert only("nothing").reasons()[0].startswith("no test ran")
+
+
+def test_what_a_test_of_ctest_prints_is_about_itself(tmp_path, googletest):
+    (tmp_path / "CTestTestfile.cmake").write_text(
+        f"add_test(quits {googletest} --gtest_filter=Quits.*)\nadd_test(good true)\n"
+        "set_tests_properties(quits PROPERTIES PASS_REGULAR_EXPRESSION PASSED)\n"
+    )
+    verdicts = run(JUNIT, tmp_path, [program("ctest"), "--output-on-failure", "--output-junit", "r.xml"], ["quits"])
+    assert (counts(verdicts), verdicts.reasons()) == ((1, 0, 0, 1), [])
+
+
+def test_real_automake_with_folders(tmp_path):
+    files = {
+        "configure.ac": "AC_INIT([a],[1])\nAM_INIT_AUTOMAKE([foreign])\nAC_OUTPUT([Makefile a/Makefile b/Makefile])\n",
+        "Makefile.am": "SUBDIRS = a b\nwrapper:\n\t$(MAKE) check\n",
+        "a/Makefile.am": "TESTS = bad\nLOG_COMPILER = sh\n",
+        "a/bad": "exit 1",
+        "b/Makefile.am": "TESTS = good\ncheck_SCRIPTS = good\nLOG_COMPILER = sh\ngood:\n\t$(BUILD) $@\n",
+    }
+    Repo(tmp_path, files)
+    assert merged(["sh", "-c", f"{program('autoreconf')} -i && ./configure"], cwd=tmp_path).returncode == 0
+
+    def make(*words):
+        return run(Results("^PASS:", "^FAIL:"), tmp_path, ["env", "LC_ALL=C", "make", *words], ["bad"]).reasons()
+
+    assert make("check") == ["make stopped in the first folder with a failure; use `make -k`"]
+    assert make("-k", "check", "BUILD=false") == ["make failed at good, which is no test"]
+    assert make("-k", "check", "BUILD=touch") == make("-k", "wrapper") == []
 
 
 def test_real_automake(tmp_path):

@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 from ci_gen.runtime.core.record import load, shard_faults
 from tests.tools.system import program
 
@@ -22,6 +24,25 @@ def test_each_listed_test_gets_the_steps_shell(suite):
     assert "hello\n<one s|s|-a -b|d|e>" in record["output"] + next(suite.results.glob("*/2-*.log")).read_text()
     assert (record["state"], record["steps"][1]["tests"]["failed_names"]) == ("failed", ["two"])
     assert suite.read("count") == "set-up\n" * 2
+
+
+def test_the_listing_has_the_options_of_the_set_up(suite):
+    suite.write({"t/a/x.t": "", "t/a/b/y.t": ""})
+    suite.define({"tests": {"list": "ls t/**/*.t"}, "run": "true"}, host={"setup": "shopt -s globstar"})
+    assert suite.job()["steps"][0]["tests"]["passed"] == 2
+
+
+def test_listed_tests_in_another_shell(suite):
+    step = {"tests": {"list": "echo 0; echo 1"}, "shell": "sh -e {0}", "run": 'exit "$CI_TEST"'}
+    assert suite.define(step).job()["steps"][0]["tests"]["failed_names"] == ["1"]
+
+
+@pytest.mark.parametrize(("limit", "state"), [("25%", "passed"), ("20%", "failed")])
+def test_max_skipped_is_not_a_matter_of_which_shard_gets_the_skips(suite, limit, state):
+    results = {"passed": "PASSED", "failed": "FAILED", "skipped": "SKIPPED", "max-skipped": limit}
+    step = {"tests": {"list": "printf '%s\\n' a_SKIPPED {b,c,d}_PASSED"}, "run": "echo $CI_TEST", "results": results}
+    record = suite.define(step, shards=2).job("shard=1")
+    assert (record["state"], record["steps"][0]["tests"]["skipped"]) == (state, 1)
 
 
 def test_pytest_with_a_flaky_test_and_a_known_failure(suite):

@@ -147,6 +147,26 @@ def test_known_failures_excuse_only_the_declared_exit_status(suite, declared, st
     assert printing(suite, "a PASSED\n", results, f"; exit {status}", known_failures="a")["state"] == "failed"
 
 
+@pytest.mark.parametrize("listed", [{}, {"tests": {"list": "echo one"}}], ids=["run", "list"])
+@pytest.mark.parametrize(
+    ("run", "complaint"),
+    [
+        ("driver", ""),
+        ("set +e; driver; exit $?", ""),
+        ("driver\necho b PASSED", "kept later ones from running"),
+        ("driver --abort", "told to stop at a failure"),
+        ("driver --abortx 3 || true", "told to stop at a failure"),
+        ("driver '!!! stopping after 1 failures !!!' || true", "stopped before it had run all its tests"),
+    ],
+)
+def test_known_failures_never_excuse_what_did_not_run(suite, listed, run, complaint):
+    env = suite.tool("driver", 'echo a FAILED; echo "$1"; exit 1')
+    step = {"run": run, "results": PATTERNS | {"failure-status": 1}, **listed}
+    record = suite.define(step, known_failures="a").job(env=env)
+    assert record["state"] == ("failed" if complaint else "passed")
+    assert complaint in record["output"]
+
+
 def test_a_name_on_an_earlier_line(suite):
     text = "Running zero:\nnoise\nFAILED!!!\nFAILED!!!\nRunning one: PASSED\n"
     record = printing(suite, text, PATTERNS | {"name": r"^Running (\S+):"}, known_failures=["zero", "one"])

@@ -23,7 +23,7 @@ Variables = Mapping[str, Optional[str]]  # None unsets one
 _PRIVATE = re.compile(r"(MATRIX|CI_STEP_\d+|CI_MASK)_.*|CI_BASE|CI_CHANGED_FILES")
 _READ_ONLY = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID")
 _CONTEXT = ("GITHUB_", "RUNNER_")  # what a container gets of the runner's own variables
-_MARKS = ("ready", "complete", "cut-short")
+_MARKS = ("ready", "complete", "cut-short", "fail-fast")
 
 
 class Shell(NamedTuple):

@@ -89,26 +89,29 @@ ci_missing_commands() {
   done
 }
 
-# Stands in a step with `tests`: notes the variables and functions that each test is to start with.
+# Stands in a step with `tests`: notes the options, variables and functions that each test is to start with.
 ci_tests() {
   local ci_name ci_exported=' '
   for ci_name in $(compgen -e); do
     ci_exported+="$ci_name "
     printf '%s=%s\0' "$ci_name" "${!ci_name}"
   done >"$ci_folder/environment"
+  shopt -ps >"$ci_folder/definitions"
   for ci_name in $(compgen -v); do
     case $ci_name in
       ci_* | BASH* | COMP_* | DIRSTACK | EPOCH* | *UID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPT* | PIPESTATUS) ;;
       PPID | *RANDOM | SECONDS | SHELLOPTS | _) ;;
       *) [[ $ci_exported == *" $ci_name "* ]] || declare -p "$ci_name" ;;
     esac
-  done >"$ci_folder/definitions"
+  done >>"$ci_folder/definitions"
   declare -f >>"$ci_folder/definitions"
   ci_limits >"$ci_folder/limits"
 }
 
 # Runs a step, and notes whether a failure cut it short: known failures excuse no command that did not run.
 ci_watch() {
+  # These drivers' reports do not show that they gave up.
+  if [[ $(declare -f "$1") =~ \ --?(abortx?|fail-?fast)($|[[:space:]=\;]) ]]; then : >"$ci_folder/fail-fast"; fi
   set -E
   trap 'ci_status=$?; if [[ $- == *e* && ${FUNCNAME[0]} != ci_watch ]]; then
     trap - ERR; set +e -T; trap ci_after_failure DEBUG; fi' ERR

@@ -58,7 +58,6 @@ class StepRun:
     def note_tests(self, tests: Tests) -> None:
         if not (self.record.tests and self.record.tests.failed):
             self.record = self.record._replace(tests=tests)
-        self.fail(too_many_skips(tests, self.step.results))
 
     def execute(self, shell: Shell, argv: Sequence[str], step: Step | None = None) -> Outcome:
         """`step` is the one whose variables it gets, if not this one."""
@@ -79,21 +78,23 @@ class StepRun:
 
             active = Active(step.active, self.output.masks.hide_text)
         self.output.readers = [reader.read for reader in (verdicts, active) if reader]
-        watched = ["ci_watch"] if step.results and step.results.failure_status else []
+        watched = ["ci_watch"] if step.results and self.definition.known_failures else []
         argv = shell.call(*watched, f"step_{step.number}")
         outcome = self.execute(shell, shell.call(*wrapper, *argv) if wrapper else argv)
         self._listen_on(shell)
         if verdicts:
             verdicts.finish(cut_off=bool(outcome.stopped))
             self.note_tests(verdicts.tests())
+            self.fail(too_many_skips(verdicts.tests(), step.results))
         if outcome.stopped:
             return outcome
         if self.output.fault:
             self.fail([self.output.fault])
             return outcome
         self.fail([*(verdicts.reasons() if verdicts else ()), *(active.reasons() if active else ())])
-        if outcome.exit and verdicts and verdicts.tests().known and self.passing:
-            return self._excuse(outcome.exit, verdicts, shell)
+        if step.results and verdicts and verdicts.tests().known and self.passing:
+            self.fail(unexcused(outcome.exit, step.results, shell.folder))
+            return Outcome(0) if self.passing else outcome
         self.fail(exit_reasons(outcome.exit))
         return outcome
 
@@ -108,18 +109,6 @@ class StepRun:
         results = self.step.results
         self._late = self._verdicts(results._replace(junit=(), name=""), shell) if results else None
         self.output.readers = [self._late.read] if self._late else []
-
-    def _excuse(self, status: int, verdicts: Verdicts, shell: Shell) -> Outcome:
-        """Only known failures were seen. Do they explain the exit status?"""
-        if not self.step.results or status != self.step.results.failure_status:
-            hint = "; if that only means that tests failed, say so with `failure-status` in `results`"
-            self.fail([reason + hint if status > 0 else reason for reason in exit_reasons(status)])
-        elif verdicts.stopped_early:
-            self.fail([f"exit status {status}: the driver stopped at a known failure, before its other tests"])
-        elif shell.reached("cut-short") or not shell.reached("complete"):
-            doubt = "may be another command's, or have kept later ones from running"
-            self.fail([f"exit status {status} {doubt}; give the test driver a step of its own"])
-        return Outcome(0 if self.passing else status)
 
     def sanitize(self, shell: Shell) -> None:
         from . import sanitizer
@@ -159,6 +148,22 @@ def exit_reasons(status: int | None) -> list[str]:
     if not status:
         return []
     return [f"it was killed: {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"]
+
+
+def unexcused(status: int | None, results: Results, folder: str) -> list[str]:
+    """Why commands fail though they showed only known failures. `folder` has the marks that `ci_watch` left."""
+    marks = os.listdir(folder)
+    if "fail-fast" in marks:
+        return ["the driver is told to stop at a failure, so a known one may keep other tests from running"]
+    if not status:
+        return []
+    if status != results.failure_status:
+        hint = "; if that only means that tests failed, say so with `failure-status` in `results`"
+        return [reason + hint if status > 0 else reason for reason in exit_reasons(status)]
+    if "cut-short" in marks or "complete" not in marks:
+        doubt = "may be another command's, or have kept later ones from running"
+        return [f"exit status {status} {doubt}; give the test driver a step of its own"]
+    return []
 
 
 def too_many_skips(tests: Tests, results: Results | None) -> list[str]:

@@ -126,6 +126,7 @@ class TestsStep:
         if place is None:
             return
         key = step_key(job.cell_id, step.step.number)
+        watch = "ci_watch " if step.step.results and job.definition.known_failures else ""
         request = testing.Request(
             source=self._source,
             write=step.output.write,
@@ -133,7 +134,7 @@ class TestsStep:
             cancelled=lambda: shell.supervisor.cancelled,
             history=self._history,
             results=step.step.results,
-            each=place.script(f"each_test_{step.step.number}"),
+            each=place.script(f"ci_folder=$1; {watch}each_test_{step.step.number}"),
             known_failures=job.definition.known_failures,
             devices=self._machine.devices,
             vendor=self._machine.pool.vendor,
@@ -144,21 +145,18 @@ class TestsStep:
             deadline=step.limits.deadline,
             silence_s=step.limits.silence_s,
         )
-        outcome = testing.run(place, request)
-        if self._keep and not job.shard and _says_little(outcome, step.step.results):
-            step.output.say(
-                "Too many of the affected tests skipped, so all tests run, to tell whether this host is fit."
-            )
-            outcome = testing.run(place.afresh(), request._replace(keep=None))
-        elif job.shard and request.only is None and _only_skipped(outcome, step.step.results):
-            step.output.say("Every test of this shard skipped, so all tests run, to tell whether this host is fit.")
+        outcome = whole = testing.run(place, request)
+        is_part = request.only is None if job.shard else self._keep and outcome.tests.left_out
+        if is_part and _says_little(outcome, step.step.results):
+            which = "this shard's" if job.shard else "the affected"
+            step.output.say(f"Too many of {which} tests skipped, so all tests run, to tell whether this host is fit.")
             whole = testing.run(place.afresh(), request._replace(keep=None, shard=None))
-            outcome = outcome._replace(reasons=whole.reasons, stopped=whole.stopped)
+            outcome = outcome if job.shard else whole
         if shell.container:
             shell.container.reclaim()
-        step.fail(outcome.reasons)
+        step.fail([*whole.reasons, *too_many_skips(whole.tests, step.step.results)])
         step.note_tests(outcome.tests._replace(part="affected") if self._is_own_selection else outcome.tests)
-        step.note_stop(outcome.stopped)
+        step.note_stop(whole.stopped)
         step.record = step.record._replace(exit=0 if step.passing else None)
         if job.shard:
             _keep_seconds(os.path.dirname(step.stem), key, outcome.seconds)
@@ -173,15 +171,9 @@ class TestsStep:
 
 def _says_little(outcome: testing.Outcome, results: Results | None) -> bool:
     tests = outcome.tests
-    if outcome.reasons or outcome.stopped or not tests.left_out:
+    if outcome.reasons or outcome.stopped:
         return False
-    return bool(too_many_skips(tests, results) or (tests.skipped and not tests.passed))
-
-
-def _only_skipped(outcome: testing.Outcome, results: Results | None) -> bool:
-    if outcome.reasons or outcome.stopped or (results and results.max_skipped):
-        return False
-    return outcome.tests.skipped > 0 and not (outcome.tests.passed or outcome.tests.known)
+    return bool(too_many_skips(tests, results) or (tests.skipped and not (tests.passed or tests.known)))
 
 
 def _history_path(job: Job, name: str, source: TestSource) -> str:

@@ -12,7 +12,6 @@ from ..core.record import Record, StepRecord
 
 MAX_SIZE = 600_000  # characters; GitHub shows no summary of over 1 MiB
 MAX_TESTS_A_JOB = 10
-MAX_LINES = 30
 
 
 def read_records(folder: str) -> list[Record]:
@@ -64,7 +63,7 @@ def _broken_step(step: StepRecord) -> Iterator[str]:
 
 def _block(output: str) -> list[str]:
     """Indented, so that no text can end it."""
-    lines = output.splitlines()[-MAX_LINES:]
+    lines = output.splitlines()
     return ["", *(f"    {printable(line.expandtabs())}" for line in lines)] if lines else []
 
 

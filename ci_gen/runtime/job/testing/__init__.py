@@ -63,7 +63,7 @@ class Request(NamedTuple):
     cancelled: Callable[[], bool]
     history: str  # the file of what earlier runs of this step on this host measured
     results: Results | None = None
-    each: Sequence[str] = ()  # for `list`: runs the test that $CI_TEST names
+    each: Sequence[str] = ()  # for `list`: runs $CI_TEST; its $1 is an empty folder, for `ci_watch`
     known_failures: Collection[str] = ()
     devices: Sequence[Device] = ()
     vendor: str | None = None

@@ -75,7 +75,8 @@ def steady(name: str) -> str:
 
 def share(tests: list[Test], shard: Shard, seconds: Mapping[str, float]) -> set[str]:
     """One shard's tests. It depends only on the set of tests and the times, so every shard divides them alike."""
-    times = {name: max(seconds[name], 0.001) for name in (steady(test.name) for test in tests) if name in seconds}
+    # Tests that skipped have the time 0. They count as usual ones, or one shard would get them all.
+    times = {name: seconds[name] for name in (steady(test.name) for test in tests) if seconds.get(name, 0) > 0}
     usual = sum(sorted(times.values())) / len(times) if times else 1.0
     parts = []
     for part in inseparable(tests):

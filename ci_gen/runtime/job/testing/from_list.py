@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 
 from ..output import TooSlow, read_in_time
+from ..step import unexcused
 from ..verdicts import Verdicts
 from .model import Fault, Listing, Result, Test
 from .session import Child, Session, ending, was_killed
@@ -35,16 +38,20 @@ class ListWorker(Worker):
     def run(self, tests: list[Test]) -> None:
         (test,) = tests
         attempt = self.begin(test)
+        marks = tempfile.mkdtemp(dir=self.session.place.scratch)
+        os.chmod(marks, 0o777)  # a container may have another user; the scratch folder guards it
 
         def ended(status: int) -> None:
             self.state, self.child = "idle", None
-            self.end(attempt, self._judge(attempt, status))
+            self.end(attempt, self._judge(attempt, status, marks))
+            shutil.rmtree(marks)
 
         env = {**self.environment(), "CI_TEST": test.name}
         self.state = "busy"
-        self.child = Child(self.session, self.session.request.each, env, attempt.output.write, ended)
+        argv = [*self.session.request.each, "bash", marks]
+        self.child = Child(self.session, argv, env, attempt.output.write, ended)
 
-    def _judge(self, attempt: Attempt, status: int) -> Result:
+    def _judge(self, attempt: Attempt, status: int, marks: str) -> Result:
         request, results = self.session.request, self.session.request.results
         by_status = Result("passed")
         if status:
@@ -59,8 +66,9 @@ class ListWorker(Worker):
             raise Fault(str(error)) from None
         verdicts.finish()
         found, reasons = verdicts.tests(), verdicts.reasons()
-        if found.known and not reasons and status in (0, results.failure_status):
-            return Result("failed", aliases=found.known_failures)
+        if found.known and not found.failed:
+            doubt = "; ".join(reasons or unexcused(status, results, marks))
+            return Result("failed", doubt, by_status.shortage, aliases=() if doubt else found.known_failures)
         if status:
             return by_status
         if found.skipped and not found.passed and not found.known and all(why.startswith(NONE_RAN) for why in reasons):

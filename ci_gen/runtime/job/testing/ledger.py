@@ -15,6 +15,7 @@ from .session import Session
 from .worker import Attempt
 
 SLOWEST = 10
+MAX_NOTE = 200
 
 _SIGNS: dict[Shortage, str] = {
     "memory": r"out[ _-]?of[ _-]?(\w+[ _])?memory|\bMemoryError\b|bad_alloc|cannot allocate memory"
@@ -72,6 +73,7 @@ class Ledger:
     def judge(self, attempt: Attempt, result: Result, shortage: Shortage, final: bool) -> Next:
         """With `final`, there is no time for another attempt."""
         name, retried = attempt.test.name, self._retried.get(attempt.test.name, 0)
+        result = result._replace(note=self._request.hide(result.note)[:MAX_NOTE])
         if attempt.shared and not final and (shortage or result.state == "missing"):
             self.crowded[name] = shortage
             why = _LACKED[shortage] + " beside other tests" if shortage else "was not in its worker"
@@ -134,4 +136,9 @@ class Ledger:
             listing=fingerprint(map(steady, choice.due)),
             share=fingerprint(map(steady, seconds)),
         )
-        return tests, self._tally.reasons(), {name: time for name, time in seconds.items() if hide(name) == name}
+        for_shards = {
+            steady(name): 0.0 if self.verdicts[name].result.state == "skipped" else max(time, 0.001)
+            for name, time in seconds.items()
+            if hide(name) == name
+        }
+        return tests, self._tally.reasons(), for_shards

@@ -53,8 +53,3 @@ class Verdicts:
     def reasons(self) -> list[str]:
         """Why the step fails, if it does."""
         return self._tally.reasons()
-
-    @property
-    def stopped_early(self) -> bool:
-        """Whether the driver gave up before it had run all its tests."""
-        return self._tally.stopped_early

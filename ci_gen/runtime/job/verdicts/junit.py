@@ -133,7 +133,7 @@ class _Report:
             self._fault = f"is cut off or damaged: {error}"
         self._add(self._results)
         if self._started_after_failure == {False}:  # --gtest_fail_fast
-            self._tally.stopped_early = True
+            self._tally.stop()
         return self._fault
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -146,7 +146,7 @@ class _Report:
         elif self._cases:
             self._cases[-1].add_child(tag, message)
             if tag == "error" and message == "collection failure":  # pytest could not import a file of tests
-                self._tally.stopped_early = True
+                self._tally.stop()
         elif tag in ("failure", "error"):
             self._fault = f"has an error outside its tests: {message}"
 
@@ -168,7 +168,7 @@ class _Report:
         if failed:
             self._failures += case.failures or 1
         if "name" not in attributes:  # pytest's mark of a run that was broken off
-            self._fault, self._tally.stopped_early = "has a test with no name, so the run was cut short", True
+            self._fault = "has a test with no name, so the run was cut short"
         elif failed and not attributes["name"]:  # GoogleTest's, for the set-up of a suite or of the program
             self._fault = f"has an error outside its tests: {case.detail()}"
         else:

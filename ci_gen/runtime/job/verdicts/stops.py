@@ -1,4 +1,4 @@
-"""Notice from their output that pytest, CTest or GoogleTest left tests unrun."""
+"""Notice from their output that pytest, CTest, GoogleTest or automake left tests unrun."""
 
 from __future__ import annotations
 
@@ -7,62 +7,86 @@ import re
 from .tally import Tally
 
 # pytest draws a rule of "!" only around its reason for ending a session.
-_PYTEST = re.compile(r"(?m)^!+ .*(?:stopping after \d+ failures|Interrupt|Exit: ).* !+$")
-_CTEST = re.compile(r"(?m)^ *(\d{1,9})/(\d{1,9}) Test +#|^Test project ")
-_GOOGLETEST = re.compile(
-    r"(?m)^\[==========\] (?:(?P<begin>Running )|(?P<end>\d+ tests? from .* ran))"
+_PYTEST = r"^(?P<interrupted>!+ .*(?:stopping after \d+ failures|Interrupt|Exit: ).* !+)$"
+_CTEST = r"^(?P<project>Test project )|^ *(?P<progress>\d{1,9}/\d{1,9}) Test +#|^(?P<total>\d+% tests passed)"
+_GOOGLETEST = (
+    r"^\[==========\] (?:(?P<begin>Running )|(?P<end>\d+ tests? from .* ran))"
     r"|^\[  FAILED  \] (?:(?P<suite>\S+: SetUpTestSuite)|(?P<failed>.* ms\)$))"
     r"|^\[       OK \] (?P<passed>)|^\[  SKIPPED \] (?P<skipped>.* ms\)$)"
 )
+_FRAMEWORKS = re.compile(f"{_PYTEST}|{_CTEST}|{_GOOGLETEST}")
+_MAKE = re.compile(r"g?make(?:\[\d+\])?: (?:\*\*\* (?:\[(?:.*: )?(?P<target>.+)\]|No rule to make)|.* not remade )")
+_AUTOMAKE = ("check-TESTS", "check-am", "check-recursive")
 
 
 class Stops:
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
+        self._in_ctest = False  # what its tests print is about their own parts
         self._ctest_left = 0
-        self._in_googletest = False
+        self._googletests = 0  # the runs that have begun and not ended
         self._last_line = ""
         self._has_failed = False  # in this run of GoogleTest
         self._after_failure: set[str] = set()  # what its tests did after the first failure
+        self._make_keeps_going = False
+        self._unmade = ""  # the first target that failed and is not part of automake's test harness
 
     def read(self, lines: list[str]) -> None:
-        # Looking for one character first is many times faster than any of the patterns.
+        # Looking for a few characters first is many times faster than any of the patterns.
         text = "\n".join(lines)
-        if "!" in text and "! " in text and _PYTEST.search(text):
-            self._tally.stopped_early = True
-        if ("#" in text or self._ctest_left) and "Test " in text:
-            for hit in _CTEST.finditer(text):
-                self._read_ctest(hit)
-        if "[" in text and (self._in_googletest or "[==========]" in text or "[  FAILED  ]" in text):
-            for hit in _GOOGLETEST.finditer(text):
-                self._read_googletest(hit)
+        if self._in_ctest or self._googletests or any(sign in text for sign in ("! ", "Test ", "[==", "[  FAILED")):
+            for before, line in zip([self._last_line, *lines], lines):
+                if hit := _FRAMEWORKS.match(line):
+                    self._read_framework(hit, before)
+        if "make" in text:
+            for hit in filter(None, map(_MAKE.match, lines)):
+                self._read_make(hit)
         if lines:
             self._last_line = lines[-1]
 
     def finish(self, cut_off: bool) -> None:
-        if cut_off or self._ctest_left or self._in_googletest:
-            self._tally.stopped_early = True
+        if self._ctest_left or self._googletests:
+            self._tally.stop()
 
-    def _read_ctest(self, hit: re.Match[str]) -> None:
-        if hit[1]:
-            self._ctest_left = int(hit[2]) - int(hit[1])
-        elif self._ctest_left:
-            self._tally.stopped_early = True
-
-    def _read_googletest(self, hit: re.Match[str]) -> None:
-        """With --gtest_fail_fast it skips every test after the first failure, and gives no reason."""
+    def _read_framework(self, hit: re.Match[str], line_before: str) -> None:
         event = hit.lastgroup or ""
-        if event == "suite" or (event == "begin" and self._in_googletest):
-            self._tally.stopped_early = True
+        if event == "progress":
+            done, total = hit[event].split("/")
+            self._in_ctest, self._ctest_left = True, int(total) - int(done)
+        elif event in ("project", "total"):
+            self._in_ctest = False
+            if self._ctest_left:
+                self._tally.stop()
+        elif self._in_ctest:
+            return
+        elif event in ("interrupted", "suite"):
+            self._tally.stop()
+        else:
+            self._read_googletest(event, line_before)
+
+    def _read_googletest(self, event: str, line_before: str) -> None:
+        """With --gtest_fail_fast it skips every test after the first failure, and gives no reason."""
         if event == "begin":
-            self._in_googletest, self._has_failed, self._after_failure = True, False, set()
+            self._googletests, self._has_failed, self._after_failure = self._googletests + 1, False, set()
         elif event == "end":
-            self._in_googletest = False
+            self._googletests = max(0, self._googletests - 1)
             if self._after_failure == {"skipped"}:
-                self._tally.stopped_early = True
+                self._tally.stop()
         elif self._has_failed:
-            before = hit.string[max(hit.start() - 20, 0) : hit.start()].rstrip() or self._last_line
-            has_reason = event == "skipped" and not before.endswith(": Skipped")
+            has_reason = event == "skipped" and not line_before.rstrip().endswith(": Skipped")
             self._after_failure.add("chose to skip" if has_reason else event)
         elif event == "failed":
             self._has_failed = True
+
+    def _read_make(self, hit: re.Match[str]) -> None:
+        """make names what failed from the inside out, and with -k also what it then passed over."""
+        target = hit["target"] or "a file that has no rule"
+        if "***" not in hit[0]:
+            self._make_keeps_going = True
+        elif target not in _AUTOMAKE:
+            if target != "check" and not target.endswith(".log"):
+                self._unmade = self._unmade or target
+        elif self._unmade:
+            self._tally.stop(f"make failed at {self._unmade}, which is no test")
+        elif target == "check-recursive" and not self._make_keeps_going:
+            self._tally.stop("make stopped in the first folder with a failure; use `make -k`")

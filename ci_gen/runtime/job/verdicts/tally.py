@@ -21,7 +21,7 @@ MAX_FAULT = 400
 class Tally:
     def __init__(self, known_failures: Collection[str], hide: Callable[[str], str]) -> None:
         self.hide = hide
-        self.stopped_early = False
+        self._unrun = ""  # why some tests did not run
         self.faults: list[str] = []  # what fails the step, besides its tests
         self._exact = set(known_failures)
         self._globs = {entry: _glob(entry) for entry in known_failures if "*" in entry or "?" in entry}
@@ -65,11 +65,17 @@ class Tally:
     def add_fault(self, reason: str) -> None:
         self.faults.append(self.hide(reason)[:MAX_FAULT])
 
+    def stop(self, why: str = "the driver stopped before it had run all its tests") -> None:
+        """No known failure excuses this. It is the step's reason only if there is no other."""
+        self._unrun = self._unrun or why
+
     def reasons(self) -> list[str]:
         failed = self._counts["failed"]
-        if not failed:
-            return list(self.faults)
-        return [failure_reason(failed, self._failures), *self.faults]
+        if failed:
+            return [failure_reason(failed, self._failures), *self.faults]
+        if self._unrun and not self.faults:
+            return [self.hide(self._unrun)]
+        return list(self.faults)
 
     def tests(self) -> Tests:
         return Tests(

@@ -53,7 +53,6 @@ class Tap:
             return
         self.yaml = indent if indent and hit["yaml"] == "---" else None
         if hit["bail"]:
-            self.tests.stopped_early = True
             self.fault = self.fault or f"the tests bailed out:{hit.string[hit.end() :]}"
         elif hit["result"]:
             self._test(hit)
@@ -125,7 +124,6 @@ class Tap:
     def _end_stream(self) -> None:
         self._add_inner()
         if self.begun and self.planned != self.seen:
-            self.tests.stopped_early = True
             plan = "no plan (1..N)" if self.planned is None else f"a plan for {self.planned}"
             self.fault = self.fault or f"the TAP output is cut off: it has {count(self.seen, 'test')} and {plan}"
         elif self.missing <= self.seen:
