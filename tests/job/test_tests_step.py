@@ -32,6 +32,26 @@ def test_the_listing_has_the_options_of_the_set_up(suite):
     assert suite.job()["steps"][0]["tests"]["passed"] == 2
 
 
+def test_a_strict_set_up_is_strict_for_each_test(suite):
+    step = {"tests": {"list": "echo SET; echo UNSET"}, "run": 'echo "${!CI_TEST}"'}
+    record = suite.define(step, host={"setup": "set -u; IFS=,; export SET=1"}).job()
+    assert record["steps"][0]["tests"]["failed_names"] == ["UNSET"]
+
+
+@pytest.mark.parametrize(("trap", "state"), [("kill $server; wait $server", "passed"), ("exit 3", "failed")])
+def test_the_set_ups_exit_trap_runs_after_the_tests(suite, trap, state):
+    setup = f"sleep 100 & server=$!; trap 'echo trap >> order; {trap}' EXIT"
+    step = {"tests": {"list": "echo a"}, "run": "kill -0 $server; echo test >> order"}
+    record = suite.define(step, host={"setup": setup}).job()
+    assert (record["state"], suite.read("order")) == (state, "test\ntrap\n")
+
+
+def test_a_tests_output_is_awaited_behind_a_filter(suite):
+    run = "echo a PASSED; exec > >(sleep 1.5; cat); echo b FAILED"
+    step = {"tests": {"list": "echo t"}, "run": run, "results": {"passed": "PASSED", "failed": "FAILED"}}
+    assert suite.define(step).job()["steps"][0]["tests"]["failed_names"] == ["t"]
+
+
 def test_listed_tests_in_another_shell(suite):
     step = {"tests": {"list": "echo 0; echo 1"}, "shell": "sh -e {0}", "run": 'exit "$CI_TEST"'}
     assert suite.define(step).job()["steps"][0]["tests"]["failed_names"] == ["1"]

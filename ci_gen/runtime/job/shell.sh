@@ -92,20 +92,26 @@ ci_missing_commands() {
 # Stands in a step with `tests`: notes the options, variables and functions that each test is to start with.
 ci_tests() {
   local ci_name ci_exported=' '
-  for ci_name in $(compgen -e); do
+  while IFS= read -r ci_name; do
     ci_exported+="$ci_name "
     printf '%s=%s\0' "$ci_name" "${!ci_name}"
-  done >"$ci_folder/environment"
-  shopt -ps >"$ci_folder/definitions"
-  for ci_name in $(compgen -v); do
-    case $ci_name in
-      ci_* | BASH* | COMP_* | DIRSTACK | EPOCH* | *UID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPT* | PIPESTATUS) ;;
-      PPID | *RANDOM | SECONDS | SHELLOPTS | _) ;;
-      *) [[ $ci_exported == *" $ci_name "* ]] || declare -p "$ci_name" ;;
-    esac
-  done >>"$ci_folder/definitions"
-  declare -f >>"$ci_folder/definitions"
+  done <<<"$(compgen -e)" >"$ci_folder/environment"
+  {
+    shopt -ps
+    while IFS= read -r ci_name; do
+      case $ci_name in
+        ci_* | BASH* | COMP_* | DIRSTACK | EPOCH* | *UID | FUNCNAME | GROUPS | HISTCMD | LINENO | OPT* | PIPESTATUS) ;;
+        PPID | *RANDOM | SECONDS | SHELLOPTS | _) ;;
+        *) [[ $ci_exported == *" $ci_name "* ]] || declare -p "$ci_name" ;;
+      esac
+    done <<<"$(compgen -v)"
+    declare -f
+    if [[ -o nounset ]]; then echo 'set -u'; fi
+  } >"$ci_folder/definitions"
   ci_limits >"$ci_folder/limits"
+  # What the set-up started must last until the tests have run.
+  trap -p EXIT >"$ci_folder/exit-trap"
+  trap - EXIT
 }
 
 # Runs a step, and notes whether a failure cut it short: known failures excuse no command that did not run.

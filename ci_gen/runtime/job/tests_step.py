@@ -58,13 +58,27 @@ class StepShell:
 
     def output_of(self, argv: Sequence[str], cwd: str) -> bytes | None:
         """A program's standard output; None if it fails or is stopped."""
+        status, printed = self._call(["bash", "-c", 'exec "$@" 2>/dev/null', "bash", *argv], cwd)
+        return printed if status == 0 else None
+
+    def leave(self, step: StepRun) -> None:
+        """Run the EXIT trap that the set-up left. What it would `wait` for is no child of this shell."""
+        path = f"{self._shell.folder}/exit-trap"
+        if os.path.getsize(path):
+            self._deadline = max(self._deadline, time.monotonic() + KILL_WAIT_S)
+            status, printed = self._call(self.script(f"set +e; source {shlex.quote(path)}"), self.cwd)
+            step.output.write(printed)
+            if step.passing:
+                step.fail([f"the set-up's EXIT trap failed: {reason}" for reason in exit_reasons(status)])
+
+    def _call(self, argv: Sequence[str], cwd: str) -> tuple[int | None, bytes]:
         with tempfile.TemporaryFile() as output:
-            process = self.start(["bash", "-c", 'exec "$@" 2>/dev/null', "bash", *argv], {}, output.fileno(), cwd)
+            process = self.start(argv, {}, output.fileno(), cwd)
             while process.poll() is None and time.monotonic() < self._deadline and not self._shell.supervisor.cancelled:
                 time.sleep(POLL_S)
             self.kill(process)
             output.seek(0)
-            return output.read() if process.returncode == 0 else None
+            return process.returncode, output.read()
 
     def kill(self, process: subprocess.Popen[bytes]) -> None:
         """What left the process group of one that has ended lasts until the job ends."""
@@ -101,11 +115,17 @@ class TestsStep:
 
     def narrow(self, narrowing: Narrowing, shell: Shell) -> bool:
         """Find the affected tests. Returns whether any are due."""
-        from .narrowing import describe, keeper, own_selection
-
-        step, source, place = self._step, self._source, self._set_up(shell)
+        place = self._set_up(shell)
         if place is None:
             return False
+        any_due = self._narrow(narrowing, place)
+        place.leave(self._step)
+        return any_due
+
+    def _narrow(self, narrowing: Narrowing, place: StepShell) -> bool:
+        from .narrowing import describe, keeper, own_selection
+
+        step, source = self._step, self._source
         if source.kind == "list":
             chosen = own_selection(source, place)
             self._source, self._is_own_selection = chosen or source, True
@@ -152,11 +172,12 @@ class TestsStep:
             step.output.say(f"Too many of {which} tests skipped, so all tests run, to tell whether this host is fit.")
             whole = testing.run(place.afresh(), request._replace(keep=None, shard=None))
             outcome = outcome if job.shard else whole
-        if shell.container:
-            shell.container.reclaim()
         step.fail([*whole.reasons, *too_many_skips(whole.tests, step.step.results)])
         step.note_tests(outcome.tests._replace(part="affected") if self._is_own_selection else outcome.tests)
         step.note_stop(whole.stopped)
+        place.leave(step)
+        if shell.container:
+            shell.container.reclaim()
         step.record = step.record._replace(exit=0 if step.passing else None)
         if job.shard:
             _keep_seconds(os.path.dirname(step.stem), key, outcome.seconds)

@@ -12,11 +12,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Optional
 
+from .. import family
+from ..process import DRAIN_S, FILTER_SILENCE_S
 from . import Place, Request, Stop
 from .model import Fault
 
 TICK_S = 0.05
-DRAIN_S = 1.0  # for what a process's children still write after it has exited
 PIPE_BYTES = 1 << 20  # the most that a pipe holds
 
 Env = Mapping[str, Optional[str]]
@@ -136,12 +137,24 @@ class Child:
         if self.status is not None or self.process.poll() is None:
             return
         self._exited = self._exited or time.monotonic()
-        if not self.closed and time.monotonic() - self._exited < DRAIN_S:
+        if not self.closed and self._more_may_come(time.monotonic() - self._exited):
             return
         if not self.closed:
             self.kill()
         self._leave()
         self._ended(self.process.returncode)
+
+    def _more_may_come(self, waited_s: float) -> bool:
+        """From its children. Output that decides a verdict may be slow to pass a filter, as in `exec > >(tee log)`."""
+        if waited_s < DRAIN_S:
+            return True
+        results = self._session.request.results
+        if not results or not (results.passed or results.tap):
+            return False
+        filtering = family.is_filtering(family.descendants(os.getpid()), self._pipe)
+        if filtering and waited_s > FILTER_SILENCE_S:
+            raise Fault(f"a filter still held a test's output {FILTER_SILENCE_S:g} s after its end; `wait` for it")
+        return filtering
 
     def kill(self) -> None:
         self._session.place.kill(self.process)
