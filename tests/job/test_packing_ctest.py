@@ -166,3 +166,17 @@ def test_what_cannot_be_listed(project, tmp_path):
     assert ctest("-R nothing").reasons == ["no test was listed"]
     assert ctest("-T memcheck").reasons == ["`tests` cannot drive ctest -T: remove it, or call ctest in `run`"]
     assert run(tmp_path, "ctest", "--test-dir nowhere").reasons[0].startswith("ctest listed no tests")
+
+
+def test_tests_are_discovered_by_one_ctest_at_a_time(project):
+    discover = """
+        set(found ${CMAKE_CURRENT_LIST_DIR}/found.cmake)
+        if(NOT EXISTS ${found})
+          file(WRITE ${found} "add_test(early true)\\n")
+          execute_process(COMMAND sleep 0.3)
+          file(APPEND ${found} "add_test(late false)\\n")
+        endif()
+        include(${found})
+    """
+    ctest = project("set_directory_properties(PROPERTIES TEST_INCLUDE_FILES ${CMAKE_SOURCE_DIR}/d)", d=discover)
+    assert ctest().reasons == ["1 test failed: late"]

@@ -192,6 +192,18 @@ def test_a_group_stays_together_in_shards_and_when_it_runs_again(tmp_path):
     assert shards[0].log.count("AGAIN") == 1
 
 
+def test_a_test_that_skips_for_want_of_free_memory_runs_again_alone(tmp_path):
+    test_a = """
+        import os, pytest
+        @pytest.mark.parametrize("why", ["needs 20 GB", "too little GPU memory", "free VRAM is low", "needs Hopper"])
+        def test_a(why):
+            if "OMP_NUM_THREADS" in os.environ:
+                pytest.skip(why)
+    """
+    ran = suite(tmp_path, test_a=test_a)
+    assert (ran.counts, ran.log.count("AGAIN")) == ((3, 0, 1), 3)
+
+
 def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     test_a = """
         import pytest

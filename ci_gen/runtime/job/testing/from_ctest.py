@@ -57,8 +57,10 @@ class CTestSource:
         _take(self.argv, *_SELECTING)
         self.may_repeat = any(word.startswith(("--repeat", "--preset")) for word in argv)
 
+        # One after the other: the first ctest may write the files of discovered tests (DISCOVERY_MODE PRE_TEST).
+        chosen = self._show(argv)
         started = time.monotonic()
-        chosen, every = self._show([argv, [*self.argv, *_BY_NUMBER, "1,,1"]])
+        every = self._show([*self.argv, *_BY_NUMBER, "1,,1"])
         batch_s = (time.monotonic() - started) / 4  # most of a listing's time goes to writing it
         self.entries = self._number(chosen, every)
         # Only one ctest can keep the books of a resource specification.
@@ -74,22 +76,14 @@ class CTestSource:
     def finish(self, whole: bool) -> None:
         pass
 
-    def _show(self, commands: list[list[str]]) -> list[list[Entry]]:
-        outputs = [bytearray() for _ in commands]
-        children = [
-            Child(self.session, [*argv, "--show-only=json-v1"], _ENV, output.extend, lambda status: None)
-            for argv, output in zip(commands, outputs)
-        ]
-        while any(child.status is None for child in children):
-            self.session.wait()
-        listings = []
-        for child, output in zip(children, outputs):
-            entries = None if child.status else _parse(output.decode(errors="replace"))
-            if entries is None:
-                self.session.request.write(bytes(output))
-                raise Fault(f"ctest listed no tests ({ending(child.status or 0)}): check its folder, and the build")
-            listings.append(entries)
-        return listings
+    def _show(self, argv: list[str]) -> list[Entry]:
+        output = bytearray()
+        status = self.session.call([*argv, "--show-only=json-v1"], _ENV, output.extend)
+        entries = None if status else _parse(output.decode(errors="replace"))
+        if entries is None:
+            self.session.request.write(bytes(output))
+            raise Fault(f"ctest listed no tests ({ending(status)}): check its folder, and the build")
+        return entries
 
     def _number(self, chosen: list[Entry], every: list[Entry]) -> dict[str, Entry]:
         """The chosen tests by a name that no other has. Tests in different folders may share CTest's name."""
@@ -303,3 +297,5 @@ class CTestWorker(Worker):
         elif status or unrun:
             self.session.request.write(b"".join(self._said))
             self.boss.fault(f"ctest ended without a verdict that explains it: {ending(status)}")
+            if len(unrun) == len(self._batch) and any(word.startswith("--preset") for word in self._source.argv):
+                self.boss.fault("the preset's `output` must not be `quiet` or `debug`")

@@ -27,6 +27,10 @@ _SIGNS: dict[Shortage, str] = {
     "time": r"Failed: Timeout\b|\+ Timeout \+|\bTimeoutExpired\b|launch timed out|ErrorLaunchTimeout",
     "threads": r"(needs?|requires?) (at least |more than )?(\d+|one|two|multiple|several) (\w+ )?threads?\b",
 }
+# A test that looks at the free memory and skips gives its reason in its own words.
+_WANTS_MEMORY = re.compile(
+    r"(?i)\b(free|available|enough|low|little)\b.{0,40}\b(memory|v?ram)\b|\bmemory\b.{0,40}\b(free|low)\b|\d ?Gi?B\b"
+)
 _LACKED = {
     "memory": "ran out of memory",
     "busy": "found a device or port busy",
@@ -68,7 +72,10 @@ class Ledger:
         """A test that skips or is meant to fail may do so for a lack of memory too."""
         if result.shortage or (result.state == "passed" and not result.expects_failure):
             return result.shortage
-        return shortage_in(attempt.output.ends() if result.evidence is None else result.evidence)
+        evidence = attempt.output.ends() if result.evidence is None else result.evidence
+        if result.state == "skipped" and _WANTS_MEMORY.search(evidence):
+            return "memory"
+        return shortage_in(evidence)
 
     def judge(self, attempt: Attempt, result: Result, shortage: Shortage, final: bool) -> Next:
         """With `final`, there is no time for another attempt."""
