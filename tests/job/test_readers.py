@@ -322,6 +322,26 @@ def test_real_ctest(tmp_path):
     assert run(JUNIT, tmp_path, [*argv, "--stop-on-failure"], ["bad"]).reasons() == STOPPED
 
 
+def test_a_ctest_that_repeats_a_test_beside_others_has_not_stopped(tmp_path):
+    (tmp_path / "CTestTestfile.cmake").write_text(
+        'add_test(bad sh -c "if test -e tried; then touch again; sleep 0.5; fi; touch tried; false")\n'
+        'add_test(good sh -c "until test -e again; do sleep 0.01; done")\n'
+    )
+    argv = [program("ctest"), "--output-junit", "r.xml", "-j2", "--repeat", "until-pass:2"]
+    assert run(JUNIT, tmp_path, argv, ["bad"]).reasons() == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Test project a\n1/2 Test #1: a PASSED\nTest project b\n1/1 Test #1: c PASSED\n2/2 Test #2: b PASSED",
+        "[==========] Running 1 test\n" * 2 + "a PASSED\n" + "rank 1 done[==========] 1 test from 1 suite ran.\n" * 2,
+    ],
+)
+def test_drivers_that_write_at_once_have_not_stopped(text):
+    assert judge(PLAIN, text).reasons() == []
+
+
 @pytest.fixture(scope="module")
 def googletest(tmp_path_factory):
     installed("/usr/include/gtest/gtest.h")

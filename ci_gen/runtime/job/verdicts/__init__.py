@@ -25,7 +25,7 @@ class Verdicts:
         self, results: Results, folders: list[str], known_failures: Collection[str], hide: Callable[[str], str]
     ) -> None:
         self._tally = Tally(known_failures, hide)
-        self._sources: list[Source] = [Stops(self._tally)]
+        self._sources: list[Source] = []
         if results.passed:
             self._sources.append(Patterns(results, self._tally))
         if results.tap:
@@ -36,6 +36,7 @@ class Verdicts:
             from .junit import JUnit
 
             self._sources.append(JUnit(results.junit, folders, self._tally))
+        self._sources.append(Stops(self._tally))  # last, as it needs the others' verdicts
 
     def read(self, lines: list[str]) -> None:
         """Whole lines: none blank, with no colours, and not masked."""

@@ -10,7 +10,7 @@ from .tally import Tally
 _PYTEST = r"^(?P<interrupted>!+ .*(?:stopping after \d+ failures|Interrupt|Exit: ).* !+)$"
 _CTEST = r"^(?P<project>Test project )|^ *(?P<progress>\d{1,9}/\d{1,9}) Test +#|^(?P<total>\d+% tests passed)"
 _GOOGLETEST = (
-    r"^\[==========\] (?:(?P<begin>Running )|(?P<end>\d+ tests? from .* ran))"
+    r"^\[==========\] (?P<begin>Running )|.*\[==========\] (?P<end>\d+ tests? from )"
     r"|^\[  FAILED  \] (?:(?P<suite>\S+: SetUpTestSuite)|(?P<failed>.* ms\)$))"
     r"|^\[       OK \] (?P<passed>)|^\[  SKIPPED \] (?P<skipped>.* ms\)$)"
 )
@@ -23,7 +23,8 @@ class Stops:
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
         self._in_ctest = False  # what its tests print is about their own parts
-        self._ctest_left = 0
+        self._ctest_done = self._ctest_total = 0
+        self._ctest_stopped = False
         self._googletests = 0  # the runs that have begun and not ended
         self._last_line = ""
         self._has_failed = False  # in this run of GoogleTest
@@ -45,18 +46,22 @@ class Stops:
             self._last_line = lines[-1]
 
     def finish(self, cut_off: bool) -> None:
-        if self._ctest_left or self._googletests:
+        self._end_ctest()
+        # CTest stops only at a failure. Without one, its count is off because several ctests wrote at once.
+        if self._googletests or (self._ctest_stopped and self._tally.tests().known):
             self._tally.stop()
+
+    def _end_ctest(self) -> None:
+        self._ctest_stopped = self._ctest_stopped or self._ctest_done < self._ctest_total
+        self._in_ctest, self._ctest_done, self._ctest_total = False, 0, 0
 
     def _read_framework(self, hit: re.Match[str], line_before: str) -> None:
         event = hit.lastgroup or ""
         if event == "progress":
-            done, total = hit[event].split("/")
-            self._in_ctest, self._ctest_left = True, int(total) - int(done)
+            done, self._ctest_total = map(int, hit[event].split("/"))
+            self._in_ctest, self._ctest_done = True, max(done, self._ctest_done + 1)  # under --repeat, numbers recur
         elif event in ("project", "total"):
-            self._in_ctest = False
-            if self._ctest_left:
-                self._tally.stop()
+            self._end_ctest()
         elif self._in_ctest:
             return
         elif event in ("interrupted", "suite"):
