@@ -296,3 +296,19 @@ def test_a_pattern_that_never_ends_fails_the_step(tmp_path, monkeypatch):
     ran = listed(tmp_path, f"echo {'a' * 60}b", results=Results(passed="(a+)+$", failed="FAILED"))
     assert ran.counts == (0, 1, 0)
     assert any("a pattern took over" in reason for reason in ran.reasons)
+
+
+def test_shards_in_different_folders_agree_on_tests_named_by_full_paths(tmp_path):
+    shards = []
+    for number in (1, 2):
+        root = tmp_path / f"runner-{number}"
+        root.mkdir()
+        listing = 'printf "%s\\n" "$PWD"/{a,b} "$RUNNER_TEMP"/c'
+        env = {"RUNNER_TEMP": f"{tmp_path}/temp-{number}", "PWD": str(root)}
+        shards.append(run(root, "list", listing, each="true", env=env, shard=Shard(number, 2)))
+    assert shards[0].tests.listing == shards[1].tests.listing
+    assert sorted([*shards[0].seconds, *shards[1].seconds]) == [
+        "$GITHUB_WORKSPACE/a",
+        "$GITHUB_WORKSPACE/b",
+        "$RUNNER_TEMP/c",
+    ]

@@ -182,6 +182,8 @@ def test_shards_agree_although_parameters_are_read_from_the_clock_or_drawn(seed)
         names = [f"t.py::test[{kind}-{value}]" for kind, value in enumerate(drawn)]
         names += [f"t.py::test[{size}]" for size in range(7)] + [f"t.py::b[{rng.random()}]" for _ in range(3)]
         rng.shuffle(names)
-        ran += map(steady, share([*map(model.Test, names)], Shard(number, 3), {}))
-    assert sorted(ran) == sorted(map(steady, names))
+        keys = {name: steady(name, Host("/project", "", {})) for name in names}
+        tests = [model.Test(name, steady_name=key) for name, key in keys.items()]
+        ran += [keys[name] for name in share(tests, Shard(number, 3), {})]
+    assert sorted(ran) == sorted(keys.values())
     assert len(set(ran)) == 4 + 7 + 1

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from ...core.console import some
 from ...core.saved_plan import Shard
-from . import Request
+from . import Place, Request
 from .model import Test
 
 # In a test's parameters: a UUID, a date, a time of day, or a long number such as a timestamp.
@@ -19,7 +19,7 @@ _VARYING = re.compile(r"\w{8}(-\w{4}){3}-\w{12}|\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d(\
 class Choice(NamedTuple):
     tests: list[Test]  # to run, in the listing's order
     own: set[str]  # those whose verdicts are this job's; the rest are fixtures that another shard counts
-    due: list[str]  # in all the shards together
+    due: list[str]  # the keys of those in all the shards together
     part: Literal["", "affected", "failed"] = ""
     left_out: int = 0
     note: str = ""
@@ -34,14 +34,13 @@ def choose(tests: list[Test], request: Request) -> Choice:
         gone = failed.difference(map(request.hide, wanted))
         if not gone:  # these are already one shard's
             due = with_fixtures(tests, wanted)
-            names = [test.name for test in due]
-            return Choice(due, set(names), names, "failed", len(tests) - len(due))
+            return Choice(due, {test.name for test in due}, [test.key for test in due], "failed", len(tests) - len(due))
         note = f"Not only the failed tests run, because the listing no longer has {some(sorted(gone))}."
     due = with_fixtures(tests, request.keep(names)) if request.keep else tests
-    names = [test.name for test in due]
-    own = share(due, request.shard, request.shared_seconds) if request.shard else set(names)
+    keys = [test.key for test in due]
+    own = share(due, request.shard, request.shared_seconds) if request.shard else {test.name for test in due}
     left_out = len(tests) - len(due)
-    return Choice(with_fixtures(due, own), own, names, "affected" if left_out else "", left_out, note)
+    return Choice(with_fixtures(due, own), own, keys, "affected" if left_out else "", left_out, note)
 
 
 def with_fixtures(tests: list[Test], wanted: Iterable[str]) -> list[Test]:
@@ -67,8 +66,11 @@ def by_group(tests: Iterable[Test]) -> dict[str, list[Test]]:
     return groups
 
 
-def steady(name: str) -> str:
+def steady(name: str, place: Place) -> str:
     """The name without what may differ between shards. Tests that have the same one stay in one shard."""
+    for variable, folder in (("$RUNNER_TEMP", place.env.get("RUNNER_TEMP")), ("$GITHUB_WORKSPACE", place.root)):
+        if folder:
+            name = name.replace(f"{folder}/", f"{variable}/")
     function, bracket, parameters = name.partition("[")
     return function + bracket + _VARYING.sub("*", parameters)
 
@@ -76,11 +78,12 @@ def steady(name: str) -> str:
 def share(tests: list[Test], shard: Shard, seconds: Mapping[str, float]) -> set[str]:
     """One shard's tests. It depends only on the set of tests and the times, so every shard divides them alike."""
     # Tests that skipped have the time 0. They count as usual ones, or one shard would get them all.
-    times = {name: seconds[name] for name in (steady(test.name) for test in tests) if seconds.get(name, 0) > 0}
+    keys = {test.name: test.key for test in tests}
+    times = {key: seconds[key] for key in keys.values() if seconds.get(key, 0) > 0}
     usual = sum(sorted(times.values())) / len(times) if times else 1.0
     parts = []
     for part in inseparable(tests):
-        names = sorted(map(steady, part))
+        names = sorted(keys[name] for name in part)
         parts.append((sum(times.get(name, usual) for name in names), names, part))
     loads = [(0.0, number) for number in range(1, shard.total + 1)]
     own: set[str] = set()
@@ -99,7 +102,7 @@ def inseparable(tests: list[Test]) -> list[list[str]]:
     first_of_group: dict[str, str] = {}
     first_alike: dict[str, str] = {}
     for test in tests:
-        tied = [first_alike.setdefault(steady(test.name), test.name)]
+        tied = [first_alike.setdefault(test.key, test.name)]
         if test.group:
             tied.append(first_of_group.setdefault(test.group, test.name))
         for name in test.after:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from ...core.console import count, some
 from ...core.record import Tests, Timed, fingerprint
 from ..verdicts.tally import Tally
-from .choose import Choice, steady
+from .choose import Choice
 from .model import Result, Shortage
 from .session import Session
 from .worker import Attempt
@@ -132,6 +132,7 @@ class Ledger:
         if whole and not limits_skips and not self._tally.ran and not self._tally.faults and why_unfinished is None:
             self.fault("no test ran: all were skipped")
         seconds = {name: round(self.verdicts[name].seconds, 3) for name in sorted(judged & choice.own)}
+        keys = {test.name: test.key for test in choice.tests}
         slowest = heapq.nlargest(SLOWEST, seconds, key=seconds.__getitem__)
         tests = self._tally.tests()._replace(
             failed_names=tuple(map(hide, self.failed)),
@@ -140,11 +141,11 @@ class Ledger:
             part=choice.part,
             left_out=choice.left_out,
             listed=len(choice.due),
-            listing=fingerprint(map(steady, choice.due)),
-            share=fingerprint(map(steady, seconds)),
+            listing=fingerprint(choice.due),
+            share=fingerprint(keys[name] for name in seconds),
         )
         for_shards = {
-            steady(name): 0.0 if self.verdicts[name].result.state == "skipped" else max(time, 0.001)
+            keys[name]: 0.0 if self.verdicts[name].result.state == "skipped" else max(time, 0.001)
             for name, time in seconds.items()
             if hide(name) == name
         }

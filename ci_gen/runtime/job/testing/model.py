@@ -26,6 +26,11 @@ class Test(NamedTuple):
     after: tuple[str, ...] = ()  # it waits for these, if they run
     setups: tuple[str, ...] = ()  # those of `after` that must pass
     brings: tuple[str, ...] = ()  # the fixtures that run wherever it does
+    steady_name: str = ""  # what all shards call it, if that differs
+
+    @property
+    def key(self) -> str:
+        return self.steady_name or self.name
 
 
 class Listing(NamedTuple):

@@ -8,7 +8,7 @@ import time
 from ...core.console import count
 from ...core.record import Tests
 from . import Outcome, Place, Request, Stop
-from .choose import Choice, choose
+from .choose import Choice, choose, steady
 from .engine import Engine
 from .history import History
 from .ledger import Ledger
@@ -33,7 +33,8 @@ def run_stages(place: Place, request: Request) -> Outcome:
             listing = engine.list_tests()
             if not listing.tests:
                 raise Fault("no test was listed")
-            choice = ledger.choice = choose(listing.tests, request)
+            listed = [test._replace(steady_name=steady(test.name, place)) for test in listing.tests]
+            choice = ledger.choice = choose(listed, request)
             engine.plan(listing._replace(tests=choice.tests))
             session.say(_opening(choice, request, engine.width))
             engine.run()

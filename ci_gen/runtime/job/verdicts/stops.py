@@ -15,6 +15,7 @@ _GOOGLETEST = (
     r"|^\[       OK \] (?P<passed>)|^\[  SKIPPED \] (?P<skipped>.* ms\)$)"
 )
 _FRAMEWORKS = re.compile(f"{_PYTEST}|{_CTEST}|{_GOOGLETEST}")
+_SIGNS = ("! ", "Test ", "[==", "[  FAILED")
 _MAKE = re.compile(r"g?make(?:\[\d+\])?: (?:\*\*\* (?:\[(?:.*: )?(?P<target>.+)\]|No rule to make)|.* not remade )")
 _AUTOMAKE = ("check-TESTS", "check-am", "check-recursive")
 
@@ -35,7 +36,7 @@ class Stops:
     def read(self, lines: list[str]) -> None:
         # Looking for a few characters first is many times faster than any of the patterns.
         text = "\n".join(lines)
-        if self._in_ctest or self._googletests or any(sign in text for sign in ("! ", "Test ", "[==", "[  FAILED")):
+        if self._in_ctest or self._googletests or any(sign[0] in text and sign in text for sign in _SIGNS):
             for before, line in zip([self._last_line, *lines], lines):
                 if hit := _FRAMEWORKS.match(line):
                     self._read_framework(hit, before)
