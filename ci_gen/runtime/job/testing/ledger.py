@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 from ...core.console import count, some
 from ...core.record import Tests, Timed, fingerprint
 from ..verdicts.tally import Tally
-from .choose import Choice, steady
+from .choose import Choice
 from .model import Result, Shortage
 from .session import Session
 from .worker import Attempt
 
 SLOWEST = 10
+MAX_NOTE = 200
 
 _SIGNS: dict[Shortage, str] = {
     "memory": r"out[ _-]?of[ _-]?(\w+[ _])?memory|\bMemoryError\b|bad_alloc|cannot allocate memory"
@@ -26,6 +27,10 @@ _SIGNS: dict[Shortage, str] = {
     "time": r"Failed: Timeout\b|\+ Timeout \+|\bTimeoutExpired\b|launch timed out|ErrorLaunchTimeout",
     "threads": r"(needs?|requires?) (at least |more than )?(\d+|one|two|multiple|several) (\w+ )?threads?\b",
 }
+# A test that looks at the free memory and skips gives its reason in its own words.
+_WANTS_MEMORY = re.compile(
+    r"(?i)\b(free|available|enough|low|little)\b.{0,40}\b(memory|v?ram)\b|\bmemory\b.{0,40}\b(free|low)\b|\d ?Gi?B\b"
+)
 _LACKED = {
     "memory": "ran out of memory",
     "busy": "found a device or port busy",
@@ -67,11 +72,15 @@ class Ledger:
         """A test that skips or is meant to fail may do so for a lack of memory too."""
         if result.shortage or (result.state == "passed" and not result.expects_failure):
             return result.shortage
-        return shortage_in(attempt.output.ends() if result.evidence is None else result.evidence)
+        evidence = attempt.output.ends() if result.evidence is None else result.evidence
+        if result.state == "skipped" and _WANTS_MEMORY.search(evidence):
+            return "memory"
+        return shortage_in(evidence)
 
     def judge(self, attempt: Attempt, result: Result, shortage: Shortage, final: bool) -> Next:
         """With `final`, there is no time for another attempt."""
         name, retried = attempt.test.name, self._retried.get(attempt.test.name, 0)
+        result = result._replace(note=self._request.hide(result.note)[:MAX_NOTE])
         if attempt.shared and not final and (shortage or result.state == "missing"):
             self.crowded[name] = shortage
             why = _LACKED[shortage] + " beside other tests" if shortage else "was not in its worker"
@@ -123,6 +132,7 @@ class Ledger:
         if whole and not limits_skips and not self._tally.ran and not self._tally.faults and why_unfinished is None:
             self.fault("no test ran: all were skipped")
         seconds = {name: round(self.verdicts[name].seconds, 3) for name in sorted(judged & choice.own)}
+        keys = {test.name: test.key for test in choice.tests}
         slowest = heapq.nlargest(SLOWEST, seconds, key=seconds.__getitem__)
         tests = self._tally.tests()._replace(
             failed_names=tuple(map(hide, self.failed)),
@@ -131,7 +141,12 @@ class Ledger:
             part=choice.part,
             left_out=choice.left_out,
             listed=len(choice.due),
-            listing=fingerprint(map(steady, choice.due)),
-            share=fingerprint(map(steady, seconds)),
+            listing=fingerprint(choice.due),
+            share=fingerprint(keys[name] for name in seconds),
         )
-        return tests, self._tally.reasons(), {name: time for name, time in seconds.items() if hide(name) == name}
+        for_shards = {
+            keys[name]: 0.0 if self.verdicts[name].result.state == "skipped" else max(time, 0.001)
+            for name, time in seconds.items()
+            if hide(name) == name
+        }
+        return tests, self._tally.reasons(), for_shards
