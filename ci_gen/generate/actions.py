@@ -1,4 +1,6 @@
-"""The steps that use GitHub's actions, and the two actions of ours that hold what every script's job does alike."""
+"""The steps that use GitHub's actions, and the actions of ours that hold what every script's job does alike."""
+
+import json
 
 from ci_gen.generate.emit import Inline
 from ci_gen.generate.expressions import all_of
@@ -9,6 +11,15 @@ PINS = {
     "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
     "upload-artifact": "actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1",
     "download-artifact": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
+}
+# From python-build-standalone, by Node's name for the processor.
+_PYTHON_URL = (
+    "https://github.com/astral-sh/python-build-standalone/releases/download/20261215/"
+    "cpython-3.13.18%2B20261215-{}-unknown-linux-gnu-install_only_stripped.tar.gz"
+)
+_PYTHON_BUILDS = {
+    "x64": ("x86_64", "ff74eb4cbfedf13968cb04545b4626bbcd1c05bf976f7dbaa625cb5143ef44b7"),
+    "arm64": ("aarch64", "6ba18019c976442543df14609e3c8d32943a85dff417900cea3fc9290a61748d"),
 }
 FOR_GATE = "for-gate+"  # starts the names of the artifacts that the gate reads; no job's own has a +
 BUILD_DAYS, LOG_DAYS = 3, 14
@@ -45,6 +56,17 @@ def download(project: Project, title: str, pattern: str, path: str) -> Data:
     """Whoever reads the files says what it means that they are missing."""
     inputs = {"pattern": pattern, "merge-multiple": True, "path": path}
     return {"name": title, "uses": action(project, "download-artifact"), "with": inputs, "continue-on-error": True}
+
+
+def python_action() -> Data:
+    """In JavaScript, since the runner brings Node into every container and an image may have no curl."""
+    builds = {arch: {"url": _PYTHON_URL.format(name), "sha256": sha} for arch, (name, sha) in _PYTHON_BUILDS.items()}
+    return {
+        "name": "python",
+        "description": "Find or fetch a Python for the runtime",
+        "inputs": {"builds": {"description": "What to fetch, by processor", "default": json.dumps(builds, indent=2)}},
+        "runs": {"using": "node24", "main": "main.mjs"},
+    }
 
 
 def start_action(project: Project) -> Data:

@@ -1,14 +1,16 @@
 """All that ci-gen writes, by path from the project root. No I/O but reading our own runtime."""
 
+from pathlib import Path
+
 from ci_gen.generate import limits
-from ci_gen.generate.actions import finish_action, start_action
+from ci_gen.generate.actions import finish_action, python_action, start_action
 from ci_gen.generate.bundle import runtime_files
 from ci_gen.generate.emit import Column, dump
 from ci_gen.generate.entry import entry_workflow, witness_workflow
 from ci_gen.generate.expressions import texts_in
 from ci_gen.generate.layout import lay_out
 from ci_gen.generate.manifest import compile_manifest, render_manifest
-from ci_gen.generate.names import FINISH, START, heading, host_path, script_path, workflow_path
+from ci_gen.generate.names import FIND_PYTHON, FINISH, START, heading, host_path, script_path, workflow_path
 from ci_gen.generate.scripts import host_script, suite_script
 from ci_gen.generate.workflows import component_workflow, render
 from ci_gen.runtime.core.manifest import ENTRY_WORKFLOW, HOME, MANIFEST
@@ -46,6 +48,10 @@ def _shared_files(project: Project) -> dict[str, str]:
     files = {f"{HOME}/{name}": f"# {heading(name)}\n{content}" for name, content in _SETTINGS.items()}
     for folder, action in ((START, start_action(project)), (FINISH, finish_action(project))):
         files[f"{folder}/action.yml"] = render(project, heading("action.yml"), action)
+    if any(stage.finds_python for suite in project.suites for stage in suite.stages):
+        program = Path(__file__).with_name("find_python.mjs").read_text("utf-8")
+        files[f"{FIND_PYTHON}/action.yml"] = render(project, heading("action.yml"), python_action())
+        files[f"{FIND_PYTHON}/main.mjs"] = f"// {heading('main.mjs')}\n{program}"
     return files | runtime_files()
 
 

@@ -8,6 +8,7 @@ from ci_gen.spec.model import Host, Suite, slug
 
 WORKFLOWS = ".github/workflows"
 START, FINISH = f"{HOME}/start", f"{HOME}/finish"  # the actions around every script
+FIND_PYTHON = f"{HOME}/python"  # the action before a script in a `github.container`
 
 
 def workflow_path(component: str) -> str:

@@ -15,7 +15,7 @@ from ci_gen.generate.expressions import (
     secrets_in,
     texts_in,
 )
-from ci_gen.generate.names import FINISH, START, script_path
+from ci_gen.generate.names import FIND_PYTHON, FINISH, START, script_path
 from ci_gen.generate.scripts import PYTHON
 from ci_gen.generate.unit import Unit
 from ci_gen.runtime.core.cells import BUILD
@@ -41,29 +41,23 @@ def job_steps(project: Project, unit: Unit) -> list[Data]:
     steps = [_action_step(stage, group[0]) for group in groups[:own_checkout]]
     start, finish = _start_and_finish(project, suite, steps[-1] if steps else None)
     if suite.own_workspace:
-        steps += _fetch_scripts(project)
-    elif not steps:
-        steps = _checkouts(project, suite, stage)
-    begun = _after_python(groups, own_checkout) if "container" in stage.environment.github else own_checkout
-    steps += [_action_step(stage, group[0]) for group in groups[own_checkout:begun]]
+        steps += _fetch_scripts(project, stage)
+    else:
+        steps = [*(steps or _checkouts(project, suite, stage)), *_find_python(stage, ".")]
     if _runs_in_parts(stage) or (suite.handover and not stage.builds):
         steps.append({"name": "Begin the record", "run": f"{call.command} --begin"} | _env(call.env))
     steps += start
-    for group in groups[begun:]:
+    for group in groups[own_checkout:]:
         steps.append(_action_step(stage, group[0]) if group[0].action else _script_step(unit, call, group, groups))
     if _runs_in_parts(stage):
         steps.append(_end_step(stage, call))
     return cast(list[Data], name_outputs(steps + finish, stage))
 
 
-def _after_python(groups: list[Group], start: int) -> int:
-    """An image may get its only Python from an action before the first command. The runtime waits for that one."""
-    for place, group in enumerate(groups[start:], start + 1):
-        if not group[0].action:
-            break
-        if str(group[0].action.get("uses")).startswith("actions/setup-python@"):
-            return place
-    return start
+def _find_python(stage: Stage, folder: str) -> list[Data]:
+    """`folder` holds a checkout of the project."""
+    step = {"name": "Find a Python for the runtime", "uses": f"{folder}/{FIND_PYTHON}"}
+    return [step | _env({"NODE_USE_ENV_PROXY": "1"})] if stage.finds_python else []
 
 
 def _runs_in_parts(stage: Stage) -> bool:
@@ -84,10 +78,11 @@ def _start_and_finish(project: Project, suite: Suite, own_checkout: Data | None)
     return start, [{"uses": f"./{FINISH}", "if": all_of("always()")}]
 
 
-def _fetch_scripts(project: Project) -> list[Data]:
+def _fetch_scripts(project: Project, stage: Stage) -> list[Data]:
     """Of the workflow's own commit, and to a place where no step's checkout or clean-up reaches them."""
     fetch = {"name": "Fetch the runner scripts"} | checkout(project, {"path": _FETCHED, "sparse-checkout": HOME})
-    return [fetch, {"name": "Move them out of the workspace", "run": f'rm -rf "{_APART}" && mv {_FETCHED} "{_APART}"'}]
+    move = {"name": "Move them out of the workspace", "run": f'rm -rf "{_APART}" && mv {_FETCHED} "{_APART}"'}
+    return [fetch, *_find_python(stage, f"./{_FETCHED}"), move]
 
 
 def group_steps(stage: Stage) -> list[Group]:
@@ -181,6 +176,8 @@ def _script_step(unit: Unit, call: _Call, group: Group, groups: list[Group]) -> 
         step["if"], env["CI_JOB_STATUS"] = all_of("!cancelled()"), "${{ job.status }}"
     if group[0].may_fail:
         step["continue-on-error"] = True
+    if group[0].computed_minutes:
+        step["timeout-minutes"] = group[0].computed_minutes
     span = f" --steps {first}-{last}" if len(groups) > 1 or _runs_in_parts(stage) else ""
     # With `exec`, a cancellation's signal reaches the runtime.
     step["run"] = _submission(stage, call, span, list(env)) if stage.host.scheduler else f"exec {call.command}{span}"

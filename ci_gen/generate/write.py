@@ -81,4 +81,4 @@ def apply(root: Path, edits: list[Edit]) -> None:
 
 def _is_ours(name: str, content: str) -> bool:
     head = content[:1000]
-    return f"# {mark(name)}" in head or f'"generated": "{mark(name)}' in head
+    return any(opening + mark(name) in head for opening in ("# ", "// ", '"generated": "'))

@@ -67,6 +67,7 @@ class Step:
     when: Conditions = ()  # empty: in every cell
     condition: str = ""  # the `if` of a `run` step
     may_fail: bool = False
+    computed_minutes: str = ""  # the `timeout-minutes` of a `run` step, if it is an expression
     shell: str = ""  # a command with {0} for the file that holds `run`; empty for the script's own bash
     env: dict[str, str] = field(default_factory=dict)
     working_directory: str = ""
@@ -82,7 +83,7 @@ class Step:
     @property
     def stands_alone(self) -> bool:
         """Must it be a step of the workflow by itself?"""
-        return bool(self.action or self.condition or self.may_fail)
+        return bool(self.action or self.condition or self.may_fail or self.computed_minutes)
 
     @property
     def uses_checkout(self) -> bool:
@@ -113,6 +114,11 @@ class Stage:
     def native(self) -> bool:
         """Is it a whole GitHub job passed through, with no script?"""
         return "steps" in self.environment.github or "uses" in self.environment.github
+
+    @property
+    def finds_python(self) -> bool:
+        """Does its script run in a container of GitHub's, where no interpreter has been named for the runtime?"""
+        return "container" in self.environment.github and not self.native and not self.host.python
 
     @property
     def computed(self) -> bool:

@@ -53,10 +53,13 @@ def _keys(keys: dict[str, tuple[Schema, str]]) -> Schema:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
+def _or_expression(schema: Schema) -> Schema:
+    return {"if": {"type": "string", "pattern": r"\$\{\{"}, "else": schema}
+
+
 def _or_by_cell(schema: Schema) -> tuple[Schema, str]:
     """A key whose value can also be text with `${{ matrix.NAME }}` that gives it."""
-    either = {"if": {"type": "string", "pattern": r"\$\{\{"}, "else": schema}
-    return either, schema["description"] + " It can be ${{ matrix.NAME }}."
+    return _or_expression(schema), schema["description"] + " It can be ${{ matrix.NAME }}."
 
 
 TEXTS = _some(TEXT)
@@ -117,7 +120,7 @@ STEP = _keys(
         "when": (CELLS, "Run only in cells that have these values."),
         "env": (ENV, "Environment variables."),
         "working-directory": (TEXT, "Where to start, from the project root."),
-        "timeout-minutes": (MINUTES, "Limit on the step's time."),
+        "timeout-minutes": (_or_expression(MINUTES), "Limit on the step's time. An expression counts only in Actions."),
         "silence-minutes": (MINUTES, "Limit on the time without output."),
         "always": (FLAG, "Run after an earlier step has failed too."),
         "results": (RESULTS, "Where the tests' verdicts come from."),

@@ -97,6 +97,8 @@ class _Builder:
         if "benchmark" in spec:
             _refuse(spec, ("sanitize",), "a benchmark", "make it a step of its own", problems)
         title = run.strip() if not tests or tests.kind == "list" else f"{tests.kind} {tests.arguments}".strip()
+        minutes = spec.get("timeout-minutes")
+        is_computed = "${{" in str(minutes)
         return replace(
             step,
             name=step.name or first_line(title),
@@ -106,7 +108,8 @@ class _Builder:
             shell=self._shell(spec["shell"]) if "shell" in spec else "",
             env=build_env(spec.get("env"), problems),
             working_directory=spec.get("working-directory", ""),
-            timeout_minutes=typed(spec.get("timeout-minutes")),
+            timeout_minutes=None if is_computed else typed(minutes),
+            computed_minutes=str(minutes) if is_computed else "",
             silence_minutes=typed(spec.get("silence-minutes", self.silence)),
             results=self._results(spec["results"], tests) if "results" in spec else None,
             active=self._active(spec["active"]) if "active" in spec else None,

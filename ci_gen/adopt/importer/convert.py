@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ci_gen.adopt.importer import holds, runners, scope, sharing
+from ci_gen.adopt.importer import holds, scope, sharing
 from ci_gen.adopt.importer.calls import inlined
 from ci_gen.adopt.importer.composites import written_out
 from ci_gen.adopt.importer.context import without_logs
@@ -17,7 +17,7 @@ from ci_gen.adopt.importer.jobs import Hosts, fixed_labels, standing_alone, to_s
 from ci_gen.adopt.importer.names import component_names
 from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, read_action, workflow_files
 from ci_gen.adopt.importer.repository import Repository
-from ci_gen.adopt.importer.scripts import NO_PYTHON, Scripter
+from ci_gen.adopt.importer.scripts import Scripter
 from ci_gen.adopt.importer.systems import divided
 from ci_gen.adopt.importer.triggers import (
     ALL,
@@ -134,7 +134,6 @@ class _Run:
     is_apart: bool  # each has a run of its own
     label: str  # the one that releases held jobs, if any
     downloaders: list[Workflow]  # those whose patterns see every artifact of the run
-    with_python: set[str]  # see `Scripter`
 
 
 @dataclass(frozen=True)
@@ -183,9 +182,6 @@ class _Converter:
             is_apart=bool(apart),
             label=holds.release_label(chosen),
             downloaders=[workflow for workflow in chosen if workflow.file not in renamed],
-            with_python=runners.images_with_python(
-                standing_alone(workflow, job_id, "") for workflow in chosen for job_id in workflow.jobs
-            ),
         )
         for workflow in chosen:
             name = names[workflow.file]
@@ -225,7 +221,7 @@ class _Converter:
         suite_id = f"{name}/{job_id}" if len(workflow.jobs) > 1 else name
         downloaders = [workflow] if run.is_apart else run.downloaders
         veto = _WILDCARD if any(sharing.takes_logs(other, suite_id, run.is_apart) for other in downloaders) else None
-        scripter = Scripter(self.repository.with_old_commands, veto or self.vetoes.get(workflow.file), run.with_python)
+        scripter = Scripter(self.repository.with_old_commands, veto or self.vetoes.get(workflow.file))
         suite, why = to_suite(job, run.hosts.named(labels, hold) if labels else "", scripter)
         return suite, self.calls[workflow.file].apart.get(job_id, why)
 
@@ -240,11 +236,6 @@ class _Converter:
         if (triggers.paths.get("pull_request") or triggers.paths.get("push")) == ALL:
             notes.append("it has no path filter, so it claims every file and `ci-gen audit` finds none unclaimed")
         notes += _on_scripts([suite for job_id, suite in suites.items() if job_id not in passed])
-        if NO_PYTHON in passed.values():
-            notes.append(
-                "a job passes through because its container may lack Python; to make it a script, "
-                "install python3 in a step before the checkout, and import again"
-            )
         if any("hold" in run.hosts.get(suite.get("host", ""), ()) for suite in suites.values()):
             notes.append("a condition on drafts or a label is now a host's `hold`: the gate waits while jobs are held")
         if prefix:
@@ -270,11 +261,14 @@ class _Converter:
 
 def _on_scripts(suites: list[Data]) -> Iterator[str]:
     if any("container" in suite.get("github", ()) for suite in suites):
-        yield "scripts run in `github.container`, which seems to have Python; check for bash and Python 3.9 or later"
+        yield (
+            "scripts run in `github.container`; check that the image has bash. If it has no Python 3.9, each job "
+            "fetches one from github.com for the runtime alone"
+        )
     if any("image" in suite for suite in suites):
         yield (
-            "a container that may lack Python is now `image`; check that the runner itself has Python 3.9 and docker "
-            "or podman, that the image has bash, and that earlier jobs left none of root's files in the workspace"
+            "a container with `--gpus all` is now `image`, which leases the GPUs; check that the runner itself has "
+            "Python 3.9, that the image has bash, and that earlier jobs left none of root's files in the workspace"
         )
     if any("matrix" in suite.get("github", {}).get("strategy", ()) for suite in suites):
         yield "only Actions can work out a matrix in `github.strategy`; write it as `matrix` for ci-run and tiers"

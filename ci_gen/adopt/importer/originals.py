@@ -50,6 +50,11 @@ def is_action(step: Data, action: str) -> bool:
     return str(step.get("uses", "")).lower().startswith(f"{action}@")
 
 
+def stands_alone(step: Data) -> bool:
+    """Will the workflow take this step by itself, and not in one process with its neighbours?"""
+    return bool(step.keys() & {"uses", "if", "continue-on-error"}) or "${{" in str(step.get("timeout-minutes"))
+
+
 def workflow_files(root: Path) -> list[str]:
     """What GitHub reads: it looks in no subfolder."""
     return sorted(path.name for path in (root / WORKFLOWS).glob("*") if path.suffix in (".yml", ".yaml"))

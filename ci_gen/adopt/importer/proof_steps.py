@@ -115,7 +115,7 @@ def _scripted(step: Step, env: Data, known: set[str], cell: Cell, context: Data)
             "pipefail": has_pipefail,
             "env": _spelled(env | own),
             "working-directory": step.working_directory,
-            "timeout-minutes": step.timeout_minutes,
+            "timeout-minutes": step.computed_minutes or step.timeout_minutes,
             "continue-on-error": step.may_fail,
         },
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from ci_gen.adopt.importer import runners
 from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, condition, expressions, reads
 from ci_gen.adopt.importer.evaluate import spelled, terms, truth
-from ci_gen.adopt.importer.originals import is_action
+from ci_gen.adopt.importer.originals import is_action, stands_alone
 from ci_gen.adopt.importer.pasting import COMMANDS, without_expressions
 from ci_gen.generate.expressions import texts_in
 from ci_gen.generate.scripts import syntax_error
@@ -20,7 +20,6 @@ from ci_gen.spec.model import Data
 from ci_gen.spec.steps import SHELLS, first_line
 
 OLD_COMMANDS = "::(set-output|set-env|add-path)"  # a script's output is only text to the runner
-NO_PYTHON = "its container may have no Python 3.9, and it cannot do with `image`"
 NO_PIPEFAIL = "set +o pipefail\n"
 UNLESS_CANCELLED = ("!cancelled()", "success() || failure()", "(success() || failure())")
 IN_WORKSPACE = re.compile(r"^\$\{\{\s*github\.workspace\s*\}\}(/+|$)")
@@ -58,13 +57,13 @@ class NotAScript(Exception):
 class Scripter:
     with_old_commands: Sequence[str] = ()  # the project's files that hold one of OLD_COMMANDS
     veto: str | None = None  # why the job cannot be a script
-    with_python: Collection[str] = ()  # the images in which some job of the project shows a Python
 
     def script(self, job: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
         """The keys of its suite, `github` among them. There are no `cells` if the workflow is to work them out."""
         _require("uses" not in job, "it calls a workflow")
         _require(not self.veto, str(self.veto))
         _require(not runners.unfit(labels), f"it runs on {', '.join(runners.unfit(labels))}")
+        _require(not runners.may_change_system(job, cells), "its runner is computed, and may not be Linux")
         defaults = job.get("defaults", {}).get("run", {})
         steps = [given(step) if "uses" in step else defaults | given(step) for step in job["steps"]]
         first = next((place for place, step in enumerate(steps) if is_action(step, "actions/checkout")), None)
@@ -89,7 +88,7 @@ class Scripter:
         suite: Data = {"env": own, "github": github, "steps": result}
         if first is None or not _keeps_the_checkout(late) or _may_remove_the_workspace(job):
             suite["checkout"] = False
-        return _contained(job, suite, labels, cells, self.with_python) if "container" in job else suite
+        return _contained(job, suite, labels, cells) if "container" in job else suite
 
     def _check_commands(self, steps: list[Data]) -> None:
         commands = "\n".join(str(step.get("run", "")) for step in steps)
@@ -125,22 +124,19 @@ def _check_background(steps: list[Data]) -> None:
         if _BACKGROUND.search(re.sub(r"(?m)^\s*#.*|\"[^\"\n]*\"", "", run)) and not re.search(r"\bwait\b", run):
             last = max(number for number, other in enumerate(steps) if "run" in other)
             between = steps[place : last + 1]
-            is_cut = any(other.keys() & {"uses", "if", "continue-on-error"} for other in between) or reads(
-                between, "steps|hashFiles"
-            )
+            is_cut = any(map(stands_alone, between)) or reads(between, "steps|hashFiles")
             is_last = all(is_action(other, "actions/upload-artifact") for other in steps[last + 1 :])
             _require(is_last and (place == last or not is_cut), "a step leaves a process running for a later one")
 
 
-def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell], with_python: Collection[str]) -> Data:
+def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
     commands = [str(step.get("run", "")) for step in map(given, job["steps"])]
     mounts = any("docker" in run and reads(run, r"github\.workspace|runner\.temp") for run in commands)
     _require(not mounts, "a step in its container needs the host's name for a folder")
-    if runners.has_python(job, cells, with_python):
-        return suite
+    _require(not runners.lacks_bash(job, cells), "its container may have no bash")
     image = runners.as_image(job, suite["steps"], labels, cells) if cells and "checkout" not in suite else None
-    if not image or any("run" in step for step in suite["steps"][:1]):
-        raise NotAScript(NO_PYTHON)
+    if not image:
+        return suite
     github = {key: value for key, value in suite["github"].items() if key != "container"}
     return suite | image | {"github": github, "env": _env(image["env"], cells) | suite["env"]}
 
@@ -158,7 +154,6 @@ class _StepWriter:
 
     def action(self, step: Data) -> Data:
         _only(step, _USES_KEYS)
-        _require("${{" not in str(step.get("timeout-minutes")), "an expression sets a step's time limit")
         return step | ({"env": _env(step["env"], ())} if "env" in step else {})
 
     def early(self, step: Data) -> Data:
@@ -174,7 +169,7 @@ class _StepWriter:
     def command(self, step: Data) -> Data:
         _only(step, _RUN_KEYS)
         step = _texts(step, self.cells)
-        for key in ("timeout-minutes", "continue-on-error", "shell"):
+        for key in ("continue-on-error", "shell"):
             _require("${{" not in step.get(key, ""), f"an expression sets a step's `{key}`")
         result = {"name": EXPRESSION.sub(_in_a_name, step["name"])} if "name" in step else {}
         result |= {key: step[key] for key in ("id", "continue-on-error", "timeout-minutes") if key in step}

@@ -13,6 +13,7 @@ from .match import under
 from .plan import jobs_of
 
 JOB_RUNTIME = tuple(f"{HOME}/{name}" for name in ("ci-job", "ci_core.py", "start/action.yml", "finish/action.yml"))
+JOB_RUNTIME += (f"{HOME}/python/action.yml", f"{HOME}/python/main.mjs")
 LINT_CONFIG = ".github/actionlint.yaml"  # ours, unless the project has its own
 WITNESS = ".github/workflows/ci-gen-commit.yml"
 # No job's result depends on these.
