@@ -202,11 +202,74 @@ def test_a_job_that_spans_systems_is_divided(repo):
     assert generated(repo, "a_component.yml")["jobs"]["last"]["needs"] == ["test-linux", "test-others"]
 
 
-def test_in_a_container_the_runtime_waits_for_setup_python(repo):
-    steps = f"{CHECKOUT}\n- {{uses: actions/setup-python@v5, with: {{python-version: '3.12'}}}}\n- run: make"
-    (entry,) = imported(repo, a=workflow(job="container: gcc:14", steps=steps))["imported"]
-    _, python, begin, *_ = only_job(repo, "a")["steps"]
-    assert not entry["passed_through"] and "setup-python" in python["uses"] and "--begin" in begin["run"]
+def test_a_computed_runner_is_not_taken_for_linux_against_the_evidence(repo):
+    computed = "runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [%s], v: '${{ fromJSON(vars.V) }}'}}"
+    asks = workflow(job="runs-on: ${{ vars.RUNNER }}", steps=f"{STEPS}\n- {{if: runner.os == 'Linux', run: ldd x}}")
+    report = imported(repo, asks=asks, mac=workflow(job=computed % "macos-15"), own=workflow(job=computed % "gpu"))
+    found = [(entry["on_own_linux"], list(entry["passed_through"].values())) for entry in report["imported"]]
+    assert found == [
+        (["test"], ["its runner is computed, and may not be Linux"]),
+        ([], ["it runs on macos-15"]),
+        (["test"], []),
+    ]
+
+
+CALL = "on: pull_request\njobs: {call: {uses: ./.github/workflows/callee.yml, strategy: %s}%s}"
+CHOOSES = """
+second:
+  needs: test
+  runs-on: ${{ needs.test.outputs.runner }}
+  steps: [uses: actions/checkout@v4, run: make]
+"""
+
+
+@pytest.mark.parametrize(
+    ("strategy", "more", "passed"),
+    [
+        ("{fail-fast: false, matrix: {os: [linux, windows]}}", "", {"call-windows-second": "it runs on"}),
+        ("{matrix: {n: [x, y]}}", "", {"call": "fail-fast"}),
+        ("{fail-fast: false, max-parallel: 1, matrix: {n: [x, y]}}", "", {"call": "max-parallel"}),
+        ("{fail-fast: false, matrix: '${{ fromJSON(vars.M) }}'}", "", {"call": "computed"}),
+        (
+            "{fail-fast: false, matrix: {n: [x, y]}}",
+            ", last: {needs: call, runs-on: cpu, steps: [run: 'echo ${{ needs.call.outputs.x }}']}",
+            {"call": "outputs"},
+        ),
+    ],
+)
+def test_a_matrix_is_unrolled_only_where_that_changes_nothing(repo, strategy, more, passed):
+    report = imported(repo, a=CALL % (strategy, more), callee=workflow("workflow_call:", more=CHOOSES))
+    found = report["imported"][0]["passed_through"]
+    assert found.keys() == passed.keys() and all(why in found[job] for job, why in passed.items())
+
+
+def test_an_action_that_computes_its_shell_stays_an_action(repo):
+    repo.write({"act/action.yml": "runs: {using: composite, steps: [{run: make, shell: '${{ env.SHELL }}'}]}"})
+    imported(repo, a=workflow(steps=f"{CHECKOUT}\n- uses: ./act"))
+    assert only_job(repo, "a")["steps"][1] == {"uses": "./act"}
+
+
+def test_an_expression_can_limit_a_step(repo):
+    steps = f"{CHECKOUT}\n- run: 'true'\n- {{run: 'true', timeout-minutes: '${{{{ matrix.limit }}}}'}}"
+    (entry,) = imported(repo, a=workflow(job="strategy: {matrix: {limit: [5]}}", steps=steps))["imported"]
+    job = only_job(repo, "a")
+    (limited,) = (step for step in job["steps"] if "timeout-minutes" in step)
+    assert not entry["passed_through"] and job["strategy"]["matrix"] == {"limit": [5]}
+    assert limited["timeout-minutes"] == "${{ matrix.limit }}" and limited["run"].endswith("--steps 3-3")
+    repo.run("bash", ".github/ci-gen/scripts/a.sh")
+
+
+def test_jobs_that_differ_in_one_step_share_the_others(repo):
+    steps = "[uses: actions/checkout@v4, {name: build, run: make all of the library}, {name: test, run: ./%s}]"
+    more = "\n".join(f"{name}: {{runs-on: cpu, steps: {steps % name}}}" for name in ("unit-fast", "unit-slow"))
+    imported(repo, a=workflow(more=more))
+    suite = YAML(typ="safe").load(repo.read("component_specs/a.yml"))["suites"]["unit-slow"]
+    assert suite == {"extends": "unit", "change-steps": {"test": {"run": "./unit-slow"}}}
+
+
+def test_copies_of_pull_requests_are_no_deployment(repo):
+    text = workflow("push: {branches: ['pull-request/[0-9]+']}", top="permissions: {packages: write}")
+    assert imported(repo, a=text)["left"] == []
 
 
 def test_a_nightly_workflow_becomes_a_scheduled_suite(repo):
@@ -324,6 +387,11 @@ def test_the_report_names_the_edits_that_save_most(repo):
         ("tiers", ["wide"]),
         ("hold", ["a", "wide"]),
     ]
+
+
+def test_pytest_inside_another_command_is_not_offered_as_tests(repo):
+    steps = f"{CHECKOUT}\n- run: |\n    docker run image \\\n      pytest tests"
+    assert [entry["kind"] for entry in imported(repo, a=workflow(steps=steps))["advice"]] == ["hold", "silence"]
 
 
 def test_a_workflow_with_other_triggers_is_kept_for_them(repo):

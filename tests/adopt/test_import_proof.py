@@ -26,7 +26,7 @@ other:
   strategy: {matrix: {v: [1, 2]}}
   steps: [{uses: some/action@v1, with: {x: "${{ matrix.v }}"}}]
 gpu:
-  runs-on: gpu
+  runs-on: [self-hosted, gpu]
   container: {image: 'cuda:12', options: --gpus all --ipc host}
   steps: [uses: actions/checkout@v4, run: 'echo ${{ github.sha }}']
 soft:

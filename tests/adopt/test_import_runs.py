@@ -157,6 +157,65 @@ def test_a_call_with_one_cell_and_a_job_that_removes_its_workspace(repo, act, tm
     assert lines == ["big-h100 x"] and [record["state"] for record in records.values()] == ["passed"]
 
 
+CHAIN = """
+on: {workflow_call: {inputs: {gpu: {type: string}}}}
+jobs:
+  build:
+    runs-on: self-hosted
+    outputs: {made: "${{ steps.it.outputs.made }}"}
+    steps:
+      - uses: actions/checkout@v4
+      - {id: it, env: {ALL: "${{ toJSON(inputs) }}"}, run: 'echo made=$ALL >> "$GITHUB_OUTPUT"'}
+  test:
+    needs: build
+    runs-on: self-hosted
+    steps:
+      - uses: actions/checkout@v4
+      - {env: {MADE: "${{ needs.build.outputs.made }}"}, run: 'echo "${{ inputs.gpu }} $MADE" >> "$LOG"'}
+"""
+
+
+def test_each_cell_of_a_call_gets_its_own_chain_of_jobs(repo, act, tmp_path):
+    caller = """
+    on: {push: {branches: [main]}}
+    jobs:
+      call:
+        strategy: {fail-fast: false, matrix: {os: [linux], gpu: [t4, a10]}}
+        uses: ./.github/workflows/called.yml
+        with: {gpu: "${{ matrix.gpu }}"}
+    """
+    assert all_scripts(imported(repo, a=textwrap.dedent(caller), called=CHAIN))
+    lines, records = before_and_after(repo, act, tmp_path / "log")
+    assert lines == ['a10 { "gpu": "a10" }', 't4 { "gpu": "t4" }']
+    assert {name.partition(":")[0] for name in records} == {
+        f"a/call-{gpu}-{job}" for gpu in ("t4", "a10") for job in ("build", "test")
+    }
+
+
+GIVES = """
+inputs: {word: {required: true}}
+outputs: {said: {value: "${{ steps.say.outputs.it }}"}}
+runs:
+  using: composite
+  steps: [{id: say, shell: bash, run: 'echo "it=${{ inputs.word }}!" | tee -a "$LOG" >> "$GITHUB_OUTPUT"'}]
+"""
+
+
+def test_local_actions_with_outputs_and_conditions(repo, act, tmp_path):
+    steps = """
+    - run: echo early >> "$LOG"
+    - uses: actions/checkout@v4
+    - {uses: ./gives, id: one, with: {word: a}}
+    - {uses: ./gives, id: two, with: {word: "b-${{ steps.one.outputs.said }}"}}
+    - {uses: ./gives, if: "steps.two.outputs.said == 'no'", with: {word: never}}
+    - {uses: ./gives, if: always(), with: {word: "${{ steps.one.outputs.said }}${{ steps.two.outputs.said }}"}}
+    """
+    repo.write({"gives/action.yml": GIVES})
+    assert all_scripts(imported(repo, a=workflow(PUSH, steps=steps)))
+    assert "./gives" not in repo.read("component_specs/a.yml")
+    assert before_and_after(repo, act, tmp_path / "log")[0] == ["early", "it=a!", "it=a!b-a!!!", "it=b-a!!"]
+
+
 ACTION = """
 inputs: {gpu: {required: true}, slow: {default: false}}
 runs:
@@ -198,35 +257,27 @@ def test_outside_actions_what_only_github_judges_is_skipped_and_named(repo, tmp_
 
 
 CONTAINERS = {
-    "named": ("container: python:3.12", "make", "container"),
-    "calls": ("container: ghcr.io/us/ci", "python3 -m pytest", "container"),
-    "shares": ("container: ghcr.io/us/ci", "make", "container"),
-    "torch": ("container: us/ci-pytorch-cuda", "make", "container"),
-    "uv": ("container: us/uv", "uv pip install .; pytest", "container"),
-    "venv": ("container: us/venv", "uv venv; . .venv/bin/activate; pytest", "image"),
-    "prefix": ("container: rapidsai/ci:${{ vars.TAG }}", "make", "container"),
-    "chosen": ("container: ci:py${{ matrix.v == 'x' && '3.12' }}\nstrategy: {matrix: {v: [x]}}", "make", "container"),
-    "installs": ("container: ubuntu:24.04", "apt-get install python3; python3 x.py", "image"),
-    "object": ("container: ${{ matrix.c }}\nstrategy: {matrix: {c: [{image: gcc}]}}", "make", ""),
-    "old": ("container: {image: 'nvidia/cuda:12.2.0-devel-ubuntu20.04', options: --gpus all}", "python3 x.py", "image"),
-    "unleased": ("container: {image: 'nvidia/cuda:12.8.0-devel-ubuntu24.04', options: --runtime nvidia}", "make", ""),
-    "services": ("container: gcc:14\nservices: {db: {image: redis}}", "make", ""),
+    "bare": ("container: ubuntu:24.04", "container"),
+    "object": ("container: ${{ matrix.c }}\nstrategy: {matrix: {c: [{image: gcc}]}}", "container"),
+    "leased": ("container: {image: cuda, options: --gpus all}", "image"),
+    "scale-set": ("runs-on: gpu-set\ncontainer: {image: cuda, options: --gpus all}", "container"),
+    "services": ("container: {image: cuda, options: --gpus all}\nservices: {db: {image: redis}}", "container"),
+    "alpine": ("container: alpine:3", ""),
 }
 
 
-def test_a_container_job_never_comes_to_need_a_python_that_it_may_lack(repo):
-    originals = {
-        name: workflow(job=job, steps=f"{CHECKOUT}\n- run: {run}") for name, (job, run, _) in CONTAINERS.items()
-    }
+def test_a_container_job_is_a_script_whether_or_not_its_image_has_python(repo, lint_workflows):
+    originals = {name: workflow(job=job) for name, (job, _) in CONTAINERS.items()}
     entries = {entry["component"]: entry for entry in imported(repo, **originals)["imported"]}
-    for name, (_, _, kind) in CONTAINERS.items():
-        spec = repo.read(f"component_specs/{name}.yml")
+    repo.generate()
+    for name, (_, kind) in CONTAINERS.items():
+        spec, generated = repo.read(f"component_specs/{name}.yml"), repo.read(f".github/workflows/{name}_component.yml")
         assert bool(entries[name]["passed_through"]) == (not kind)
-        assert ("\nimage:" in spec) == (kind == "image") == ("container:" not in spec)
-        assert any("check " in note and "Python" in note for note in entries[name]["notes"]) == bool(kind)
-        assert any("install python3" in note for note in entries[name]["notes"]) == (not kind)
-    assert "gpus: all" in repo.read("component_specs/old.yml")
-    assert "container" not in only_job(repo, "old")
+        assert ("\nimage:" in spec) == ("\ngpus: all" in spec) == (kind == "image") == ("container:" not in spec)
+        assert ("./.github/ci-gen/python" in generated) == (kind == "container")
+    assert not [
+        found for found in lint_workflows(repo.root) if "ci-gen/python" in found or found.startswith("workflow")
+    ]
 
 
 def test_a_flag_in_the_matrix_stays_a_flag(repo):

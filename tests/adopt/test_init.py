@@ -185,6 +185,20 @@ def test_the_switch_for_the_gpu_may_be_in_a_library_of_the_project(repo):
     assert "-DLIB_CUDA=ON" in repo.read("component_specs/_project.yml")
 
 
+def test_a_switch_for_any_gpu_goes_to_the_usual_vendor_and_is_off_elsewhere(repo):
+    options = 'option(DEMO_ENABLE_GPU "" ON)\noption(DEMO_ENABLE_ROCM "" OFF)\n'
+    start(repo, {"CMakeLists.txt": CMAKE + options + ADD_TEST, "a.cu": "", "b.cu": "", "c.hip": ""})
+    assert set(placement(repo).values()) == {"linux", "nvidia"}
+    scripts = {name: repo.read(f".github/ci-gen/scripts/core-{name}.sh") for name in ("cpu", "gpu")}
+    assert "_GPU=OFF" in scripts["cpu"] and "_GPU=ON" in scripts["gpu"] and "OFF" not in scripts["gpu"]
+
+
+def test_a_package_with_a_few_gpu_tests_runs_just_those_on_a_gpu(repo):
+    start(repo, PACKAGE | {f"m{n}.py": "" for n in range(30)} | {"tests/test_gpu_add.py": "import cupy"})
+    assert placement(repo) == {"core/cpu": "linux", "core/gpu": "nvidia"}
+    assert "pytest: tests -k gpu" in repo.read(".github/ci-gen/scripts/core-gpu.sh")
+
+
 def test_a_component_is_configured_in(repo):
     need("make")
     configure = '#!/bin/sh\n# --with-components\nprintf "all:\\ncheck:\\n\\tenv echo given:$*.\\n" > Makefile\n'

@@ -5,13 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ci_gen.adopt.importer import runners
-from ci_gen.generate.expressions import texts_in
+from ci_gen.adopt.importer.pasting import COMMANDS
 from ci_gen.runtime.core.console import count, some
+from ci_gen.spec.document import typed
 from ci_gen.spec.model import Project, Suite
 
 SHOWN = 3
+LONG_MINUTES = 60
 NIGHTLY = 0.2  # what a job that no change starts weighs, beside one that each change does
-_TESTS = re.compile(r"(?m)^[^#\n]*?(?<![\w.-])(?<!install )(pytest|ctest)(?![\w.=-])")
+# At the start of a command: one inside `docker run` or another launcher is not a step that `tests` could replace.
+_TESTS = re.compile(
+    r"(?m)(?<!\\\n)(?:^|&&|;)[ \t]*(?:\w+=\S*\s+|(?:uv|poetry|pixi) run\s+|\S*python[\d.]* -m\s+)*"
+    r"(pytest|ctest)(?![\w.=-])"
+)
 _BUILD = re.compile(r"(?m)^\s*(cmake --build|make|ninja)\b")
 # By kind: the share of a job's time that it is assumed to save, and what to do.
 _EDITS = {
@@ -21,6 +27,7 @@ _EDITS = {
     "split": (0.35, "build on a host without GPUs, with `split`"),
     "ccache": (0.3, "set `ccache: true`"),
     "paths": (0.25, "narrow `paths`, which now has every file"),
+    "silence": (0.05, "end a job that hangs, with `silence-minutes: 20`"),
     "hold": (0.2, "let drafts wait, with `hold: draft` on the host"),
 }
 
@@ -44,7 +51,7 @@ def advise(project: Project) -> list[Advice]:
             suites.setdefault(kind, []).append(suite)
 
     def saving(kind: str) -> float:
-        return _EDITS[kind][0] * sum(s.job_count * (1 if _on_requests(s) else NIGHTLY) for s in suites[kind])
+        return _EDITS[kind][0] * sum(s.job_count * (1 if _on_changes(s) else NIGHTLY) for s in suites[kind])
 
     return [
         Advice(kind, _EDITS[kind][1], [s.id for s in suites[kind]], sum(s.job_count for s in suites[kind]))
@@ -54,7 +61,11 @@ def advise(project: Project) -> list[Advice]:
 
 def _is_on_own_runners(suite: Suite) -> bool:
     stage = suite.stages[0]
-    return runners.is_own([*stage.host.labels, *runners.labels(stage.environment.github, suite.matrix.cells)])
+    return runners.is_own_linux({"runs-on": stage.host.labels} | stage.environment.github, suite.matrix.cells)
+
+
+def _on_changes(suite: Suite) -> bool:
+    return _on_requests(suite) or "push" in (suite.events or ())
 
 
 def _on_requests(suite: Suite) -> bool:
@@ -62,7 +73,7 @@ def _on_requests(suite: Suite) -> bool:
 
 
 def _kinds(project: Project, suite: Suite) -> Iterator[str]:
-    commands = "\n".join(texts_in([[step.run, step.env] for step in suite.steps if not step.tests]))
+    commands = "\n".join(step.env.get(COMMANDS, step.run) for step in suite.steps if not step.tests)
     stage = suite.stages[0]
     frameworks = sorted(set(_TESTS.findall(commands)))
     yield from frameworks
@@ -70,10 +81,12 @@ def _kinds(project: Project, suite: Suite) -> Iterator[str]:
         yield "ccache"
         if frameworks and re.search(r"(?i)gpu|cuda|rocm|nvidia|[ahv]100", " ".join(stage.host.labels)):
             yield "split"
-    if not _on_requests(suite):
-        return
-    if project.components[suite.component].patterns == ["**"]:
+    if suite.scripted and stage.timeout_minutes > LONG_MINUTES and not any(s.silence_minutes for s in suite.steps):
+        yield "silence"
+    if _on_changes(suite) and project.components[suite.component].patterns == ["**"]:
         yield "paths"
+    if not _on_requests(suite) or typed(project.triggers.get("pull_request")) is False:
+        return
     if len(suite.matrix.cells) > 3 and len(suite.matrix.cells[0]) > 1 and not project.standalone:
         yield "tiers"
     if stage.host.labels and not stage.host.hold and not project.standalone:

@@ -19,6 +19,7 @@ PER_CHANGE = r"github\.(ref|ref_name|head_ref|sha|run_id|event\.(pull_request|nu
 UPLOAD, DOWNLOAD = "actions/upload-artifact", "actions/download-artifact"
 
 _AS_TEXT = re.compile(r"\s*format\('\{0\}', ([A-Za-z][\w-]*\.[\w.-]+)\)\s*")
+_FORMAT = re.compile(r"\s*format\('((?:[^']|'')*)'((?:, *[A-Za-z][\w.-]*)+)\)\s*")
 _ELSEWHERE = {"run-id", "artifact-ids"}
 _NAME = re.compile(
     r"""'[^']*' | (?<![\w.-])(?: (?P<workflow>github\.workflow) | (?P<job>github\.job)
@@ -56,13 +57,39 @@ def folded(value: Any, key: str = "") -> Any:
             if plain := _AS_TEXT.fullmatch(found[1]):  # which it becomes anyway
                 return f"${{{{ {plain[1]} }}}}" if key in ("run", "name") or key.isupper() else found[0]
             result = evaluated(found[1], KNOWN)
-            is_scalar = not isinstance(result, Unknown | dict | list) and "${{" not in spelled(result)
+            if isinstance(result, Unknown):
+                return _without_format(found)
+            is_scalar = not isinstance(result, dict | list) and "${{" not in spelled(result)
             is_text = isinstance(result, str) or found[0] != text or key == "run"
             return spelled(result) if is_scalar and is_text else found[0]
 
         return text if key == "if" else EXPRESSION.sub(written_out, text)
 
     return map_text(value, fold, key)
+
+
+def _without_format(expression: re.Match[str]) -> str:
+    """`a-${{ b.c }}` for `${{ format('a-{0}', b.c) }}`."""
+    found = _FORMAT.fullmatch(expression[1])
+    if not found:
+        return expression[0]
+    arguments = {f"{{{number}}}": name for number, name in enumerate(re.findall(r"[\w.-]+", found[2]))}
+    pieces = re.split(r"(\{\d+\})", found[1].replace("''", "'"))
+    if re.search("[{}]", "".join(pieces[::2])) or not arguments.keys() >= set(pieces[1::2]) or not any(pieces[::2]):
+        return expression[0]
+    return "".join(f"${{{{ {arguments[piece]} }}}}" if piece in arguments else piece for piece in pieces)
+
+
+def as_expression(text: str) -> str:
+    """One expression for a text that may hold several."""
+    pieces = EXPRESSION.split(text)
+    if len(pieces) == 1:
+        return literal(text)
+    if pieces[::2] == ["", ""]:
+        return pieces[1].strip() if re.fullmatch(r"\s*[\w.-]+\s*", pieces[1]) else f"({pieces[1].strip()})"
+    plain = [piece.replace("{", "{{").replace("}", "}}") for piece in pieces[::2]]
+    template = "".join(f"{piece}{{{number}}}" for number, piece in enumerate(plain[:-1])) + plain[-1]
+    return f"format({literal(template)}, {', '.join(piece.strip() for piece in pieces[1::2])})"
 
 
 def upstream(jobs: Mapping[str, Data], job_id: str) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_gen.adopt.importer import holds, scope, sharing
-from ci_gen.adopt.importer.calls import inlined
+from ci_gen.adopt.importer.calls import Inlined, inlined
 from ci_gen.adopt.importer.composites import written_out
 from ci_gen.adopt.importer.context import without_logs
 from ci_gen.adopt.importer.factor import factor
@@ -80,9 +80,9 @@ def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
             left[file] = str(reason)
     callable_ones = {file: one.data for file, one in originals.items() if "workflow_call" in one.events}
     for file, original in originals.items():
-        data, apart, called = inlined(original.data, callable_ones.get, (file,))
-        data = written_out(divided(data), lambda folder: read_action(repository.root, folder))
-        workflows[file], calls[file] = Workflow(file, data), _Calls(apart, called)
+        calls[file] = inlined(original.data, callable_ones.get, (file,))
+        data = written_out(divided(calls[file].workflow), lambda folder: read_action(repository.root, folder))
+        workflows[file] = Workflow(file, data)
     wanted = [file for file in workflows if file in named or not named]
     left |= {file: "it was not named" for file in workflows if file not in wanted}
     types = common_types(workflows[file] for file in wanted)
@@ -119,12 +119,6 @@ def compile_specs(folder: Path, root: Path) -> tuple[Project, dict[str, str]]:
     return project, generate(project)
 
 
-@dataclass(frozen=True)
-class _Calls:
-    apart: dict[str, str]  # by job, why it still calls a local workflow
-    files: list[str]  # the workflows whose jobs stand in place of the other calls
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Run:
     """What the components have in common."""
@@ -141,7 +135,7 @@ class _Converter:
     repository: Repository
     workflows: dict[str, Workflow]
     triggers: dict[str, Triggers]
-    calls: dict[str, _Calls]
+    calls: dict[str, Inlined]
     taken: set[str]  # see `component_names`
     vetoes: dict[str, str]  # by file, why none of its jobs can be a script
 
@@ -223,7 +217,7 @@ class _Converter:
         veto = _WILDCARD if any(sharing.takes_logs(other, suite_id, run.is_apart) for other in downloaders) else None
         scripter = Scripter(self.repository.with_old_commands, veto or self.vetoes.get(workflow.file))
         suite, why = to_suite(job, run.hosts.named(labels, hold) if labels else "", scripter)
-        return suite, self.calls[workflow.file].apart.get(job_id, why)
+        return suite, self.calls[workflow.file].kept_calls.get(job_id, why)
 
     def _component(self, workflow: Workflow, name: str, prefix: str, run: _Run) -> tuple[Data, Imported]:
         triggers, union = self.triggers[workflow.file], run.union
@@ -306,5 +300,7 @@ def _render(spec: Data, comments: dict[str, str], pins: dict[str, str]) -> str:
     text = ""
     for key, value in spec.items():
         remark = textwrap.fill(comments.get(key, ""), 118, initial_indent="# ", subsequent_indent="# ")
-        text += f"{remark}\n" * bool(remark) + dump({key: value})
+        if remark:
+            text += f"{remark}\n"
+        text += dump({key: value})
     return re.sub(r"(?m)^ *(?:- )?uses: (\S+)$", lambda line: f"{line[0]} {pins.get(line[1], '')}".rstrip(), text)

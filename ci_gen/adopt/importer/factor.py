@@ -1,18 +1,20 @@
 """Say once what several specs have in common."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from ci_gen.adopt.importer.context import EXPRESSION, map_text
 from ci_gen.generate.emit import Inline
 from ci_gen.spec.document import typed
 from ci_gen.spec.model import Data
 
+Key = TypeVar("Key")
 COMPONENT = "${{ component }}"
 _ORDER = """extends paths on events host needs timeout-minutes matrix image container-options gpus checkout env github
-    steps""".split()  # noqa: SIM905
+    steps change-steps""".split()  # noqa: SIM905
 _BY_KEY = ("env", "github", "suites")  # `extends` merges these key by key; a matrix stays whole, to keep its order
 _LITERAL = ("host", "needs", "on", "events", "uses")
 
@@ -28,28 +30,54 @@ def factor(specs: dict[str, Data]) -> tuple[dict[str, Data], dict[str, Data]]:
         for name in family:
             own = _specific(_without(general[name], templates[title]), name)
             specs[name] = {"extends": title} | own
-    # Then single suites, wherever they are.
-    places = {
-        f"{owner}/{name}": (spec["suites"], name) for owner, spec in specs.items() for name in spec.get("suites", ())
-    }
-    places |= {
-        f"/{owner}/{name}": (spec["suites"], name)
-        for owner, spec in templates.items()
-        for name in spec.get("suites", ())
-    }
-    suites = {
-        place: holder[name] if place[0] == "/" else _generalized(holder[name], place.partition("/")[0])
-        for place, (holder, name) in places.items()
-    }
-    for family in _alike(suites, _steps):
-        title = _title([places[place][1] for place in family], templates)
-        shared = _common([suites[place] for place in family])
-        templates[title] = {key: value for key, value in shared.items() if key != "needs"}
-        for place in family:
-            holder, name = places[place]
-            own = _without(suites[place], templates[title])
-            holder[name] = {"extends": title} | (own if place[0] == "/" else _specific(own, place.partition("/")[0]))
+    # Then single suites, wherever they are: those with the same steps, and those with mostly the same.
+    _share_suites(specs, templates, _steps)
+    _share_suites(specs, templates, _outline)
     return {name: _tidy(spec) for name, spec in specs.items()}, {name: _tidy(t) for name, t in templates.items()}
+
+
+class _Place(NamedTuple):
+    """Where a suite is written."""
+
+    suites: Data
+    name: str
+    component: str  # empty in a template
+
+
+def _share_suites(specs: dict[str, Data], templates: dict[str, Data], part: Callable[[Data], Any]) -> None:
+    """Give a template to each family of suites that have the same `part`."""
+    owners = [*specs.items(), *(("", template) for template in templates.values())]
+    places = [_Place(spec["suites"], name, owner) for owner, spec in owners for name in spec.get("suites", ())]
+    suites = {number: _generalized(place.suites[place.name], place.component) for number, place in enumerate(places)}
+    for family in _alike(suites, part):
+        members = [suites[number] for number in family]
+        template = {key: value for key, value in _common(members).items() if key != "needs"}
+        if part is _outline:
+            template["steps"] = [_common(list(steps)) for steps in zip(*(m["steps"] for m in members), strict=True)]
+            if 2 * len(json.dumps(template["steps"])) < max(len(json.dumps(m["steps"])) for m in members):
+                continue  # too little in common to be worth looking in two places
+        title = _title([places[number].name for number in family], templates)
+        templates[title] = template
+        for number in family:
+            own, place = _without(suites[number], template), places[number]
+            if changes := _changed_steps(suites[number].get("steps", ()), template.get("steps", ())):
+                own["change-steps"] = changes
+            place.suites[place.name] = {"extends": title} | _specific(own, place.component)
+
+
+def _changed_steps(steps: Sequence[Data], shared: Sequence[Data]) -> Data:
+    rests = ((step, _without(step, common)) for step, common in zip(steps, shared, strict=True))
+    return {step["name"]: rest for step, rest in rests if rest}
+
+
+def _outline(suite: Data) -> Any:
+    """A script's steps, each by its name alone if `change-steps` can find it by that."""
+    steps = suite.get("steps", ())
+    names = [str(step.get("name", "")) for step in steps]
+    return [
+        name if name and names.count(name) == 1 and "${{" not in name else step
+        for name, step in zip(names, steps, strict=True)
+    ]
 
 
 def _fingerprint(value: Any) -> str:
@@ -69,8 +97,8 @@ def _work(spec: Data) -> Any:
     return {name: _steps(suite) or suite.get("github", {}).get("uses") for name, suite in suites.items()}
 
 
-def _alike(specs: dict[str, Data], part: Callable[[Data], Any]) -> list[list[str]]:
-    groups: dict[str, list[str]] = {}
+def _alike(specs: dict[Key, Data], part: Callable[[Data], Any]) -> list[list[Key]]:
+    groups: dict[str, list[Key]] = {}
     for name, spec in specs.items():
         if work := part(spec):
             groups.setdefault(_fingerprint(work), []).append(name)
@@ -146,22 +174,25 @@ def _generalized(spec: Data, name: str) -> Data:
 
 
 def _specific(spec: Data, name: str) -> Data:
-    result: Data = map_text(spec, lambda text, key: text.replace(COMPONENT, name))
+    result: Data = map_text(spec, lambda text, key: text.replace(COMPONENT, name or COMPONENT))
     return result
 
 
 def _title(members: list[str], taken: Iterable[str]) -> str:
     """The words that the members' names share."""
     words = [re.split(r"[-_.]", member) for member in members]
-    shared = [word for word in words[0] if all(word in others for others in words)]
+    shared = [word for word in words[0] if not word.isdigit() and all(word in others for others in words)]
     title = "-".join(shared) or ("component" if len(members) > 3 else f"like-{members[0]}")
-    return next(name for n in range(1, 1 << 30) if (name := title + f"-{n}" * (n > 1)) not in taken)
+    numbered = (f"{title}-{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([title], numbered) if name not in taken)
 
 
 def _tidy(spec: Data) -> Data:
     tidy = {key: spec[key] for key in _ORDER if key in spec}
     if "github" in tidy:
         tidy["github"] = dict(sorted(tidy["github"].items(), key=lambda item: item[0] == "steps"))
+    if "matrix" in tidy and all(len(values) == 1 and isinstance(values[0], str) for values in tidy["matrix"].values()):
+        tidy["matrix"] = Inline(tidy["matrix"])
     if "steps" in tidy:
         tidy["steps"] = [
             step | ({"when": Inline(step["when"])} if isinstance(step.get("when"), dict) else {})

@@ -166,6 +166,13 @@ def examples(pattern: str) -> set[str]:
     return {re.sub(r"\*+", "x", body), re.sub(r"\*+", "x", re.sub(r"\*\*+", "x/y", body))}
 
 
+def is_plain(matrix: Any) -> bool:
+    """Are its axes and rules written out, so that `combinations` can take it?"""
+    if not matrix or not isinstance(matrix, dict) or not all(isinstance(values, list) for values in matrix.values()):
+        return False
+    return all(rule and isinstance(rule, dict) for key in ("include", "exclude") for rule in matrix.get(key, ()))
+
+
 def combinations(matrix: Data) -> list[Data]:
     axes = {key: values for key, values in matrix.items() if key not in ("include", "exclude")}
     product = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())] if axes else []

@@ -5,9 +5,10 @@ import re
 from typing import Any
 
 from ci_gen.adopt.importer import runners
+from ci_gen.adopt.importer.callee import with_defaults
 from ci_gen.adopt.importer.context import condition, expressions, moved, upstream
 from ci_gen.adopt.importer.evaluate import spelled
-from ci_gen.adopt.importer.github import combinations
+from ci_gen.adopt.importer.github import combinations, is_plain
 from ci_gen.adopt.importer.originals import Workflow
 from ci_gen.adopt.importer.scripts import NotAScript, Scripter
 from ci_gen.adopt.importer.sharing import lock
@@ -47,11 +48,7 @@ def standing_alone(workflow: Workflow, job_id: str, artifact_prefix: str) -> Dat
     """The job with all that it took from its workflow."""
     job, outer = workflow.jobs[job_id], workflow.data
     inherited = {key: outer[key] for key in ("permissions", "cache-mode") if key in outer}
-    if "uses" not in job:
-        if env := outer.get("env", {}) | job.get("env", {}):
-            job["env"] = env
-        if run := given(outer.get("defaults", {}).get("run")) | given(job.get("defaults", {}).get("run")):
-            job["defaults"] = {"run": run}
+    job = with_defaults(job, outer)
     if not _has_condition(job):
         job.pop("if", None)
         if any(_has_condition(workflow.jobs[name]) for name in upstream(workflow.jobs, job_id)):
@@ -61,10 +58,6 @@ def standing_alone(workflow: Workflow, job_id: str, artifact_prefix: str) -> Dat
 
 def _has_condition(job: Data) -> bool:
     return "if" in job and condition(job["if"]) is not None
-
-
-def runner_labels(job: Data) -> list[str]:
-    return runners.labels(job, _cells(given(job.get("strategy")).get("matrix")))
 
 
 def fixed_labels(job: Data) -> list[str]:
@@ -91,7 +84,8 @@ def to_suite(job: Data, host: str, scripter: Scripter) -> tuple[Data, str | None
     if typed(github.get("permissions")) == READ_ONLY:
         del github["permissions"]
     strategy = given(github.pop("strategy", None))
-    cells, labels = _cells(strategy.get("matrix")), runner_labels(job)
+    cells = cells_of(job)
+    labels = runners.labels(job, cells)
     planned, rest = _with_matrix(strategy, cells)
     try:
         script = scripter.script(github | rest, labels, cells) if _keep_their_text(cells) else None
@@ -130,14 +124,12 @@ def _reads_types(script: Data, cells: tuple[Cell, ...]) -> bool:
     return any(re.search(rf"\bmatrix(\.{re.escape(axis)}\b|\s*[\[)])", text) for axis in axes)
 
 
-def _cells(matrix: Any) -> tuple[Cell, ...]:
+def cells_of(job: Data) -> tuple[Cell, ...]:
     """The cells, or none if only GitHub can work them out."""
+    matrix = given(job.get("strategy")).get("matrix")
     if matrix is None:
         return ({},)
-    if not isinstance(matrix, dict) or not all(isinstance(values, list) for values in matrix.values()):
-        return ()
-    rules = [*matrix.get("include", ()), *matrix.get("exclude", ())]
-    if "${{" in json.dumps(matrix) or not matrix or not all(isinstance(rule, dict) and rule for rule in rules):
+    if not is_plain(matrix) or "${{" in json.dumps(matrix):
         return ()
     expanded = matrices.expand(parse(dump(matrix), ""), Problems())  # read again, so that each value has a place
     if not expanded or len(expanded.cells) > MAX_MATRIX:

@@ -46,6 +46,11 @@ class Workflow:
         return (given(step.get("with")) for step in steps if is_action(step, action))
 
 
+def present(mapping: Any) -> Data:
+    """Without its empty keys, whichever loader has read it."""
+    return {key: value for key, value in given(mapping).items() if value is not None}
+
+
 def is_action(step: Data, action: str) -> bool:
     return str(step.get("uses", "")).lower().startswith(f"{action}@")
 

@@ -71,7 +71,7 @@ def prove(
         if name not in project.components:
             differences.append(Difference(file, f"there is no component '{name}'"))
             continue
-        old = divided(inlined(_load(root, file), lambda callee: _callee(root, callee), (file,))[0])
+        old = divided(inlined(_load(root, file), lambda callee: _callee(root, callee), (file,)).workflow)
         old = written_out(old, lambda folder: _action(root, folder))
         new = github.load(generated[workflow_path(name)])
         pairs[name] = _Pair(
@@ -161,7 +161,8 @@ def _events(triggers: list[Data], default_branch: str) -> list[Event]:
     """Each event, with a branch, tag or cron for every one that a trigger names, and some that none does."""
     events = {Event("workflow_dispatch")}
     for name in ("pull_request", "push", "merge_group"):
-        for kind, folder in (("branches", "heads"), ("tags", "tags"))[: 1 + (name == "push")]:
+        kinds = {"branches": "heads", "tags": "tags"} if name == "push" else {"branches": "heads"}
+        for kind, folder in kinds.items():
             written = [
                 pattern
                 for on in triggers

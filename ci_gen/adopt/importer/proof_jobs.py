@@ -178,4 +178,6 @@ def _brief(value: Any, other: Any) -> str:
     text, rest = ("absent" if item is None else json.dumps(item, ensure_ascii=False) for item in (value, other))
     same = next((n for n, (a, b) in enumerate(zip(text, rest, strict=False)) if a != b), min(len(text), len(rest)))
     start = max(0, same - SHOWN // 2) if len(text) > SHOWN else 0
-    return "..." * bool(start) + text[start : start + SHOWN] + "..." * (len(text) > start + SHOWN)
+    opening = "..." if start else ""
+    closing = "..." if len(text) > start + SHOWN else ""
+    return opening + text[start : start + SHOWN] + closing

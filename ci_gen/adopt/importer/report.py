@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 
 from ci_gen.adopt.importer.advice import Advice
 from ci_gen.adopt.importer.convert import Conversion
+from ci_gen.adopt.importer.originals import OURS
 from ci_gen.adopt.importer.proof import Proof
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.runtime.core.console import count, printable, some
@@ -15,6 +16,13 @@ from ci_gen.spec.model import Data
 
 _KEEP_GATE = "To leave a workflow out, name the others: `ci-gen import FILE...`"
 SHOWN = 10  # files of a difference; the JSON has them all
+
+
+def _item(bullet: str, text: str) -> list[str]:
+    first = f"  {bullet} "
+    return textwrap.wrap(
+        printable(text), 118, initial_indent=first, subsequent_indent=" " * len(first), break_on_hyphens=False
+    )
 
 
 @dataclass(frozen=True)
@@ -93,9 +101,10 @@ class Report:
             yield f"Not counted: {count(len(remote), 'call')} to other repositories' workflows, on unknown runners."
 
     def _left(self) -> Iterator[str]:
-        if self.conversion.left:
+        left = [f"  {file}: {reason}" for file, reason in self.conversion.left.items() if reason != OURS]
+        if left:
             yield "Left alone:"
-            yield from (f"  {file}: {reason}" for file, reason in self.conversion.left.items())
+            yield from left
 
     def _notes(self) -> Iterator[str]:
         by_note: dict[str, list[str]] = {}
@@ -110,9 +119,7 @@ class Report:
         if notes:
             yield "To review:"
         for note in notes:
-            yield from textwrap.wrap(
-                printable(note), 118, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
-            )
+            yield from _item("-", note)
 
     def _proof(self) -> Iterator[str]:
         if not (proof := self.proof):
@@ -132,13 +139,7 @@ class Report:
         if self.advice:
             yield "To save the most hardware time, judging by the number of jobs:"
         for number, advice in enumerate(self.advice, 1):
-            yield from textwrap.wrap(
-                printable(str(advice)),
-                118,
-                initial_indent=f"  {number}. ",
-                subsequent_indent="     ",
-                break_on_hyphens=False,
-            )
+            yield from _item(f"{number}.", str(advice))
 
     def _next(self) -> Iterator[str]:
         if not self.written:

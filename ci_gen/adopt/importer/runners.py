@@ -15,6 +15,7 @@ from ci_gen.spec.model import Data
 
 _HOSTED = re.compile(r"(?i)(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?")
 _UNFIT = re.compile(r"(?i)(?<![a-z])(win|mac|osx)(?![a-z])|macos|windows|darwin|ubuntu-(slim|1|20)")
+_WHOLE_AXIS = re.compile(r"\$\{\{\s*matrix\.[\w-]+\s*\}\}")
 _AXIS = re.compile(r"\bmatrix\.([\w-]+)")
 
 
@@ -23,6 +24,9 @@ def labels(job: Data, cells: Sequence[Cell]) -> list[str]:
     matrix = given(job.get("strategy")).get("matrix")
     found = []
     for text in texts_in(job.get("runs-on")):
+        if not cells and _WHOLE_AXIS.fullmatch(text) and isinstance(matrix, dict):
+            found += list(texts_in(_values_of(_AXIS.findall(text), matrix))) or [text]
+            continue
         for known in [{"matrix": typed(cell)} for cell in cells] or [{}]:
             found += _worked_out(text, known)
         if not cells and reads(text, "matrix"):
@@ -58,6 +62,13 @@ def is_own(names: Sequence[str]) -> bool:
 def unfit(names: Sequence[str]) -> list[str]:
     """Those that name a system without bash or a Python for the runtime."""
     return [name for name in names if _UNFIT.search(name)]
+
+
+def is_own_linux(job: Data, cells: Sequence[Cell]) -> bool:
+    """May it run on a Linux machine that is not GitHub's?"""
+    names = labels(job, cells)
+    in_every_cell = [EXPRESSION.sub("", label) for label in texts_in(job.get("runs-on"))]
+    return is_own([name for name in names if not _UNFIT.search(name)]) and not unfit(in_every_cell)
 
 
 def may_change_system(job: Data, cells: Sequence[Cell]) -> bool:

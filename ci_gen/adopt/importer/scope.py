@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 
 from ci_gen.adopt.importer import runners, sharing
-from ci_gen.adopt.importer.context import EXPRESSION, reads
-from ci_gen.adopt.importer.jobs import runner_labels
+from ci_gen.adopt.importer.context import reads
+from ci_gen.adopt.importer.jobs import cells_of
 from ci_gen.adopt.importer.originals import Leave, Workflow
 from ci_gen.adopt.importer.triggers import Triggers
-from ci_gen.generate.expressions import texts_in
 from ci_gen.spec.document import given
 from ci_gen.spec.model import Data
 
@@ -21,12 +20,8 @@ def check_belongs(workflow: Workflow, triggers: Triggers) -> None:
     jobs = list(workflow.jobs.values())
     if triggers.filtered:
         return
-    is_own = any(runners.is_own(runner_labels(job)) and any("run" in s for s in job.get("steps", ())) for job in jobs)
-    if (
-        not is_own
-        and not any(True for _ in workflow.uses("actions/checkout"))
-        and not any("uses" in job for job in jobs)
-    ):
+    is_own = any(_runs_commands_on_own_runners(job) for job in jobs)
+    if not is_own and not list(workflow.uses("actions/checkout")) and not any("uses" in job for job in jobs):
         raise Leave("it looks like a bot: it has no path filter and never checks out the code")
     scopes = [level.get("permissions") for level in (workflow.data, *jobs)]
     written = {scope for one in scopes for scope, access in given(one).items() if access == "write"}
@@ -34,10 +29,20 @@ def check_belongs(workflow: Workflow, triggers: Triggers) -> None:
     # Tests on a project's own runners often need a token, for models or data.
     is_test = re.search(r"(?i)(?<![a-z])tests?(?![a-z])", workflow.file) and not _RELEASING.search(workflow.file)
     is_suspect = not is_test and (not is_own or _RELEASING.search(f"{workflow.file} {workflow.title}"))
-    if "pull_request" not in triggers.refs and (publishes or (is_suspect and (written or reads(jobs, "secrets")))):
+    if not _tests_requests(triggers) and (publishes or (is_suspect and (written or reads(jobs, "secrets")))):
         raise Leave(
             "it looks like a release or a deployment: it has secrets or write access, and tests no pull request"
         )
+
+
+def _runs_commands_on_own_runners(job: Data) -> bool:
+    return runners.is_own(runners.labels(job, cells_of(job))) and any("run" in step for step in job.get("steps", ()))
+
+
+def _tests_requests(triggers: Triggers) -> bool:
+    """To keep forks off its runners, a project may have a bot copy each approved pull request to a branch."""
+    branches = triggers.refs.get("push", {}).get("branches", ())
+    return "pull_request" in triggers.refs or any(re.match(r"(pull[-_]requests?|pr)/", name) for name in branches)
 
 
 def costing_the_gate(workflows: Mapping[str, Workflow], triggers: Mapping[str, Triggers]) -> dict[str, str]:
@@ -59,13 +64,6 @@ def on_own_linux(workflow: Workflow, workflows: Mapping[str, Workflow]) -> list[
     found = []
     for job_id, job in workflow.jobs.items():
         called = [inner for callee in sharing.callees(job, workflows) for inner in callee.jobs.values()]
-        if any(map(_is_on_own_linux, [job, *called])):
+        if any(runners.is_own_linux(one, cells_of(one)) for one in (job, *called)):
             found.append(str(job_id))
     return found
-
-
-def _is_on_own_linux(job: Data) -> bool:
-    labels = runner_labels(job)
-    in_every_cell = [EXPRESSION.sub("", label) for label in texts_in(job.get("runs-on"))]
-    fit = [label for label in labels if label not in runners.unfit(labels)]
-    return runners.is_own(fit) and not runners.unfit(in_every_cell)

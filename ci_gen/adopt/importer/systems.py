@@ -5,7 +5,7 @@ import json
 from ci_gen.adopt.importer import runners
 from ci_gen.adopt.importer.calls import inlined
 from ci_gen.adopt.importer.context import reads
-from ci_gen.adopt.importer.github import combinations
+from ci_gen.adopt.importer.github import combinations, is_plain
 from ci_gen.generate.names import WORKFLOWS
 from ci_gen.spec.document import given, typed
 from ci_gen.spec.model import Data
@@ -28,8 +28,8 @@ def divided(workflow: Data) -> Data:
         }
         jobs[name] = {key: job[key] for key in job.keys() & {"needs", "if"}}
         jobs[name] |= {"uses": f"./{WORKFLOWS}/{name}", "secrets": "inherit"}
-    result, apart, _ = inlined(workflow | {"jobs": jobs}, callees.get)
-    is_whole = not apart and all(f"{name}-linux" in result["jobs"] for name in callees)
+    result, kept_calls, _ = inlined(workflow | {"jobs": jobs}, callees.get)
+    is_whole = not kept_calls and all(f"{name}-linux" in result["jobs"] for name in callees)
     return result if callees and is_whole else workflow
 
 
@@ -37,11 +37,9 @@ def _halves(job: Data) -> dict[str, list[Data]]:
     """Nothing unless some cells run on the project's own Linux runners, and others cannot be scripts."""
     strategy = given(job.get("strategy"))
     matrix = typed(strategy.get("matrix"))
-    is_plain = isinstance(matrix, dict) and all(isinstance(values, list) for values in matrix.values())
-    if not is_plain or "${{" in json.dumps(matrix) or "max-parallel" in strategy or "outputs" in job:
+    if not is_plain(matrix) or "${{" in json.dumps(matrix):
         return {}
-    rules = [*matrix.get("include", ()), *matrix.get("exclude", ())]
-    if not all(isinstance(rule, dict) for rule in rules) or reads(job, r"strategy|github\.job"):
+    if "max-parallel" in strategy or "outputs" in job or reads(job, r"strategy|github\.job"):
         return {}
     cells = combinations(matrix)
     linux = [cell for cell in cells if not runners.unfit(runners.labels(job, [cell]))]

@@ -25,6 +25,19 @@ def test_options(tree: Tree) -> list[str]:
 def switch(tree: Tree, word: str) -> str | None:
     """The option that turns a feature on, such as ENABLE_CUDA or GGML_CUDA. Longer ones are for its details."""
     form = re.compile(rf"(?i)((\w+_)?(ENABLE|USE|WITH|BUILD)|(?!NO_|DISABLE_|WITHOUT_)[a-z0-9]+)_{word}")
+    return _shortest(tree, form)
+
+
+def general_switch(tree: Tree) -> str | None:
+    """The option that turns on the code for any vendor's GPUs, such as ENABLE_GPU."""
+    return _shortest(tree, re.compile(r"(?i)(\w+_)?((ENABLE|USE|WITH)|BUILD(_[a-z]+)?)_GPU"))
+
+
+def is_on_by_default(tree: Tree, option: str) -> bool:
+    return bool(re.search(rf'(?i)option\s*\(\s*{option}\s+"[^"]*"\s+(ON|TRUE)\b', tree.text("CMakeLists.txt")))
+
+
+def _shortest(tree: Tree, form: re.Pattern[str]) -> str | None:
     # A library in a folder of its own may declare it for the whole project.
     inner = sorted(
         name for name in tree.files if re.fullmatch(r"[^/]+/(CMakeLists\.txt|[^/]+\.cmake)", name) and is_ours(name)

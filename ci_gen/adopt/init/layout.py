@@ -15,7 +15,7 @@ class Layout:
     components: dict[str, Vendor | None]  # each with the GPU that it needs, if the project as a whole needs none
     untested: list[str]  # the other folders in `parent`
     needs: Vendor | None  # all jobs run on such a GPU
-    optional: Vendor | None  # one more suite does, built with the recipe's switch
+    optional: Vendor | None  # one more suite does, with the recipe's switch or its `gpu_tests`
     notes: list[str]
 
     @property
@@ -30,6 +30,8 @@ def lay_out(tree: Tree, recipe: Recipe, code: GpuCode, found: tuple[str, list[st
     tested = [name for name in folders if narrowing and narrowing.has_tests(tree.within(f"{parent}/{name}"))]
     rest = code.where(tuple(f"{parent}/{name}" for name in tested), inside=False)
     optional = next((vendor for vendor in code.vendors if vendor in recipe.switches), None)
+    if recipe.gpu_tests and not tested:
+        optional = next(iter(code.vendors), None)
     needs = None if optional else rest.needed
     layout = Layout(
         recipe=recipe,

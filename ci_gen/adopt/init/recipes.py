@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ci_gen.adopt.init import cmake as cmake_files
-from ci_gen.adopt.init.gpus import VENDORS, Vendor
+from ci_gen.adopt.init.gpus import VENDORS, GpuCode, Vendor
 from ci_gen.adopt.init.survey import CODE, Tree, is_ours
 from ci_gen.spec.model import Data
 
@@ -16,6 +16,7 @@ _MAKE_OUT = f"mkdir -p {OUT} && echo '*' > {OUT}/.gitignore"
 _CORES = '"$(getconf _NPROCESSORS_ONLN)"'
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _UNITTEST_FILE = r"(^|/)tests?\.py$"
+_GPU_WORD = re.compile(r"(?<![a-z])(gpu|cuda|rocm)(?![a-z])")
 _MUCH = 0.05  # with a smaller share of the files, Python only serves a project in another language
 _SIDE_BY_SIDE = "Tests run side by side."
 _IDLE = "^ *((echo|printf|true|:)( [^;&|]*)?|for [^ ]+ in *;.*)?$"  # a command that runs no test
@@ -57,9 +58,11 @@ class Recipe:
     notes: tuple[str, ...] = ()
     narrowing: Narrowing | None = None
     switches: dict[Vendor, str] = field(default_factory=dict)  # the build flags that turn optional GPU code on
+    without_gpu: str = ""  # the flags, each after a space, for a host that has none
+    gpu_tests: Step | None = None  # those that their names set apart, if there is no switch
 
 
-def cmake(tree: Tree, _: Vendor | None) -> Recipe:
+def cmake(tree: Tree, code: GpuCode) -> Recipe:
     flags = "".join(f" -D{name}=ON" for name in cmake_files.test_options(tree))
     folder = f'"{OUT}/$MATRIX_TYPE"'
     build = [
@@ -72,16 +75,26 @@ def cmake(tree: Tree, _: Vendor | None) -> Recipe:
         where = f"{OUT}/$MATRIX_TYPE/{within}".rstrip("/")
         return Step("test", [], _SIDE_BY_SIDE, tests={"ctest": f'--test-dir "{where}"'})
 
+    switches = {vendor: names for vendor in VENDORS if (names := _gpu_options(tree, vendor, code))}
+    options = dict.fromkeys(name for names in switches.values() for name in names)
+    off = "".join(f" -D{name}=OFF" for name in options if cmake_files.is_on_by_default(tree, name))
     return Recipe(
         "CMake",
         [Step("build", build), test()],
         {"type": {name: f"-DCMAKE_BUILD_TYPE={name.title()}" for name in ("debug", "release")}},
         narrowing=Narrowing(lambda own: "CMakeLists.txt" in own.files and cmake_files.has_tests(own), test),
-        switches={vendor: f"-D{name}=ON" for vendor in VENDORS if (name := cmake_files.switch(tree, vendor.word))},
+        switches={vendor: " ".join(f"-D{name}=ON" for name in names) for vendor, names in switches.items()},
+        without_gpu=off,
     )
 
 
-def autotools(tree: Tree, _: Vendor | None) -> Recipe:
+def _gpu_options(tree: Tree, vendor: Vendor, code: GpuCode) -> list[str]:
+    """Those that build the code for this vendor's GPUs. Alone, a general one is for the vendor that is most used."""
+    own, general = cmake_files.switch(tree, vendor.word), cmake_files.general_switch(tree)
+    return list(filter(None, [general, own])) if own or vendor in code.vendors[:1] else []
+
+
+def autotools(tree: Tree, _: GpuCode) -> Recipe:
     if "configure" in tree.files:
         prepare = []
     elif script := tree.first("autogen.sh", "bootstrap", "bootstrap.sh"):
@@ -106,7 +119,7 @@ def autotools(tree: Tree, _: Vendor | None) -> Recipe:
     return Recipe("autotools", [build, test], notes=notes, narrowing=narrowing if on_request else None)
 
 
-def make(tree: Tree, _: Vendor | None) -> Recipe:
+def make(tree: Tree, _: GpuCode) -> Recipe:
     names = [tree.first(*_MAKEFILES) or "", *sorted(name for name in tree.files if name.endswith(".mk"))]
     test, notes = _make_test(tree, "\n".join(map(tree.text, names)))
     return Recipe("Make", [Step("build", ["make"]), test], notes=notes)
@@ -143,8 +156,8 @@ def _make_test(tree: Tree, makefile: str) -> tuple[Step, tuple[str, ...]]:
     return Step("test", commands, comment), ("The tests are judged by exit status alone; see `results` in the spec.",)
 
 
-def python(tree: Tree, gpu: Vendor | None) -> Recipe:
-    project = _pyproject(tree)
+def python(tree: Tree, code: GpuCode) -> Recipe:
+    project, gpu = _pyproject(tree), code.needed
     wanted = ("test", "tests", "testing", "dev")
     offered = project.get("project", {}).get("optional-dependencies", ())
     extras = [name for name in wanted if name in offered][:1]
@@ -169,7 +182,14 @@ def python(tree: Tree, gpu: Vendor | None) -> Recipe:
         return Step("test", [], comment, tests={"pytest": arguments})
 
     narrowing = Narrowing(lambda own: bool(_pytest_files(own)), lambda folder: test(f'"{folder}"'))
-    return Recipe("Python", [Step("install", setup), test(shlex.join(_pytest_arguments(tree)))], narrowing=narrowing)
+    arguments = _pytest_arguments(tree)
+    words = sorted({word for name in _pytest_files(tree) for word in _GPU_WORD.findall(name)})
+    return Recipe(
+        "Python",
+        [Step("install", setup), test(shlex.join(arguments))],
+        narrowing=narrowing,
+        gpu_tests=test(shlex.join([*arguments, "-k", " or ".join(words)])) if words and not gpu else None,
+    )
 
 
 def _pytest_arguments(tree: Tree) -> list[str]:
@@ -201,7 +221,7 @@ def _missing(name: str) -> Step:
     return Step(name, [f'echo "{message}"', "exit 1"], f"Replace this with the command to {name} the project.")
 
 
-SYSTEMS: dict[str, Callable[[Tree, Vendor | None], Recipe]] = {
+SYSTEMS: dict[str, Callable[[Tree, GpuCode], Recipe]] = {
     "cmake": cmake,
     "autotools": autotools,
     "python": python,

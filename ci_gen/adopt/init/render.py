@@ -4,7 +4,7 @@ import textwrap
 
 from ci_gen.adopt.init.gpus import Vendor
 from ci_gen.adopt.init.layout import Layout
-from ci_gen.adopt.init.recipes import Step
+from ci_gen.adopt.init.recipes import Recipe, Step
 from ci_gen.generate.emit import dump
 from ci_gen.spec.model import Data
 from ci_gen.spec.patterns import escape
@@ -61,7 +61,7 @@ def _tested(layout: Layout, folder: str | None) -> str:
     recipe = layout.recipe
     text = dump(_placement(layout.needs))
     if recipe.matrix:
-        matrix = _gpu_matrix(layout, layout.needs) if layout.needs else recipe.matrix
+        matrix = _gpu_matrix(layout, layout.needs) if layout.needs else _cpu_matrix(recipe)
         text += "# One job for each value. Steps get its flags as BUILD_FLAGS.\n" + dump({"matrix": matrix})
     text += "steps:\n"
     for step in recipe.steps:
@@ -89,6 +89,13 @@ def _placement(vendor: Vendor | None) -> Data:
     return {"host": "linux", "timeout-minutes": 30}
 
 
+def _cpu_matrix(recipe: Recipe) -> Data:
+    return {
+        axis: {value: flags + recipe.without_gpu for value, flags in values.items()}
+        for axis, values in recipe.matrix.items()
+    }
+
+
 def _gpu_matrix(layout: Layout, vendor: Vendor) -> Data:
     """Just the last value of each axis, as the host is scarce."""
     switch = layout.recipe.switches.get(vendor, "")
@@ -113,6 +120,8 @@ def _components(layout: Layout, parent: str) -> dict[str, str]:
     whole: Data = {"extends": "tested", "paths": ["**"]}
     if layout.optional:
         whole["suites"] = {"cpu": {}, "gpu": {"extends": layout.optional.host}}
+        if only := layout.recipe.gpu_tests:
+            whole["suites"]["gpu"]["change-steps"] = {only.name: {"tests": only.tests}}
     step, narrowing = _own_tests(layout), layout.recipe.narrowing
     if not step or not narrowing:
         comment = "# A component: the files that select it, and how it is tested. Add a spec like this for each part.\n"

@@ -37,7 +37,7 @@ def propose(root: Path, system: str | None) -> Starter:
     name, folder, notes = _build_system(tree, system)
     inner = tree.within(folder) if folder else tree
     code = find_gpu_code(inner)
-    recipe = recipes.SYSTEMS[name](inner, code.needed) if name else recipes.UNKNOWN
+    recipe = recipes.SYSTEMS[name](inner, code) if name else recipes.UNKNOWN
     notes = [*recipe.notes, *notes]
     layout = lay_out(inner, recipe, code, survey.components(inner))
     try:
