@@ -20,8 +20,9 @@ from ci_gen.spec.suites import SuiteBuilder
 from ci_gen.spec.templates import Spec, Templates, fill, merge, path_sources
 from ci_gen.spec.validate import validate
 
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,79}")
-_NAME_RULE = "use up to 80 letters, digits and the signs _ . + -"
+MAX_NAME = 80
+_NAME = re.compile(rf"[A-Za-z0-9_][A-Za-z0-9_.+-]{{0,{MAX_NAME - 1}}}")
+_NAME_RULE = f"use up to {MAX_NAME} letters, digits and the signs _ . + -"
 
 Layers = list[tuple[str, Spec]]  # the files that define a component, with what each says
 

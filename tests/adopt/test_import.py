@@ -243,6 +243,40 @@ def test_a_matrix_is_unrolled_only_where_that_changes_nothing(repo, strategy, mo
     assert found.keys() == passed.keys() and all(why in found[job] for job, why in passed.items())
 
 
+def test_a_matrix_that_the_inputs_settle_becomes_the_suites(repo):
+    on = "workflow_call: {inputs: {os: {type: string, default: \"['gpu', 'windows-gpu',]\"}, n: {type: string}}}"
+    matrix = "{os: '${{ fromJSON(inputs.os) }}', n: '${{ fromJSON(inputs.n) }}'}"
+    job = "runs-on: [lab, '${{ matrix.os }}']\nstrategy: {matrix: " + matrix + "}"
+    caller = "on: pull_request\njobs: {call: {uses: ./.github/workflows/callee.yml, with: {n: '[1, \"3.10\", true]'}}}"
+    (entry,) = imported(repo, a=caller, callee=workflow(on, job))["imported"]
+    assert (entry["on_own_linux"], list(entry["passed_through"])) == (["call-linux"], ["call-others"])
+    planned = ids(repo.generate().plan("--files", "a/x.c"))
+    assert [name for name in planned if "linux" in name] == [f"a/call-linux:os=gpu,n={n}" for n in (1, "3.10", "true")]
+
+
+@pytest.mark.parametrize(("given", "is_script"), [("KEY", True), ("OTHER", False)])
+def test_a_called_job_with_an_environment_keeps_its_secrets(repo, given, is_script):
+    callee = workflow("workflow_call:", "environment: lab\nenv: {KEY: '${{ secrets.KEY }}'}")
+    call = f"{{uses: ./.github/workflows/callee.yml, secrets: {{KEY: '${{{{ secrets.{given} }}}}'}}}}"
+    (entry,) = imported(repo, a=f"on: pull_request\njobs: {{call: {call}}}", callee=callee)["imported"]
+    assert bool(entry["passed_through"]) != is_script
+
+
+def test_long_job_ids_and_a_shell_behind_a_wrapper(repo):
+    steps = f"{CHECKOUT}\n- {{shell: 'timeout 9 bash -e {{0}}', run: 'echo ${{{{ github.sha }}}}'}}"
+    callee = workflow("workflow_call:", steps=steps, more="more: {runs-on: cpu, steps: [run: make]}")
+    caller = f"on: pull_request\njobs: {{{'x' * 79}: {{uses: ./.github/workflows/callee.yml}}}}"
+    (entry,) = imported(repo, a=caller, callee=callee)["imported"]
+    assert len(entry["jobs"]) == 2 and not entry["passed_through"]
+
+
+@pytest.mark.parametrize(("images", "shell"), [("[gcc, clang]", "sh"), ("[gcc, '']", "bash -e {0}")])
+def test_a_job_that_is_not_always_in_a_container_keeps_bash(repo, images, shell):
+    job = "container: ${{ matrix.image }}\nstrategy: {matrix: {image: " + images + "}}"
+    imported(repo, a=workflow(job=job, steps=f"- run: ./prepare\n{STEPS}"))
+    assert only_job(repo, "a")["steps"][0]["shell"] == shell
+
+
 def test_an_action_that_computes_its_shell_stays_an_action(repo):
     repo.write({"act/action.yml": "runs: {using: composite, steps: [{run: make, shell: '${{ env.SHELL }}'}]}"})
     imported(repo, a=workflow(steps=f"{CHECKOUT}\n- uses: ./act"))

@@ -5,11 +5,14 @@ import re
 from typing import Any
 
 from ci_gen.adopt.importer.conditions import condition_of, is_off, without_constants
-from ci_gen.adopt.importer.context import PER_CHANGE, as_expression, folded, in_expressions, reads
+from ci_gen.adopt.importer.context import EXPRESSION, KNOWN, PER_CHANGE, as_expression, folded, in_expressions, reads
 from ci_gen.adopt.importer.evaluate import spelled
+from ci_gen.adopt.importer.evaluate import value as evaluated
 from ci_gen.adopt.importer.originals import present
 from ci_gen.generate.expressions import literal
+from ci_gen.runtime.core.manifest import digest
 from ci_gen.spec.document import given, listed, typed
+from ci_gen.spec.load import MAX_NAME
 from ci_gen.spec.model import Data
 
 Jobs = dict[str, Data]
@@ -30,7 +33,7 @@ class Callee:
     def __init__(self, name: str, caller: Data, workflow: Data) -> None:
         self._declared = present(present(workflow["on"]).get("workflow_call"))
         written = {str(inner): with_defaults(present(job), workflow) for inner, job in workflow["jobs"].items()}
-        self._ids = {inner: f"{name}-{inner}" if len(written) > 1 else name for inner in written}
+        self._ids = {inner: _short(f"{name}-{inner}" if len(written) > 1 else name) for inner in written}
         self._inputs = self._arguments(_lower(caller.get("with")))
         self._secrets = None if caller.get("secrets") == "inherit" else _lower(caller.get("secrets"))
         self._check(caller, workflow, written)
@@ -71,7 +74,10 @@ class Callee:
         require(not reads(jobs, r"needs(?!\.[\w-])"), "that workflow reads `needs` as a whole")
         if self._secrets is not None:
             require(not reads(jobs, r"secrets(?!\.[\w-])"), "that workflow reads `secrets` as a whole")
-            require(not any(map(_has_secrets_of_its_own, jobs.values())), "its jobs would see other secrets")
+            require(
+                not any(_sees_other_secrets(job, self._secrets) for job in jobs.values()),
+                "its jobs would see other secrets",
+            )
         locks = [level["concurrency"] for level in (caller, workflow) if "concurrency" in level]
         if any(not reads(lock, PER_CHANGE) for lock in locks):
             is_one_job = len(jobs) == 1 and not any(job.keys() & {"concurrency", "strategy"} for job in jobs.values())
@@ -101,7 +107,7 @@ class Callee:
         return f"fromJSON({as_expression('{ ' + members + ' }')})"
 
     def _job(self, written: Data, job_id: str) -> Data:
-        job: Data = without_constants(self._filled(written, job_id=job_id))
+        job = _with_constant_matrix(without_constants(self._filled(written, job_id=job_id)))
         job = {key: value for key, value in job.items() if value != "" or key not in ("container", "environment")}
         job["needs"] = [self._ids.get(need, need) for need in listed(written.get("needs"))]
         if "steps" in job:
@@ -117,8 +123,29 @@ class Callee:
                 del self.jobs[name]
 
 
-def _has_secrets_of_its_own(job: Data) -> bool:
-    return job.get("secrets") == "inherit" or ("environment" in job and reads(job, r"secrets(?!\.GITHUB_TOKEN)"))
+def _short(job_id: str) -> str:
+    return job_id if len(job_id) <= MAX_NAME else f"{job_id[: MAX_NAME - 7]}-{digest(job_id.encode())[:6]}"
+
+
+def _sees_other_secrets(job: Data, passed: Data) -> bool:
+    """Its environment's secrets win over those of the call, so a name can stay only if it was passed as itself."""
+    same = [name for name, value in passed.items() if as_expression(str(value)).lower() == f"secrets.{name}"]
+    others = rf"secrets(?!\.({'|'.join(['github_token', *same])})(?![\w-]))"
+    return job.get("secrets") == "inherit" or ("environment" in job and reads(job, others))
+
+
+def _with_constant_matrix(job: Data) -> Data:
+    """With the lists that the inputs give a matrix written out, so that the suite can hold its cells."""
+
+    def written_out(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: written_out(item) for key, item in part.items()}
+        found = EXPRESSION.fullmatch(part.strip()) if isinstance(part, str) else None
+        result = evaluated(found[1], KNOWN) if found else None
+        return result if isinstance(result, dict | list) and "${{" not in json.dumps(result) else part
+
+    strategy = present(job.get("strategy"))
+    return job | {"strategy": strategy | {"matrix": written_out(strategy["matrix"])}} if "matrix" in strategy else job
 
 
 def with_defaults(job: Data, workflow: Data) -> Data:

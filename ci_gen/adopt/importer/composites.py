@@ -15,6 +15,7 @@ from ci_gen.spec.document import typed
 from ci_gen.spec.model import Data
 
 Reader = Callable[[str], object]  # the action in a folder of the repository, or None
+_OF_THE_ACTION = r"(inputs|steps)(?!\.)|github\.action(_ref|_repository|_status)?"
 _REFERENCE = (
     r"(?i)'[^']*'|(?<![\w.-])(?:inputs\.(?P<input>[\w-]+)|steps\.(?P<step>[\w-]+)|(?P<folder>github\.action_path)\b)"
 )
@@ -82,7 +83,7 @@ def _fits(job: Data, call: Data, steps: list[Data]) -> bool:
         return False
     if reads(job, rf"steps(?!\.)|steps\.{re.escape(str(call.get('id')))}(?![\w-]|\.outputs\.)"):
         return False
-    if reads(steps, r"(inputs|steps)(?!\.)|github\.action(_ref|_repository|_status)?") or "GITHUB_ACTION_" in text:
+    if reads(steps, _OF_THE_ACTION) or re.search(r"GITHUB_ACTION_(PATH|REF|REPOSITORY)\b", text):
         return False
     if any("${{" in str(step.get("shell")) for step in steps):  # a workflow's step cannot have that
         return False

@@ -5,6 +5,7 @@ import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,8 @@ from ci_gen.adopt.importer.triggers import (
     ALL,
     Triggers,
     combined,
-    common_types,
     component_keys,
     project_keys,
-    read_triggers,
 )
 from ci_gen.generate.emit import dump
 from ci_gen.generate.files import generate
@@ -40,10 +39,6 @@ from ci_gen.spec.load import load
 from ci_gen.spec.model import Data, Project
 
 _WILDCARD = "a download of artifacts by pattern would get a script's logs"
-_COMMENTS = {
-    "unclaimed": "As before, a file that no component claims selects nothing. `ci-gen audit` lists them.",
-    "label-prefix": "As before, no label starts a run.",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,34 +64,16 @@ class Conversion:
 
 def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
     """`named` are the only workflows to take, if there are any."""
-    originals, workflows, triggers, left, calls = {}, {}, {}, {}, {}
     files = workflow_files(repository.root)
     for file in set(named).difference(files):
         raise UserError(f"there is no workflow {WORKFLOWS}/{file}; {suggest(file, files)}")
-    for file in files:
-        try:
-            originals[file] = read(repository.root, file)
-        except Leave as reason:
-            left[file] = str(reason)
+    originals, unreadable = _read_all(repository.root, files)
     callable_ones = {file: one.data for file, one in originals.items() if "workflow_call" in one.events}
-    for file, original in originals.items():
-        calls[file] = inlined(original.data, callable_ones.get, (file,))
-        data = written_out(divided(calls[file].workflow), lambda folder: read_action(repository.root, folder))
-        workflows[file] = Workflow(file, data)
-    wanted = [file for file in workflows if file in named or not named]
-    left |= {file: "it was not named" for file in workflows if file not in wanted}
-    types = common_types(workflows[file] for file in wanted)
-    for file in wanted:
-        try:
-            found = read_triggers(workflows[file], types)
-            if not named:
-                scope.check_belongs(workflows[file], found)
-            triggers[file] = found
-        except Leave as reason:
-            left[file] = str(reason)
-    if not named:
-        left |= scope.costing_the_gate(workflows, triggers)
-        triggers = {file: found for file, found in triggers.items() if file not in left}
+    calls = {file: inlined(one.data, callable_ones.get, (file,)) for file, one in originals.items()}
+    action_in = partial(read_action, repository.root)
+    workflows = {file: Workflow(file, written_out(divided(one.workflow), action_in)) for file, one in calls.items()}
+    triggers, unwanted = scope.choose(workflows, named)
+    left = unreadable | unwanted
     taken = {file.lower() for file in files if left.get(file) != OURS}
     vetoes: dict[str, str] = {}
     converter = _Converter(repository, workflows, triggers, calls, taken, vetoes)
@@ -112,6 +89,17 @@ def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
     # A called workflow's jobs count with its callers.
     others = [workflows[file] for file in conversion.left if file in workflows and file not in callable_ones]
     return replace(conversion, left_on_own_linux={other.file: scope.on_own_linux(other, workflows) for other in others})
+
+
+def _read_all(root: Path, files: list[str]) -> tuple[dict[str, Workflow], dict[str, str]]:
+    """By file: the workflows, and why the other files are none."""
+    workflows, reasons = {}, {}
+    for file in files:
+        try:
+            workflows[file] = read(root, file)
+        except Leave as reason:
+            reasons[file] = str(reason)
+    return workflows, reasons
 
 
 def compile_specs(folder: Path, root: Path) -> tuple[Project, dict[str, str]]:
@@ -182,15 +170,7 @@ class _Converter:
             specs[name], entry = self._component(workflow, name, f"{name}--" if workflow.file in renamed else "", run)
             imported.append(entry)
         specs, templates = factor(specs)
-        project: Data = {"version": 1, "default-branch": self.repository.default_branch, "unclaimed": "nothing"}
-        has_label = any(host.get("hold") == "label" for host in hosts.values())
-        prefix = run.label.removesuffix(RELEASE_LABEL) if has_label else False
-        project |= {"workflows": "standalone"} if apart else {"label-prefix": prefix}
-        project |= project_keys(union, self.repository.default_branch, bool(apart))
-        project |= {"hosts": dict(hosts)} if hosts else {}
-        project |= {"templates": templates} if templates else {}
-        comments = _COMMENTS | {"workflows": f"No select job and no gate, because {apart}."}
-        comments |= {"label-prefix": f"The label {run.label} releases the held jobs."} if has_label else {}
+        project, comments = _project_spec(run, self.repository.default_branch, apart, templates)
         pins = dict(pin for workflow in chosen for pin in _pins(workflow.data["jobs"]))
         texts = {f"{SPECS}/_project.yml": _render(project, comments, pins)}
         texts |= {f"{SPECS}/{name}.yml": _render(spec, {}, pins) for name, spec in specs.items()}
@@ -251,6 +231,24 @@ class _Converter:
             notes=notes,
         )
         return spec, entry
+
+
+def _project_spec(run: _Run, branch: str, apart: str | None, templates: Data) -> tuple[Data, dict[str, str]]:
+    """_project.yml, and the comments on its keys."""
+    project: Data = {"version": 1, "default-branch": branch, "unclaimed": "nothing"}
+    comments = {"unclaimed": "As before, a file that no component claims selects nothing. `ci-gen audit` lists them."}
+    if apart:
+        project["workflows"] = "standalone"
+        comments["workflows"] = f"No select job and no gate, because {apart}."
+    elif any(host.get("hold") == "label" for host in run.hosts.values()):
+        project["label-prefix"] = run.label.removesuffix(RELEASE_LABEL)
+        comments["label-prefix"] = f"The label {run.label} releases the held jobs."
+    else:
+        project["label-prefix"] = False
+        comments["label-prefix"] = "As before, no label starts a run."
+    project |= project_keys(run.union, branch, bool(apart))
+    project |= {key: dict(value) for key, value in (("hosts", run.hosts), ("templates", templates)) if value}
+    return project, comments
 
 
 def _on_scripts(suites: list[Data]) -> Iterator[str]:

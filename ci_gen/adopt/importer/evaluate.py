@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from enum import Enum
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|-?\d[\w.]*|[A-Za-z_][\w-]*|&&|\|\||[=!<>]=|\S")
+_LENIENT = re.compile(r"""(?P<kept>"(?:[^"\\]|\\.)*")|'(?P<text>[^'"\\]+)'|,(?=\s*[]}])""")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _STATUS = re.compile(r"(?i)'[^']*'|(?<![\w.])(success|failure|cancelled|always)\s*\(\s*\)")
 
@@ -196,5 +197,12 @@ def _call(name: str, arguments: list[object]) -> object:
         case "format":
             return re.sub(r"\{\{|\}\}|\{(\d+)\}", lambda it: texts[int(it[1]) + 1] if it[1] else it[0][0], texts[0])
         case "fromjson":
-            return json.loads(texts[0])
+            return _from_json(texts[0])
     return Unknown.ANY
+
+
+def _from_json(text: str) -> object:
+    """GitHub also takes single quotes, and a comma after the last item."""
+    return json.loads(
+        _LENIENT.sub(lambda found: found["kept"] or (f'"{found["text"]}"' if found["text"] else ""), text)
+    )

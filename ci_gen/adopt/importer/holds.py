@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from ci_gen.adopt.importer.context import condition, upstream
+from ci_gen.adopt.importer.conditions import condition_of
+from ci_gen.adopt.importer.context import upstream
 from ci_gen.adopt.importer.evaluate import Partly, has_status, terms, truth
 from ci_gen.adopt.importer.originals import Workflow
 from ci_gen.runtime.select.plan import RELEASE_LABEL
@@ -28,7 +29,7 @@ def release_label(workflows: Sequence[Workflow]) -> str:
 
 def held(jobs: Mapping[str, Data], name: str, events: Sequence[str], label: str) -> tuple[str, str]:
     """The job's `hold`, if any, and what is left of its condition."""
-    parts = terms(condition(str(jobs[name].get("if", ""))) or "")
+    parts = terms(condition_of(jobs[name]))
     hold = "label" if label else "draft"  # the label would release drafts too
     same = [part for part in parts if means(part, hold, events, label)]
     # What waits for a held job is held with it, which is wrong for one that runs whatever became of that job.

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ci_gen.adopt.importer import holds, sharing
-from ci_gen.adopt.importer.context import condition, moved, without_logs
+from ci_gen.adopt.importer.conditions import condition_of
+from ci_gen.adopt.importer.context import moved, without_logs
 from ci_gen.adopt.importer.convert import Imported
 from ci_gen.adopt.importer.evaluate import spelled, terms
 from ci_gen.adopt.importer.github import as_list, combinations
+from ci_gen.adopt.importer.originals import present
 from ci_gen.adopt.importer.proof_steps import scripted_steps
 from ci_gen.generate.jobs import NONE_FAILED
 from ci_gen.runtime.select.plan import RELEASE_LABEL
@@ -57,17 +59,13 @@ def compare_jobs(entry: Imported, old: Data, new: Data, project: Project) -> Ite
 
 def _effective(job: Data, workflow: Data) -> Data:
     """With what it inherits, and GitHub's defaults."""
-    job = _present(job)
+    job = present(job)
     inherited = {key: workflow[key] for key in ("permissions", "cache-mode") if workflow.get(key) is not None}
     if "uses" not in job:
-        run = [_present((level.get("defaults") or {}).get("run")) for level in (workflow, job)]
+        run = [present((level.get("defaults") or {}).get("run")) for level in (workflow, job)]
         job |= {"env": (workflow.get("env") or {}) | job.get("env", {}), "defaults": run[0] | run[1]}
         inherited["timeout-minutes"] = 360
     return inherited | job
-
-
-def _present(mapping: Any) -> Data:
-    return {key: value for key, value in (mapping or {}).items() if value is not None}
 
 
 def _drop_additions(before: Data, after: Data, suite: Suite, old: Data) -> None:
@@ -116,7 +114,7 @@ def _conditions(written: Data, generated: Data, old: Data, standalone: bool) -> 
 
 
 def _condition(job: Data) -> str:
-    return condition(spelled(job.get("if"))) or "success()"
+    return condition_of(job) or "success()"
 
 
 def _may_be_skipped(names: list[str], jobs: Data) -> bool:
@@ -132,7 +130,7 @@ def _comparable(job: Data, suite: Suite) -> Data:
     labels = as_list(job.get("runs-on"))
     if all(isinstance(label, str) and "${{" not in label for label in labels):
         result["runs-on"] = sorted({label.lower() for label in labels})
-    strategy = _present(result.pop("strategy", None))
+    strategy = present(result.pop("strategy", None))
     cells = _cells(strategy.pop("matrix", {}), suite)
     fail_fast = strategy.pop("fail-fast", True)
     return (

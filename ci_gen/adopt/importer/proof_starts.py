@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ci_gen.adopt.importer import github
-from ci_gen.adopt.importer.context import condition
-from ci_gen.adopt.importer.evaluate import Partly, has_status, spelled, truth
+from ci_gen.adopt.importer.conditions import condition_of
+from ci_gen.adopt.importer.evaluate import Partly, has_status, truth
 from ci_gen.spec.model import Data
 
 Start = tuple[str, str]  # an event and, for a pull request, its activity
@@ -37,7 +37,7 @@ def _may_start(jobs: Data, name: str, context: Data, seen: dict[str, bool]) -> b
     if name not in seen:
         seen[name] = True
         job = jobs.get(name) or {}
-        test = condition(spelled(job.get("if"))) or ""
+        test = condition_of(job)
         is_lenient = has_status(test.replace("success()", ""))
         awaited = (_may_start(jobs, need, context, seen) for need in github.as_list(job.get("needs")))
         seen[name] = truth(test, context) is not False and (is_lenient or all(awaited))

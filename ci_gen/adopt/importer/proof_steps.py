@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ci_gen.adopt.importer.conditions import condition_of
 from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, condition
 from ci_gen.adopt.importer.evaluate import spelled, terms, truth
 from ci_gen.adopt.importer.pasting import COMMANDS, EVAL, FOLDERS, GUARD
+from ci_gen.adopt.importer.runners import defaults_to_sh
 from ci_gen.adopt.importer.scripts import IN_WORKSPACE, NO_PIPEFAIL, UNLESS_CANCELLED, may_pipe, reads_differently_in_sh
 from ci_gen.runtime.core.cells import MATRIX_VALUE, Cell, flatten, meets, variable
 from ci_gen.spec.document import typed
@@ -25,12 +27,13 @@ def scripted_steps(before: Data, after: Data, suite: Suite) -> Iterator[tuple[li
     env = suite.environment.github.get("env", {}) | suite.environment.env
     known = {name for level in (before, *originals) for name in level.get("env", ())}
     has_checkout = suite.own_workspace or any(step.is_checkout for step in suite.steps)
+    in_sh = defaults_to_sh(before, suite.matrix.cells)
     for cell in suite.matrix.cells:
         context = IN_A_SCRIPT if suite.stages[0].computed else IN_A_SCRIPT | {"matrix": typed(cell)}
         old = [
-            _as_written(step, before)
+            _as_written(step, before, in_sh)
             if "uses" in step or place in commands[:early]
-            else _original(step, before, cell, context)
+            else _original(step, before, cell, context, in_sh)
             for place, step in enumerate(originals)
         ]
         new = [
@@ -44,10 +47,10 @@ def scripted_steps(before: Data, after: Data, suite: Suite) -> Iterator[tuple[li
     after["outputs"] = _with_old_ids(after["outputs"], suite)
 
 
-def _as_written(step: Data, job: Data) -> Data:
+def _as_written(step: Data, job: Data, in_sh: bool) -> Data:
     """A step that the workflow takes by itself."""
     if "run" in step:
-        step = {"shell": "sh" if "container" in job else "bash -e {0}"} | job["defaults"] | step
+        step = {"shell": "sh" if in_sh else "bash -e {0}"} | job["defaults"] | step
     return step | {"env": _spelled(job["env"] | step.get("env", {}))}
 
 
@@ -68,14 +71,14 @@ def _with_old_ids(value: Any, suite: Suite) -> Any:
     return re.sub(r"(?<=steps\.)ci-step-\d+", lambda found: ids.get(found[0], ""), value)
 
 
-def _original(step: Data, job: Data, cell: Cell, context: Data) -> Data | None:
+def _original(step: Data, job: Data, cell: Cell, context: Data, in_sh: bool) -> Data | None:
     step = job["defaults"] | step
     run, folder = spelled(step.get("run")), IN_WORKSPACE.sub("", spelled(step.get("working-directory")))
     if "${{" in MATRIX_VALUE.sub("", folder):
         run, folder = f'cd "{folder}"\n{run}', ""
-    shell = step.get("shell", "sh" if "container" in job and reads_differently_in_sh(run) else "bash")
+    shell = step.get("shell", "sh" if in_sh and reads_differently_in_sh(run) else "bash")
     return _if_due(
-        terms(condition(spelled(step.get("if"))) or ""),
+        terms(condition_of(step)),
         context,
         {
             "id": step.get("id", ""),

@@ -66,6 +66,8 @@ def unfit(names: Sequence[str]) -> list[str]:
 
 def is_own_linux(job: Data, cells: Sequence[Cell]) -> bool:
     """May it run on a Linux machine that is not GitHub's?"""
+    if cells:
+        return any(is_own(names) and not unfit(names) for names in (labels(job, [cell]) for cell in cells))
     names = labels(job, cells)
     in_every_cell = [EXPRESSION.sub("", label) for label in texts_in(job.get("runs-on"))]
     return is_own([name for name in names if not _UNFIT.search(name)]) and not unfit(in_every_cell)
@@ -75,6 +77,17 @@ def may_change_system(job: Data, cells: Sequence[Cell]) -> bool:
     """Is its runner computed, while its steps ask which system they are on?"""
     is_computed = any(reads(label, "needs|vars|inputs") for label in labels(job, cells))
     return is_computed and reads([{"if": given(step).get("if")} for step in job["steps"]], r"runner\.os")
+
+
+def defaults_to_sh(job: Data, cells: Sequence[Cell]) -> bool:
+    """In a container GitHub's shell is sh. A job that is in one only at times must do with bash too."""
+    if "container" not in job:
+        return False
+    found = EXPRESSION.fullmatch(str(_container(job).get("image")))
+    if not found:
+        return True
+    is_empty = any(value(found[1], {"matrix": cell}) in ("", None) for cell in cells if cell)
+    return not is_empty and not re.search(r"\bnull\b|\|\| *''", found[1])
 
 
 def lacks_bash(job: Data, cells: Sequence[Cell]) -> bool:

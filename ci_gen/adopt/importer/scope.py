@@ -1,13 +1,13 @@
 """Which workflows import takes unasked, and which jobs it counts as on the project's own hardware."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ci_gen.adopt.importer import runners, sharing
 from ci_gen.adopt.importer.context import reads
 from ci_gen.adopt.importer.jobs import cells_of
 from ci_gen.adopt.importer.originals import Leave, Workflow
-from ci_gen.adopt.importer.triggers import Triggers
+from ci_gen.adopt.importer.triggers import Triggers, common_types, read_triggers
 from ci_gen.spec.document import given
 from ci_gen.spec.model import Data
 
@@ -15,7 +15,25 @@ _PUBLISHING = {"contents", "packages", "pages", "deployments"}
 _RELEASING = re.compile(r"(?i)release|publish|deploy|docker|pypi")
 
 
-def check_belongs(workflow: Workflow, triggers: Triggers) -> None:
+def choose(workflows: Mapping[str, Workflow], named: Sequence[str]) -> tuple[dict[str, Triggers], dict[str, str]]:
+    """By file: the triggers of those to import, and why the others are left."""
+    wanted = [file for file in workflows if file in named or not named]
+    left = {file: "it was not named" for file in workflows if file not in wanted}
+    types, triggers = common_types(workflows[file] for file in wanted), {}
+    for file in wanted:
+        try:
+            found = read_triggers(workflows[file], types)
+            if not named:
+                _check_belongs(workflows[file], found)
+            triggers[file] = found
+        except Leave as reason:
+            left[file] = str(reason)
+    if not named:
+        left |= _costing_the_gate(workflows, triggers)
+    return {file: found for file, found in triggers.items() if file not in left}, left
+
+
+def _check_belongs(workflow: Workflow, triggers: Triggers) -> None:
     """A path filter shows that a workflow answers for some code. Without one, it must look like a test."""
     jobs = list(workflow.jobs.values())
     if triggers.filtered:
@@ -45,7 +63,7 @@ def _tests_requests(triggers: Triggers) -> bool:
     return "pull_request" in triggers.refs or any(re.match(r"(pull[-_]requests?|pr)/", name) for name in branches)
 
 
-def costing_the_gate(workflows: Mapping[str, Workflow], triggers: Mapping[str, Triggers]) -> dict[str, str]:
+def _costing_the_gate(workflows: Mapping[str, Workflow], triggers: Mapping[str, Triggers]) -> dict[str, str]:
     """By file, why a scheduled workflow cannot share a run with those that test changes, which need a gate more."""
     sharers = [workflows[file] for file, found in triggers.items() if found.refs]
     if not sharers or sharing.reason_to_stay_apart(sharers, workflows):

@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ci_gen.adopt.importer import runners
-from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, condition, expressions, reads
+from ci_gen.adopt.importer.conditions import condition_of
+from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, expressions, reads
 from ci_gen.adopt.importer.evaluate import spelled, terms, truth
 from ci_gen.adopt.importer.originals import is_action, stands_alone
 from ci_gen.adopt.importer.pasting import COMMANDS, without_expressions
@@ -144,11 +145,12 @@ def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell])
 class _StepWriter:
     def __init__(self, job: Data, cells: Sequence[Cell], env: Data) -> None:
         self.job, self.cells, self.env = job, cells, env
+        self.in_sh = runners.defaults_to_sh(job, cells)
         self.known = [IN_A_SCRIPT | {"matrix": typed(cell)} for cell in cells] or [IN_A_SCRIPT]  # in each cell
 
     def never_runs(self, step: Data) -> bool:
         """Commands for another system, say, which no other step names."""
-        parts = terms(condition(str(step.get("if", ""))) or "")
+        parts = terms(condition_of(step))
         is_off = all(any(truth(part, one) is False for part in parts) for one in self.known)
         return is_off and "run" in step and not reads(self.job, rf"steps\.{re.escape(str(step.get('id')))}")
 
@@ -159,12 +161,8 @@ class _StepWriter:
     def early(self, step: Data) -> Data:
         """Before the checkout there is no script yet, and the workflow runs the commands as they are."""
         _only(step, _RUN_KEYS)
-        shell = "sh" if "container" in self.job else "bash -e {0}"
-        return (
-            self.action({key: step[key] for key in step.keys() & set(_USES_KEYS)})
-            | {"shell": shell}
-            | _texts(step, self.cells)
-        )
+        shell = "sh" if self.in_sh else "bash -e {0}"
+        return _texts(step, self.cells) | {"shell": step.get("shell", shell)}
 
     def command(self, step: Data) -> Data:
         _only(step, _RUN_KEYS)
@@ -181,9 +179,9 @@ class _StepWriter:
         elif folder:
             result["working-directory"] = folder
         # With no `shell`, GitHub runs `bash -e`, or `sh -e` in a container: only the last command of a pipe counts.
-        shell = step.get("shell", "sh" if "container" in self.job and reads_differently_in_sh(run) else "")
+        shell = step.get("shell", "sh" if self.in_sh and reads_differently_in_sh(run) else "")
         _require(not shell or shell in SHELLS or "{0}" in shell, f"a step's shell is {shell}")
-        if re.match(r"(\S*/)?(ba|z)?sh\b|$", shell):
+        if not shell or re.search(r"(^|[\s/])(ba|z)?sh(\s|$)", shell):
             commands, added = without_expressions(run, self.cells, self.env | env)
         else:
             _require("${{" not in run, f"a step for {shell} holds an expression")
@@ -201,7 +199,7 @@ class _StepWriter:
 
     def _condition(self, step: Data) -> Data:
         """What the matrix decides becomes `when`. GitHub judges the rest."""
-        test = condition(step.get("if", "")) or ""
+        test = condition_of(step)
         known = self.known
         parts = [term for term in terms(test) if term != "success()" or test != term]
         settled = [term for term in parts if all(truth(term, one) is not None for one in known)]
