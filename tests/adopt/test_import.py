@@ -212,6 +212,7 @@ def test_a_computed_runner_is_not_taken_for_linux_against_the_evidence(repo):
         ([], ["it runs on macos-15"]),
         (["test"], []),
     ]
+    assert ["own"] in [entry["suites"] for entry in report["advice"]]
 
 
 CALL = "on: pull_request\njobs: {call: {uses: ./.github/workflows/callee.yml, strategy: %s}%s}"

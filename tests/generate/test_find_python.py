@@ -63,6 +63,14 @@ def test_a_wrong_download_fails_with_the_remedy(repo, tmp_path, build, key, why)
     assert not list(tmp_path.glob("ci-python-*"))
 
 
+def test_a_runner_can_run_the_action(repo, act):
+    steps = ["uses: actions/checkout@v4", f"uses: ./{ACTION}", """run: '"$CI_PYTHON" -c "print(6 * 7000)"'"""]
+    text = f"on: push\njobs: {{j: {{runs-on: self-hosted, steps: [{', '.join(steps)}]}}}}"
+    repo.specs(a=SPEC).generate().write({".github/workflows/own.yml": text}).commit()
+    run = act(repo.root, "push", {}, workflow=".github/workflows/own.yml")
+    assert run.returncode == 0 and "42000" in run.stdout, run.stdout
+
+
 def test_the_action_is_there_only_for_those_who_need_it(repo):
     repo.specs(a=SPEC + "checkout: false\n").generate()
     (job,) = YAML(typ="safe").load(repo.read(".github/workflows/a_component.yml"))["jobs"].values()

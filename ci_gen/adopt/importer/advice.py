@@ -61,7 +61,8 @@ def advise(project: Project) -> list[Advice]:
 
 def _is_on_own_runners(suite: Suite) -> bool:
     stage = suite.stages[0]
-    return runners.is_own_linux({"runs-on": stage.host.labels} | stage.environment.github, suite.matrix.cells)
+    job = {"runs-on": stage.host.labels} | stage.environment.github
+    return runners.is_own_linux(job, () if stage.computed else suite.matrix.cells)
 
 
 def _on_changes(suite: Suite) -> bool:
