@@ -202,11 +202,109 @@ def test_a_job_that_spans_systems_is_divided(repo):
     assert generated(repo, "a_component.yml")["jobs"]["last"]["needs"] == ["test-linux", "test-others"]
 
 
-def test_in_a_container_the_runtime_waits_for_setup_python(repo):
-    steps = f"{CHECKOUT}\n- {{uses: actions/setup-python@v5, with: {{python-version: '3.12'}}}}\n- run: make"
-    (entry,) = imported(repo, a=workflow(job="container: gcc:14", steps=steps))["imported"]
-    _, python, begin, *_ = only_job(repo, "a")["steps"]
-    assert not entry["passed_through"] and "setup-python" in python["uses"] and "--begin" in begin["run"]
+def test_a_computed_runner_is_not_taken_for_linux_against_the_evidence(repo):
+    computed = "runs-on: ${{ matrix.os }}\nstrategy: {matrix: {os: [%s], v: '${{ fromJSON(vars.V) }}'}}"
+    asks = workflow(job="runs-on: ${{ vars.RUNNER }}", steps=f"{STEPS}\n- {{if: runner.os == 'Linux', run: ldd x}}")
+    report = imported(repo, asks=asks, mac=workflow(job=computed % "macos-15"), own=workflow(job=computed % "gpu"))
+    found = [(entry["on_own_linux"], list(entry["passed_through"].values())) for entry in report["imported"]]
+    assert found == [
+        (["test"], ["its runner is computed, and may not be Linux"]),
+        ([], ["it runs on macos-15"]),
+        (["test"], []),
+    ]
+    assert ["own"] in [entry["suites"] for entry in report["advice"]]
+
+
+CALL = "on: pull_request\njobs: {call: {uses: ./.github/workflows/callee.yml, strategy: %s}%s}"
+CHOOSES = """
+second:
+  needs: test
+  runs-on: ${{ needs.test.outputs.runner }}
+  steps: [uses: actions/checkout@v4, run: make]
+"""
+
+
+@pytest.mark.parametrize(
+    ("strategy", "more", "passed"),
+    [
+        ("{fail-fast: false, matrix: {os: [linux, windows]}}", "", {"call-windows-second": "it runs on"}),
+        ("{matrix: {n: [x, y]}}", "", {"call": "fail-fast"}),
+        ("{fail-fast: false, max-parallel: 1, matrix: {n: [x, y]}}", "", {"call": "max-parallel"}),
+        ("{fail-fast: false, matrix: '${{ fromJSON(vars.M) }}'}", "", {"call": "computed"}),
+        (
+            "{fail-fast: false, matrix: {n: [x, y]}}",
+            ", last: {needs: call, runs-on: cpu, steps: [run: 'echo ${{ needs.call.outputs.x }}']}",
+            {"call": "outputs"},
+        ),
+    ],
+)
+def test_a_matrix_is_unrolled_only_where_that_changes_nothing(repo, strategy, more, passed):
+    report = imported(repo, a=CALL % (strategy, more), callee=workflow("workflow_call:", more=CHOOSES))
+    found = report["imported"][0]["passed_through"]
+    assert found.keys() == passed.keys() and all(why in found[job] for job, why in passed.items())
+
+
+def test_a_matrix_that_the_inputs_settle_becomes_the_suites(repo):
+    on = "workflow_call: {inputs: {os: {type: string, default: \"['gpu', 'windows-gpu',]\"}, n: {type: string}}}"
+    matrix = "{os: '${{ fromJSON(inputs.os) }}', n: '${{ fromJSON(inputs.n) }}'}"
+    job = "runs-on: [lab, '${{ matrix.os }}']\nstrategy: {matrix: " + matrix + "}"
+    caller = "on: pull_request\njobs: {call: {uses: ./.github/workflows/callee.yml, with: {n: '[1, \"3.10\", true]'}}}"
+    (entry,) = imported(repo, a=caller, callee=workflow(on, job))["imported"]
+    assert (entry["on_own_linux"], list(entry["passed_through"])) == (["call-linux"], ["call-others"])
+    planned = ids(repo.generate().plan("--files", "a/x.c"))
+    assert [name for name in planned if "linux" in name] == [f"a/call-linux:os=gpu,n={n}" for n in (1, "3.10", "true")]
+
+
+@pytest.mark.parametrize(("given", "is_script"), [("KEY", True), ("OTHER", False)])
+def test_a_called_job_with_an_environment_keeps_its_secrets(repo, given, is_script):
+    callee = workflow("workflow_call:", "environment: lab\nenv: {KEY: '${{ secrets.KEY }}'}")
+    call = f"{{uses: ./.github/workflows/callee.yml, secrets: {{KEY: '${{{{ secrets.{given} }}}}'}}}}"
+    (entry,) = imported(repo, a=f"on: pull_request\njobs: {{call: {call}}}", callee=callee)["imported"]
+    assert bool(entry["passed_through"]) != is_script
+
+
+def test_long_job_ids_and_a_shell_behind_a_wrapper(repo):
+    steps = f"{CHECKOUT}\n- {{shell: 'timeout 9 bash -e {{0}}', run: 'echo ${{{{ github.sha }}}}'}}"
+    callee = workflow("workflow_call:", steps=steps, more="more: {runs-on: cpu, steps: [run: make]}")
+    caller = f"on: pull_request\njobs: {{{'x' * 79}: {{uses: ./.github/workflows/callee.yml}}}}"
+    (entry,) = imported(repo, a=caller, callee=callee)["imported"]
+    assert len(entry["jobs"]) == 2 and not entry["passed_through"]
+
+
+@pytest.mark.parametrize(("images", "shell"), [("[gcc, clang]", "sh"), ("[gcc, '']", "bash -e {0}")])
+def test_a_job_that_is_not_always_in_a_container_keeps_bash(repo, images, shell):
+    job = "container: ${{ matrix.image }}\nstrategy: {matrix: {image: " + images + "}}"
+    imported(repo, a=workflow(job=job, steps=f"- run: ./prepare\n{STEPS}"))
+    assert only_job(repo, "a")["steps"][0]["shell"] == shell
+
+
+def test_an_action_that_computes_its_shell_stays_an_action(repo):
+    repo.write({"act/action.yml": "runs: {using: composite, steps: [{run: make, shell: '${{ env.SHELL }}'}]}"})
+    imported(repo, a=workflow(steps=f"{CHECKOUT}\n- uses: ./act"))
+    assert only_job(repo, "a")["steps"][1] == {"uses": "./act"}
+
+
+def test_an_expression_can_limit_a_step(repo):
+    steps = f"{CHECKOUT}\n- run: 'true'\n- {{run: 'true', timeout-minutes: '${{{{ matrix.limit }}}}'}}"
+    (entry,) = imported(repo, a=workflow(job="strategy: {matrix: {limit: [5]}}", steps=steps))["imported"]
+    job = only_job(repo, "a")
+    (limited,) = (step for step in job["steps"] if "timeout-minutes" in step)
+    assert not entry["passed_through"] and job["strategy"]["matrix"] == {"limit": [5]}
+    assert limited["timeout-minutes"] == "${{ matrix.limit }}" and limited["run"].endswith("--steps 3-3")
+    repo.run("bash", ".github/ci-gen/scripts/a.sh")
+
+
+def test_jobs_that_differ_in_one_step_share_the_others(repo):
+    steps = "[uses: actions/checkout@v4, {name: build, run: make all of the library}, {name: test, run: ./%s}]"
+    more = "\n".join(f"{name}: {{runs-on: cpu, steps: {steps % name}}}" for name in ("unit-fast", "unit-slow"))
+    imported(repo, a=workflow(more=more))
+    suite = YAML(typ="safe").load(repo.read("component_specs/a.yml"))["suites"]["unit-slow"]
+    assert suite == {"extends": "unit", "change-steps": {"test": {"run": "./unit-slow"}}}
+
+
+def test_copies_of_pull_requests_are_no_deployment(repo):
+    text = workflow("push: {branches: ['pull-request/[0-9]+']}", top="permissions: {packages: write}")
+    assert imported(repo, a=text)["left"] == []
 
 
 def test_a_nightly_workflow_becomes_a_scheduled_suite(repo):
@@ -324,6 +422,11 @@ def test_the_report_names_the_edits_that_save_most(repo):
         ("tiers", ["wide"]),
         ("hold", ["a", "wide"]),
     ]
+
+
+def test_pytest_inside_another_command_is_not_offered_as_tests(repo):
+    steps = f"{CHECKOUT}\n- run: |\n    docker run image \\\n      pytest tests"
+    assert [entry["kind"] for entry in imported(repo, a=workflow(steps=steps))["advice"]] == ["hold", "silence"]
 
 
 def test_a_workflow_with_other_triggers_is_kept_for_them(repo):

@@ -5,11 +5,12 @@ import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ci_gen.adopt.importer import holds, runners, scope, sharing
-from ci_gen.adopt.importer.calls import inlined
+from ci_gen.adopt.importer import holds, scope, sharing
+from ci_gen.adopt.importer.calls import Inlined, inlined
 from ci_gen.adopt.importer.composites import written_out
 from ci_gen.adopt.importer.context import without_logs
 from ci_gen.adopt.importer.factor import factor
@@ -17,16 +18,14 @@ from ci_gen.adopt.importer.jobs import Hosts, fixed_labels, standing_alone, to_s
 from ci_gen.adopt.importer.names import component_names
 from ci_gen.adopt.importer.originals import OURS, Leave, Workflow, read, read_action, workflow_files
 from ci_gen.adopt.importer.repository import Repository
-from ci_gen.adopt.importer.scripts import NO_PYTHON, Scripter
+from ci_gen.adopt.importer.scripts import Scripter
 from ci_gen.adopt.importer.systems import divided
 from ci_gen.adopt.importer.triggers import (
     ALL,
     Triggers,
     combined,
-    common_types,
     component_keys,
     project_keys,
-    read_triggers,
 )
 from ci_gen.generate.emit import dump
 from ci_gen.generate.files import generate
@@ -40,10 +39,6 @@ from ci_gen.spec.load import load
 from ci_gen.spec.model import Data, Project
 
 _WILDCARD = "a download of artifacts by pattern would get a script's logs"
-_COMMENTS = {
-    "unclaimed": "As before, a file that no component claims selects nothing. `ci-gen audit` lists them.",
-    "label-prefix": "As before, no label starts a run.",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,34 +64,16 @@ class Conversion:
 
 def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
     """`named` are the only workflows to take, if there are any."""
-    originals, workflows, triggers, left, calls = {}, {}, {}, {}, {}
     files = workflow_files(repository.root)
     for file in set(named).difference(files):
         raise UserError(f"there is no workflow {WORKFLOWS}/{file}; {suggest(file, files)}")
-    for file in files:
-        try:
-            originals[file] = read(repository.root, file)
-        except Leave as reason:
-            left[file] = str(reason)
+    originals, unreadable = _read_all(repository.root, files)
     callable_ones = {file: one.data for file, one in originals.items() if "workflow_call" in one.events}
-    for file, original in originals.items():
-        data, apart, called = inlined(original.data, callable_ones.get, (file,))
-        data = written_out(divided(data), lambda folder: read_action(repository.root, folder))
-        workflows[file], calls[file] = Workflow(file, data), _Calls(apart, called)
-    wanted = [file for file in workflows if file in named or not named]
-    left |= {file: "it was not named" for file in workflows if file not in wanted}
-    types = common_types(workflows[file] for file in wanted)
-    for file in wanted:
-        try:
-            found = read_triggers(workflows[file], types)
-            if not named:
-                scope.check_belongs(workflows[file], found)
-            triggers[file] = found
-        except Leave as reason:
-            left[file] = str(reason)
-    if not named:
-        left |= scope.costing_the_gate(workflows, triggers)
-        triggers = {file: found for file, found in triggers.items() if file not in left}
+    calls = {file: inlined(one.data, callable_ones.get, (file,)) for file, one in originals.items()}
+    action_in = partial(read_action, repository.root)
+    workflows = {file: Workflow(file, written_out(divided(one.workflow), action_in)) for file, one in calls.items()}
+    triggers, unwanted = scope.choose(workflows, named)
+    left = unreadable | unwanted
     taken = {file.lower() for file in files if left.get(file) != OURS}
     vetoes: dict[str, str] = {}
     converter = _Converter(repository, workflows, triggers, calls, taken, vetoes)
@@ -114,15 +91,20 @@ def convert(repository: Repository, named: Sequence[str] = ()) -> Conversion:
     return replace(conversion, left_on_own_linux={other.file: scope.on_own_linux(other, workflows) for other in others})
 
 
+def _read_all(root: Path, files: list[str]) -> tuple[dict[str, Workflow], dict[str, str]]:
+    """By file: the workflows, and why the other files are none."""
+    workflows, reasons = {}, {}
+    for file in files:
+        try:
+            workflows[file] = read(root, file)
+        except Leave as reason:
+            reasons[file] = str(reason)
+    return workflows, reasons
+
+
 def compile_specs(folder: Path, root: Path) -> tuple[Project, dict[str, str]]:
     project = load(folder, root)
     return project, generate(project)
-
-
-@dataclass(frozen=True)
-class _Calls:
-    apart: dict[str, str]  # by job, why it still calls a local workflow
-    files: list[str]  # the workflows whose jobs stand in place of the other calls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +116,6 @@ class _Run:
     is_apart: bool  # each has a run of its own
     label: str  # the one that releases held jobs, if any
     downloaders: list[Workflow]  # those whose patterns see every artifact of the run
-    with_python: set[str]  # see `Scripter`
 
 
 @dataclass(frozen=True)
@@ -142,7 +123,7 @@ class _Converter:
     repository: Repository
     workflows: dict[str, Workflow]
     triggers: dict[str, Triggers]
-    calls: dict[str, _Calls]
+    calls: dict[str, Inlined]
     taken: set[str]  # see `component_names`
     vetoes: dict[str, str]  # by file, why none of its jobs can be a script
 
@@ -183,24 +164,13 @@ class _Converter:
             is_apart=bool(apart),
             label=holds.release_label(chosen),
             downloaders=[workflow for workflow in chosen if workflow.file not in renamed],
-            with_python=runners.images_with_python(
-                standing_alone(workflow, job_id, "") for workflow in chosen for job_id in workflow.jobs
-            ),
         )
         for workflow in chosen:
             name = names[workflow.file]
             specs[name], entry = self._component(workflow, name, f"{name}--" if workflow.file in renamed else "", run)
             imported.append(entry)
         specs, templates = factor(specs)
-        project: Data = {"version": 1, "default-branch": self.repository.default_branch, "unclaimed": "nothing"}
-        has_label = any(host.get("hold") == "label" for host in hosts.values())
-        prefix = run.label.removesuffix(RELEASE_LABEL) if has_label else False
-        project |= {"workflows": "standalone"} if apart else {"label-prefix": prefix}
-        project |= project_keys(union, self.repository.default_branch, bool(apart))
-        project |= {"hosts": dict(hosts)} if hosts else {}
-        project |= {"templates": templates} if templates else {}
-        comments = _COMMENTS | {"workflows": f"No select job and no gate, because {apart}."}
-        comments |= {"label-prefix": f"The label {run.label} releases the held jobs."} if has_label else {}
+        project, comments = _project_spec(run, self.repository.default_branch, apart, templates)
         pins = dict(pin for workflow in chosen for pin in _pins(workflow.data["jobs"]))
         texts = {f"{SPECS}/_project.yml": _render(project, comments, pins)}
         texts |= {f"{SPECS}/{name}.yml": _render(spec, {}, pins) for name, spec in specs.items()}
@@ -225,9 +195,9 @@ class _Converter:
         suite_id = f"{name}/{job_id}" if len(workflow.jobs) > 1 else name
         downloaders = [workflow] if run.is_apart else run.downloaders
         veto = _WILDCARD if any(sharing.takes_logs(other, suite_id, run.is_apart) for other in downloaders) else None
-        scripter = Scripter(self.repository.with_old_commands, veto or self.vetoes.get(workflow.file), run.with_python)
+        scripter = Scripter(self.repository.with_old_commands, veto or self.vetoes.get(workflow.file))
         suite, why = to_suite(job, run.hosts.named(labels, hold) if labels else "", scripter)
-        return suite, self.calls[workflow.file].apart.get(job_id, why)
+        return suite, self.calls[workflow.file].kept_calls.get(job_id, why)
 
     def _component(self, workflow: Workflow, name: str, prefix: str, run: _Run) -> tuple[Data, Imported]:
         triggers, union = self.triggers[workflow.file], run.union
@@ -240,11 +210,6 @@ class _Converter:
         if (triggers.paths.get("pull_request") or triggers.paths.get("push")) == ALL:
             notes.append("it has no path filter, so it claims every file and `ci-gen audit` finds none unclaimed")
         notes += _on_scripts([suite for job_id, suite in suites.items() if job_id not in passed])
-        if NO_PYTHON in passed.values():
-            notes.append(
-                "a job passes through because its container may lack Python; to make it a script, "
-                "install python3 in a step before the checkout, and import again"
-            )
         if any("hold" in run.hosts.get(suite.get("host", ""), ()) for suite in suites.values()):
             notes.append("a condition on drafts or a label is now a host's `hold`: the gate waits while jobs are held")
         if prefix:
@@ -268,13 +233,34 @@ class _Converter:
         return spec, entry
 
 
+def _project_spec(run: _Run, branch: str, apart: str | None, templates: Data) -> tuple[Data, dict[str, str]]:
+    """_project.yml, and the comments on its keys."""
+    project: Data = {"version": 1, "default-branch": branch, "unclaimed": "nothing"}
+    comments = {"unclaimed": "As before, a file that no component claims selects nothing. `ci-gen audit` lists them."}
+    if apart:
+        project["workflows"] = "standalone"
+        comments["workflows"] = f"No select job and no gate, because {apart}."
+    elif any(host.get("hold") == "label" for host in run.hosts.values()):
+        project["label-prefix"] = run.label.removesuffix(RELEASE_LABEL)
+        comments["label-prefix"] = f"The label {run.label} releases the held jobs."
+    else:
+        project["label-prefix"] = False
+        comments["label-prefix"] = "As before, no label starts a run."
+    project |= project_keys(run.union, branch, bool(apart))
+    project |= {key: dict(value) for key, value in (("hosts", run.hosts), ("templates", templates)) if value}
+    return project, comments
+
+
 def _on_scripts(suites: list[Data]) -> Iterator[str]:
     if any("container" in suite.get("github", ()) for suite in suites):
-        yield "scripts run in `github.container`, which seems to have Python; check for bash and Python 3.9 or later"
+        yield (
+            "scripts run in `github.container`; check that the image has bash. If it has no Python 3.9, each job "
+            "fetches one from github.com for the runtime alone"
+        )
     if any("image" in suite for suite in suites):
         yield (
-            "a container that may lack Python is now `image`; check that the runner itself has Python 3.9 and docker "
-            "or podman, that the image has bash, and that earlier jobs left none of root's files in the workspace"
+            "a container with `--gpus all` is now `image`, which leases the GPUs; check that the runner itself has "
+            "Python 3.9, that the image has bash, and that earlier jobs left none of root's files in the workspace"
         )
     if any("matrix" in suite.get("github", {}).get("strategy", ()) for suite in suites):
         yield "only Actions can work out a matrix in `github.strategy`; write it as `matrix` for ci-run and tiers"
@@ -312,5 +298,7 @@ def _render(spec: Data, comments: dict[str, str], pins: dict[str, str]) -> str:
     text = ""
     for key, value in spec.items():
         remark = textwrap.fill(comments.get(key, ""), 118, initial_indent="# ", subsequent_indent="# ")
-        text += f"{remark}\n" * bool(remark) + dump({key: value})
+        if remark:
+            text += f"{remark}\n"
+        text += dump({key: value})
     return re.sub(r"(?m)^ *(?:- )?uses: (\S+)$", lambda line: f"{line[0]} {pins.get(line[1], '')}".rstrip(), text)

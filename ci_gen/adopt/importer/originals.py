@@ -46,8 +46,18 @@ class Workflow:
         return (given(step.get("with")) for step in steps if is_action(step, action))
 
 
+def present(mapping: Any) -> Data:
+    """Without its empty keys, whichever loader has read it."""
+    return {key: value for key, value in given(mapping).items() if value is not None}
+
+
 def is_action(step: Data, action: str) -> bool:
     return str(step.get("uses", "")).lower().startswith(f"{action}@")
+
+
+def stands_alone(step: Data) -> bool:
+    """Will the workflow take this step by itself, and not in one process with its neighbours?"""
+    return bool(step.keys() & {"uses", "if", "continue-on-error"}) or "${{" in str(step.get("timeout-minutes"))
 
 
 def workflow_files(root: Path) -> list[str]:

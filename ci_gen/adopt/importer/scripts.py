@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from ci_gen.adopt.importer import runners
-from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, condition, expressions, reads
+from ci_gen.adopt.importer.conditions import condition_of
+from ci_gen.adopt.importer.context import EXPRESSION, IN_A_SCRIPT, expressions, reads
 from ci_gen.adopt.importer.evaluate import spelled, terms, truth
-from ci_gen.adopt.importer.originals import is_action
+from ci_gen.adopt.importer.originals import is_action, stands_alone
 from ci_gen.adopt.importer.pasting import COMMANDS, without_expressions
 from ci_gen.generate.expressions import texts_in
 from ci_gen.generate.scripts import syntax_error
@@ -20,7 +21,6 @@ from ci_gen.spec.model import Data
 from ci_gen.spec.steps import SHELLS, first_line
 
 OLD_COMMANDS = "::(set-output|set-env|add-path)"  # a script's output is only text to the runner
-NO_PYTHON = "its container may have no Python 3.9, and it cannot do with `image`"
 NO_PIPEFAIL = "set +o pipefail\n"
 UNLESS_CANCELLED = ("!cancelled()", "success() || failure()", "(success() || failure())")
 IN_WORKSPACE = re.compile(r"^\$\{\{\s*github\.workspace\s*\}\}(/+|$)")
@@ -58,13 +58,13 @@ class NotAScript(Exception):
 class Scripter:
     with_old_commands: Sequence[str] = ()  # the project's files that hold one of OLD_COMMANDS
     veto: str | None = None  # why the job cannot be a script
-    with_python: Collection[str] = ()  # the images in which some job of the project shows a Python
 
     def script(self, job: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
         """The keys of its suite, `github` among them. There are no `cells` if the workflow is to work them out."""
         _require("uses" not in job, "it calls a workflow")
         _require(not self.veto, str(self.veto))
         _require(not runners.unfit(labels), f"it runs on {', '.join(runners.unfit(labels))}")
+        _require(not runners.may_change_system(job, cells), "its runner is computed, and may not be Linux")
         defaults = job.get("defaults", {}).get("run", {})
         steps = [given(step) if "uses" in step else defaults | given(step) for step in job["steps"]]
         first = next((place for place, step in enumerate(steps) if is_action(step, "actions/checkout")), None)
@@ -89,7 +89,7 @@ class Scripter:
         suite: Data = {"env": own, "github": github, "steps": result}
         if first is None or not _keeps_the_checkout(late) or _may_remove_the_workspace(job):
             suite["checkout"] = False
-        return _contained(job, suite, labels, cells, self.with_python) if "container" in job else suite
+        return _contained(job, suite, labels, cells) if "container" in job else suite
 
     def _check_commands(self, steps: list[Data]) -> None:
         commands = "\n".join(str(step.get("run", "")) for step in steps)
@@ -125,22 +125,19 @@ def _check_background(steps: list[Data]) -> None:
         if _BACKGROUND.search(re.sub(r"(?m)^\s*#.*|\"[^\"\n]*\"", "", run)) and not re.search(r"\bwait\b", run):
             last = max(number for number, other in enumerate(steps) if "run" in other)
             between = steps[place : last + 1]
-            is_cut = any(other.keys() & {"uses", "if", "continue-on-error"} for other in between) or reads(
-                between, "steps|hashFiles"
-            )
+            is_cut = any(map(stands_alone, between)) or reads(between, "steps|hashFiles")
             is_last = all(is_action(other, "actions/upload-artifact") for other in steps[last + 1 :])
             _require(is_last and (place == last or not is_cut), "a step leaves a process running for a later one")
 
 
-def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell], with_python: Collection[str]) -> Data:
+def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell]) -> Data:
     commands = [str(step.get("run", "")) for step in map(given, job["steps"])]
     mounts = any("docker" in run and reads(run, r"github\.workspace|runner\.temp") for run in commands)
     _require(not mounts, "a step in its container needs the host's name for a folder")
-    if runners.has_python(job, cells, with_python):
-        return suite
+    _require(not runners.lacks_bash(job, cells), "its container may have no bash")
     image = runners.as_image(job, suite["steps"], labels, cells) if cells and "checkout" not in suite else None
-    if not image or any("run" in step for step in suite["steps"][:1]):
-        raise NotAScript(NO_PYTHON)
+    if not image:
+        return suite
     github = {key: value for key, value in suite["github"].items() if key != "container"}
     return suite | image | {"github": github, "env": _env(image["env"], cells) | suite["env"]}
 
@@ -148,33 +145,29 @@ def _contained(job: Data, suite: Data, labels: list[str], cells: Sequence[Cell],
 class _StepWriter:
     def __init__(self, job: Data, cells: Sequence[Cell], env: Data) -> None:
         self.job, self.cells, self.env = job, cells, env
+        self.in_sh = runners.defaults_to_sh(job, cells)
         self.known = [IN_A_SCRIPT | {"matrix": typed(cell)} for cell in cells] or [IN_A_SCRIPT]  # in each cell
 
     def never_runs(self, step: Data) -> bool:
         """Commands for another system, say, which no other step names."""
-        parts = terms(condition(str(step.get("if", ""))) or "")
+        parts = terms(condition_of(step))
         is_off = all(any(truth(part, one) is False for part in parts) for one in self.known)
         return is_off and "run" in step and not reads(self.job, rf"steps\.{re.escape(str(step.get('id')))}")
 
     def action(self, step: Data) -> Data:
         _only(step, _USES_KEYS)
-        _require("${{" not in str(step.get("timeout-minutes")), "an expression sets a step's time limit")
         return step | ({"env": _env(step["env"], ())} if "env" in step else {})
 
     def early(self, step: Data) -> Data:
         """Before the checkout there is no script yet, and the workflow runs the commands as they are."""
         _only(step, _RUN_KEYS)
-        shell = "sh" if "container" in self.job else "bash -e {0}"
-        return (
-            self.action({key: step[key] for key in step.keys() & set(_USES_KEYS)})
-            | {"shell": shell}
-            | _texts(step, self.cells)
-        )
+        shell = "sh" if self.in_sh else "bash -e {0}"
+        return _texts(step, self.cells) | {"shell": step.get("shell", shell)}
 
     def command(self, step: Data) -> Data:
         _only(step, _RUN_KEYS)
         step = _texts(step, self.cells)
-        for key in ("timeout-minutes", "continue-on-error", "shell"):
+        for key in ("continue-on-error", "shell"):
             _require("${{" not in step.get(key, ""), f"an expression sets a step's `{key}`")
         result = {"name": EXPRESSION.sub(_in_a_name, step["name"])} if "name" in step else {}
         result |= {key: step[key] for key in ("id", "continue-on-error", "timeout-minutes") if key in step}
@@ -186,9 +179,9 @@ class _StepWriter:
         elif folder:
             result["working-directory"] = folder
         # With no `shell`, GitHub runs `bash -e`, or `sh -e` in a container: only the last command of a pipe counts.
-        shell = step.get("shell", "sh" if "container" in self.job and reads_differently_in_sh(run) else "")
+        shell = step.get("shell", "sh" if self.in_sh and reads_differently_in_sh(run) else "")
         _require(not shell or shell in SHELLS or "{0}" in shell, f"a step's shell is {shell}")
-        if re.match(r"(\S*/)?(ba|z)?sh\b|$", shell):
+        if not shell or re.search(r"(^|[\s/])(ba|z)?sh(\s|$)", shell):
             commands, added = without_expressions(run, self.cells, self.env | env)
         else:
             _require("${{" not in run, f"a step for {shell} holds an expression")
@@ -206,7 +199,7 @@ class _StepWriter:
 
     def _condition(self, step: Data) -> Data:
         """What the matrix decides becomes `when`. GitHub judges the rest."""
-        test = condition(step.get("if", "")) or ""
+        test = condition_of(step)
         known = self.known
         parts = [term for term in terms(test) if term != "success()" or test != term]
         settled = [term for term in parts if all(truth(term, one) is not None for one in known)]
