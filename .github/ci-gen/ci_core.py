@@ -203,16 +203,14 @@ def _decoder(kind: Any) -> Optional[Convert]:
     return None
 
 #### core/console.py
-"""What every command shares: common options, the error boundary and exit codes."""
+"""What every command shares: the error boundary, exit codes and wording."""
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
 import sys
 from collections.abc import Callable, Iterable
-from types import ModuleType
 
 from . import actions
 
@@ -225,53 +223,6 @@ class UserError(Exception):
 
 class CheckFailed(UserError):
     """The input is valid, but fails a check."""
-
-
-def new_parser(prog: str, description: str) -> argparse.ArgumentParser:
-    from .. import __version__  # only the selecting half has it, so that a new number alone runs no job
-
-    parser = argparse.ArgumentParser(
-        prog=prog,
-        description=description,
-        epilog="Exit status: 0 fine, 1 a check or a job failed, 2 bad usage or input.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    add_directory(parser)
-    return parser
-
-
-def add_directory(parser: argparse.ArgumentParser) -> None:
-    # SUPPRESS lets -C stand before or after a subcommand.
-    parser.add_argument("-C", dest="directory", metavar="DIR", default=argparse.SUPPRESS, help="run as if in DIR")
-
-
-def add_commands(parser: argparse.ArgumentParser, modules: dict[str, ModuleType], required: bool = False) -> None:
-    """Subcommands: modules with a docstring, `add_arguments(parser)` and `run(args)`, which `args.run` names."""
-    commands = parser.add_subparsers(metavar="COMMAND", required=required)
-    for name, module in modules.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, epilog=parser.epilog)
-        add_directory(command)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
-
-
-def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
-    """It can stand before or after a subcommand, so its default is set once all is parsed."""
-    formats = ("text", "json", *more)
-    parser.add_argument("--format", choices=formats, default=argparse.SUPPRESS, help="output format (text)")
-
-
-def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], int], intermixed: bool = False) -> int:
-    """Parse the command line, and call `run` as `guarded` does."""
-
-    def parse_and_run() -> int:
-        args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
-        vars(args).setdefault("format", "text")
-        os.chdir(getattr(args, "directory", "."))
-        return run(args)
-
-    return guarded(parser.prog, parse_and_run)
 
 
 def guarded(program: str, run: Callable[[], int]) -> int:
@@ -528,6 +479,65 @@ def contents(path: str) -> bytes:
     except FileNotFoundError:
         raise Damaged("is missing") from None
 
+#### core/options.py
+"""The options that every command has."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable
+from types import ModuleType
+
+from .console import guarded
+
+
+def new_parser(prog: str, description: str) -> argparse.ArgumentParser:
+    from .. import __version__  # only the selecting half has it, so that a new number alone runs no job
+
+    parser = argparse.ArgumentParser(
+        prog=prog,
+        description=description,
+        epilog="Exit status: 0 fine, 1 a check or a job failed, 2 bad usage or input.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    add_directory(parser)
+    return parser
+
+
+def add_directory(parser: argparse.ArgumentParser) -> None:
+    # SUPPRESS lets -C stand before or after a subcommand.
+    parser.add_argument("-C", dest="directory", metavar="DIR", default=argparse.SUPPRESS, help="run as if in DIR")
+
+
+def add_commands(parser: argparse.ArgumentParser, modules: dict[str, ModuleType], required: bool = False) -> None:
+    """Subcommands: modules with a docstring, `add_arguments(parser)` and `run(args)`, which `args.run` names."""
+    commands = parser.add_subparsers(metavar="COMMAND", required=required)
+    for name, module in modules.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, epilog=parser.epilog)
+        add_directory(command)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+
+
+def add_format(parser: argparse.ArgumentParser, *more: str) -> None:
+    """It can stand before or after a subcommand, so its default is set once all is parsed."""
+    formats = ("text", "json", *more)
+    parser.add_argument("--format", choices=formats, default=argparse.SUPPRESS, help="output format (text)")
+
+
+def execute(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], int], intermixed: bool = False) -> int:
+    """Parse the command line, and call `run` as `guarded` does."""
+
+    def parse_and_run() -> int:
+        args = parser.parse_intermixed_args() if intermixed else parser.parse_args()
+        vars(args).setdefault("format", "text")
+        os.chdir(getattr(args, "directory", "."))
+        return run(args)
+
+    return guarded(parser.prog, parse_and_run)
+
 #### core/record.py
 """A job's record (docs/records.md)."""
 
@@ -587,6 +597,7 @@ class Tests(NamedTuple):
     listed: int = 0  # how many were due, in all shards together
     listing: str = ""  # their fingerprint
     share: str = ""  # the fingerprint of those that got a verdict in this job
+    max_skipped: Optional[int] = None  # in all shards together; a percentage that holds for each needs no such check
 
 
 class Sanitizer(NamedTuple):
@@ -691,7 +702,7 @@ def _add(fingerprints: Iterable[str]) -> str:
 
 
 def shard_faults(records: Iterable[Record]) -> list[str]:
-    """The cells whose shards all passed, yet did not run each test exactly once between them."""
+    """The cells whose shards all passed, yet did not run each test exactly once between them, or skipped too many."""
     cells: dict[str, list[Record]] = {}
     for record in records:
         if record.shard and not record.advisory:
@@ -709,6 +720,9 @@ def shard_faults(records: Iterable[Record]) -> list[str]:
                 faults.append(f"{cell}: its shards listed different tests in '{steps[0].name}'; {remedy}")
             elif tests and _add(part.share for part in tests) != tests[0].listing:
                 faults.append(f"{cell}: its shards did not run each test of '{steps[0].name}' exactly once")
+            skipped, limit = sum(part.skipped for part in tests), tests[0].max_skipped if tests else None
+            if limit is not None and skipped > limit:
+                faults.append(f"{cell}: {skipped} tests of '{steps[0].name}' skipped, and `max-skipped` allows {limit}")
     return faults
 
 #### core/remote.py

@@ -6,18 +6,9 @@ import sys
 from pathlib import Path
 
 from ci_gen.cli import gen_accept, gen_audit, gen_completion, gen_import, gen_init, gen_schema
-from ci_gen.runtime.core.console import (
-    FAILED,
-    OK,
-    UserError,
-    add_commands,
-    add_format,
-    count,
-    execute,
-    new_parser,
-    some,
-)
+from ci_gen.runtime.core.console import FAILED, OK, UserError, count, some
 from ci_gen.runtime.core.manifest import REGENERATE, find_root
+from ci_gen.runtime.core.options import add_commands, add_format, execute, new_parser
 
 
 def parser() -> argparse.ArgumentParser:

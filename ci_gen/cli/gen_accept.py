@@ -2,8 +2,9 @@
 
 import argparse
 
-from ci_gen.runtime.core.console import FAILED, OK, add_format, count, printable
+from ci_gen.runtime.core.console import FAILED, OK, count, printable
 from ci_gen.runtime.core.manifest import REGENERATE, find_root
+from ci_gen.runtime.core.options import add_format
 
 SHOWN = 20
 

@@ -2,7 +2,8 @@
 
 import argparse
 
-from ci_gen.runtime.core.console import FAILED, OK, UserError, add_format
+from ci_gen.runtime.core.console import FAILED, OK, UserError
+from ci_gen.runtime.core.options import add_format
 
 KINDS = ("unclaimed", "dead-pattern", "ignored-pattern", "unused-host", "unused-template", "label", "include")
 

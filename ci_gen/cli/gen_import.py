@@ -4,8 +4,9 @@ import argparse
 import json
 from pathlib import Path
 
-from ci_gen.runtime.core.console import FAILED, OK, UserError, add_format, some
+from ci_gen.runtime.core.console import FAILED, OK, UserError, some
 from ci_gen.runtime.core.manifest import SPECS
+from ci_gen.runtime.core.options import add_format
 from ci_gen.runtime.select.drift import spec_files
 
 

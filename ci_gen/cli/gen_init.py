@@ -2,7 +2,8 @@
 
 import argparse
 
-from ci_gen.runtime.core.console import OK, add_format, count, printable, some
+from ci_gen.runtime.core.console import OK, count, printable, some
+from ci_gen.runtime.core.options import add_format
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,8 @@
 import argparse
 import json
 
-from ci_gen.runtime.core.console import OK, add_format
+from ci_gen.runtime.core.console import OK
+from ci_gen.runtime.core.options import add_format
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ci_gen.runtime.core.console import UserError, add_format
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.options import add_format
 from ci_gen.vcs.files import is_tracked
 
 FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".xml": "junit"}

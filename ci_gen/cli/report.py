@@ -3,7 +3,8 @@
 import argparse
 
 from ci_gen.cli import report_bench, report_results, report_timeline
-from ci_gen.runtime.core.console import UserError, add_commands, add_format, execute, new_parser
+from ci_gen.runtime.core.console import UserError
+from ci_gen.runtime.core.options import add_commands, add_format, execute, new_parser
 
 EXTRA = {"caliperreader": "caliper-reader", "matplotlib": "matplotlib", "numpy": "numpy", "scipy": "scipy"}
 

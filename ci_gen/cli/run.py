@@ -9,19 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ci_gen.runtime.core.console import (
-    FAILED,
-    INTERRUPTED,
-    OK,
-    UserError,
-    add_format,
-    count,
-    execute,
-    new_parser,
-    printable,
-    some,
-)
+from ci_gen.runtime.core.console import FAILED, INTERRUPTED, OK, UserError, count, printable, some
 from ci_gen.runtime.core.manifest import find_root
+from ci_gen.runtime.core.options import add_format, execute, new_parser
 from ci_gen.runtime.core.saved_plan import Planned, SavedPlan
 from ci_gen.runtime.job.cache import results_folder
 from ci_gen.runtime.job.record import ONLY_IN_ACTIONS

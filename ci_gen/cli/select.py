@@ -6,8 +6,9 @@ import os
 from ci_gen.cli import select_replay
 from ci_gen.runtime import __version__
 from ci_gen.runtime.core import actions
-from ci_gen.runtime.core.console import OK, UserError, add_commands, execute, printable
+from ci_gen.runtime.core.console import OK, UserError, printable
 from ci_gen.runtime.core.manifest import MANIFEST, find_root
+from ci_gen.runtime.core.options import add_commands, execute
 from ci_gen.runtime.select import command as select
 from ci_gen.runtime.select import show
 from ci_gen.runtime.select.drift import spec_drift

@@ -2,7 +2,8 @@
 
 import argparse
 
-from ci_gen.runtime.core.console import OK, UserError, add_format
+from ci_gen.runtime.core.console import OK, UserError
+from ci_gen.runtime.core.options import add_format
 
 _RULES = "FOLDER|REV[:FOLDER]"
 

@@ -82,7 +82,8 @@ def _failure(command: list[str], stderr: str) -> str:
     verb = command[3] if command[1] == "-C" else command[1]
     lines = stderr.strip().removeprefix("stderr: '").removesuffix("'").splitlines()
     causes = [line for line in lines if not line.startswith(("warning", "hint"))]
-    return f"git {verb} failed: {causes[0][:300]}" if causes else f"git {verb} failed"
+    remedy = "".join(f"; if you trust it, run `{line.strip()}`" for line in lines if "--add safe.directory" in line)
+    return f"git {verb} failed: {causes[0][:300]}{remedy}" if causes else f"git {verb} failed"
 
 
 def configure(repo: Repo, settings: Iterable[tuple[str, str]]) -> None:

@@ -65,6 +65,16 @@ def test_max_skipped_is_not_a_matter_of_which_shard_gets_the_skips(suite, limit,
     assert (record["state"], record["steps"][0]["tests"]["skipped"]) == (state, 1)
 
 
+@pytest.mark.parametrize(("limit", "faults"), [(2, 0), (1, 1)])
+def test_a_number_of_skips_holds_for_all_shards_together(suite, limit, faults):
+    results = {"passed": "PASSED", "failed": "FAILED", "skipped": "SKIPPED", "max-skipped": limit}
+    tests = {"list": "printf '%s\\n' {a,b}_SKIPPED {c,d}_PASSED"}
+    suite.define({"tests": tests, "run": "echo $CI_TEST", "results": results}, shards=2)
+    assert [suite.job(f"shard={n}")["state"] for n in (1, 2)] == ["passed", "passed"]
+    found = shard_faults(load(path.parent) for path in suite.results.glob("*/record.json"))
+    assert found == ["a: 2 tests of 'echo $CI_TEST' skipped, and `max-skipped` allows 1"] * faults
+
+
 def test_pytest_with_a_flaky_test_and_a_known_failure(suite):
     tests = """\
         import os

@@ -56,6 +56,7 @@ class Tests(NamedTuple):
     listed: int = 0  # how many were due, in all shards together
     listing: str = ""  # their fingerprint
     share: str = ""  # the fingerprint of those that got a verdict in this job
+    max_skipped: Optional[int] = None  # in all shards together; a percentage that holds for each needs no such check
 
 
 class Sanitizer(NamedTuple):
@@ -160,7 +161,7 @@ def _add(fingerprints: Iterable[str]) -> str:
 
 
 def shard_faults(records: Iterable[Record]) -> list[str]:
-    """The cells whose shards all passed, yet did not run each test exactly once between them."""
+    """The cells whose shards all passed, yet did not run each test exactly once between them, or skipped too many."""
     cells: dict[str, list[Record]] = {}
     for record in records:
         if record.shard and not record.advisory:
@@ -178,4 +179,7 @@ def shard_faults(records: Iterable[Record]) -> list[str]:
                 faults.append(f"{cell}: its shards listed different tests in '{steps[0].name}'; {remedy}")
             elif tests and _add(part.share for part in tests) != tests[0].listing:
                 faults.append(f"{cell}: its shards did not run each test of '{steps[0].name}' exactly once")
+            skipped, limit = sum(part.skipped for part in tests), tests[0].max_skipped if tests else None
+            if limit is not None and skipped > limit:
+                faults.append(f"{cell}: {skipped} tests of '{steps[0].name}' skipped, and `max-skipped` allows {limit}")
     return faults

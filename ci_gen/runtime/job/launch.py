@@ -14,8 +14,9 @@ from ..core import actions
 from ..core import record as records
 from ..core.cells import job_folder
 from ..core.codec import decode
-from ..core.console import FAILED, INTERRUPTED, OK, UserError, execute
+from ..core.console import FAILED, INTERRUPTED, OK, UserError
 from ..core.manifest import HOME
+from ..core.options import execute
 from ..core.record import Machine, Record
 from ..core.saved_plan import BRIEF_NAME, Brief
 from . import cache, carried, progress, workflow

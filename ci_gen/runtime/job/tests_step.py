@@ -173,7 +173,9 @@ class TestsStep:
             whole = testing.run(place.afresh(), request._replace(keep=None, shard=None))
             outcome = outcome if job.shard else whole
         step.fail([*whole.reasons, *too_many_skips(whole.tests, step.step.results)])
-        step.note_tests(outcome.tests._replace(part="affected") if self._is_own_selection else outcome.tests)
+        tests = outcome.tests._replace(part="affected") if self._is_own_selection else outcome.tests
+        limit = step.step.results.max_skipped if step.step.results else ""
+        step.note_tests(tests._replace(max_skipped=int(limit)) if job.shard and limit.isdigit() else tests)
         step.note_stop(whole.stopped)
         place.leave(step)
         if shell.container:

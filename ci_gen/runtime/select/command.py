@@ -6,8 +6,9 @@ import argparse
 import gc
 
 from ..core import actions
-from ..core.console import UserError, add_format, execute, new_parser
+from ..core.console import UserError
 from ..core.manifest import find_root
+from ..core.options import add_format, execute, new_parser
 from . import files
 from .change import Change
 from .drift import read_checked
