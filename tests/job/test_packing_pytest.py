@@ -110,6 +110,13 @@ def test_fixtures_are_made_once_for_each_scope_and_worker(tmp_path):
     assert sum(map(len, notes(tmp_path))) <= 12  # of 16, if each test had its own
 
 
+def test_a_later_file_does_not_spoil_an_earlier_one(tmp_path):
+    victim = "import os\ndef test(): assert 'SPOILT' not in os.environ"
+    spoiler = "import os, pytest\n@pytest.mark.parametrize('n', range(9))\ndef test(n): os.environ['SPOILT'] = '1'"
+    ran = suite(tmp_path, test_a=victim, test_b=victim, test_c=victim, test_z=spoiler, parallel=2)
+    assert (ran.reasons, ran.tests.passed) == ([], 12)
+
+
 def test_a_crash_an_exit_or_a_hang_costs_one_test(tmp_path):
     test_a = """
         import os, time, pytest

@@ -206,7 +206,10 @@ class Backlog:
         yield from sorted(self._lanes.values(), key=time_to_empty, reverse=True)
         if worker in self._current and self._current[worker].units:
             yield self._current[worker]
-        yield from sorted(self._files.values(), key=lambda lane: (lane.owner is not None, -self._time(lane)))
+        # Files start in their listed order, since what a later one leaves behind in a process may fail an earlier one.
+        free = [lane for lane in self._files.values() if lane.owner is None]
+        yield from sorted(free, key=lambda lane: self._places[lane.units[-1].tests[0].name])
+        yield from sorted((lane for lane in self._files.values() if lane.owner), key=self._time, reverse=True)
 
     def _own(self, worker: object, lane: Lane, size: int) -> Lane:
         """Make the last `size` units of a file's lane this worker's."""
