@@ -69,6 +69,14 @@ def test_it_says_what_will_still_fail(repo, tmp_path):
     assert [part in line for part, line in zip(wanted, result["remaining"], strict=True)] == [True] * 3
 
 
+def test_a_test_that_did_not_start_is_not_accepted(repo):
+    repo.specs(a="host: cpu\npaths: '**'\nsteps: [{tests: {list: echo false; echo ./unbuilt}, run: $CI_TEST}]")
+    repo.run("ci-run", "a", status=1)
+    result = repo.json("ci-gen", "accept", status=1)
+    assert [new["entries"] for new in result["added"]] == [["false"]]
+    assert result["remaining"][0].endswith("does not excuse a test that did not start: ./unbuilt")
+
+
 def test_an_edit_that_would_excuse_another_suite_is_not_made(repo):
     spec = "extends: t\npaths: '**'\nsuites:\n  x: {known-failures: &both [old]}\n  y: {known-failures: *both}\n"
     failing(repo.specs(PROJECT, a=spec), "null").run("ci-run", "a/x", status=1)

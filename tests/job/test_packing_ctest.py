@@ -106,6 +106,19 @@ def test_fixtures_and_depends(project, tmp_path):
     assert ran.tests.failures[1].detail == "not run: its fixture up failed"
 
 
+def test_a_test_that_did_not_start_is_no_known_failure(project):
+    ctest = project("""
+        add_test(NAME unbuilt COMMAND ./nothing)
+        add_test(NAME no_program COMMAND ${CMAKE_SOURCE_DIR}/CMakeLists.txt)
+        t(no_input "true" REQUIRED_FILES absent)
+        t(up "false" FIXTURES_SETUP f)
+        t(needs_it "true" FIXTURES_REQUIRED f)
+    """)
+    ran = ctest(known_failures=["*"])
+    assert sorted(ran.tests.not_started) == ["needs_it", "no_input", "no_program", "unbuilt"]
+    assert (ran.tests.known, ran.tests.failed) == (1, 4)
+
+
 def test_each_shard_has_its_fixtures_and_counts_them_once(project, tmp_path):
     ctest = project(FIXTURE)
     shards = []

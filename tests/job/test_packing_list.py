@@ -110,6 +110,11 @@ def test_known_failures(tmp_path):
     assert (ran.tests.known, ran.tests.failed_names) == (1, tests[3:])
 
 
+def test_a_program_that_did_not_start_is_no_known_failure(tmp_path):
+    ran = listed(tmp_path, "./unbuilt", "/dev/null", "false", known_failures=["*"])
+    assert (ran.tests.known, ran.tests.failed, sorted(ran.tests.not_started)) == (1, 2, ["./unbuilt", "/dev/null"])
+
+
 def test_retries(tmp_path):
     flaky, broken = "[ -e seen ] || { touch seen; exit 1; }", "echo >>tries; false"
     ran = listed(tmp_path, flaky, broken, "echo >>once", retries=2)
@@ -210,6 +215,14 @@ def test_thread_pools_are_capped_unless_set(tmp_path, monkeypatch):
     each = 'echo "threads $OMP_NUM_THREADS $MKL_NUM_THREADS"'
     assert run(tmp_path, "list", "seq 2", each=each, parallel=None).log.count("threads 4 4\n") == 2
     assert run(tmp_path, "list", "seq 2", each=each, env={"OMP_NUM_THREADS": "7"}).log.count("threads 7 \n") == 2
+
+
+def test_open_mpi_does_not_bind_tests_that_share_the_cores(tmp_path):
+    variable = "OMPI_MCA_hwloc_base_binding_policy"
+    each = f'echo "$CI_TEST is bound to ${{{variable}-default}}"'
+    log = run(tmp_path, "list", "seq 3", each=each, alone=["3"]).log
+    assert "1 is bound to none" in log and "3 is bound to default" in log
+    assert "1 is bound to numa" in run(tmp_path, "list", "seq 3", each=each, env={variable: "numa"}).log
 
 
 def test_memory_limits_how_many_run(tmp_path, monkeypatch):

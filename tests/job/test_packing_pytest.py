@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from ci_gen.runtime.core.saved_plan import Shard
+from ci_gen.runtime.job.testing import from_pytest
 from tests.helpers import Repo
 from tests.job.packing import run
 
@@ -297,6 +298,7 @@ def test_a_pytest_that_a_test_starts_is_a_plain_one(tmp_path):
         def test_inner(): pass
         def test_outer():
             assert os.environ["PYTHONPATH"] == "/somewhere" and "CI_GEN_WORKER" not in os.environ
+            assert sys.argv[1:] == ["-k", "outer"]
             said = subprocess.check_output([sys.executable, "-m", "pytest", "-k", "inner"], text=True)
             assert "1 passed" in said
     """
@@ -320,6 +322,41 @@ def test_a_worker_that_cannot_start_beside_another_loses_no_test(tmp_path):
     """
     ran = suite(tmp_path, conftest=conftest, test_a=test_a)
     assert (ran.counts, ran.reasons) == ((2, 0, 0), [])
+
+
+def test_a_worker_that_hangs_as_it_starts_does_not_hold_the_step(tmp_path, monkeypatch):
+    monkeypatch.setattr(from_pytest, "START_GRACE_S", 0)
+    conftest = """
+        import os, time
+        def pytest_sessionstart():
+            if os.path.exists("first"):
+                open("second", "w").close()
+                time.sleep(1000)
+            open("first", "w").close()
+    """
+    test_a = """
+        import os, time
+        def test_1():
+            while not os.path.exists("second"): time.sleep(0.01)
+        def test_2(): pass
+    """
+    ran = suite(tmp_path, conftest=conftest, test_a=test_a)
+    assert (ran.counts, ran.reasons, ran.stopped) == ((2, 0, 0), [], "")
+    assert "A worker never finished starting" in ran.log
+
+
+def test_without_the_terminal(tmp_path):
+    test_a = "def test_1(): pass\ndef test_2(): assert print('said so')"
+    ran = suite(tmp_path, "-p no:terminal", test_a=test_a, parallel=1)
+    assert (ran.counts, ran.reasons) == ((1, 1, 0), ["1 test failed: test_a.py::test_2"])
+    assert "\nsaid so" in ran.tests.failures[0].detail
+
+
+def test_a_file_that_is_not_collected_is_no_known_failure(tmp_path):
+    files = {"test_a": "def test_1(): assert 0", "test_b": "import absent"}
+    ran = suite(tmp_path, "--continue-on-collection-errors", known_failures=["test_*"], parallel=1, **files)
+    assert (ran.tests.known, ran.tests.failed_names, ran.tests.not_started) == (1, ("test_b.py",), ("test_b.py",))
+    assert ran.reasons[1] == "`known-failures` does not excuse a test that did not start: test_b.py"
 
 
 def test_a_frameworks_cache_of_gpu_memory_is_measured_and_released(tmp_path):

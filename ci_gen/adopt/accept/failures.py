@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from ci_gen.report.records import Job, Results
 from ci_gen.runtime.core.cells import BUILD
-from ci_gen.runtime.core.console import count
+from ci_gen.runtime.core.console import count, some
 from ci_gen.runtime.core.record import StepRecord, Tests
-from ci_gen.runtime.job.verdicts.tally import MAX_NAME, Tally, failure_reason
+from ci_gen.runtime.job.verdicts.tally import MAX_NAME, NOT_STARTED, Tally, failure_reason
 from ci_gen.spec.model import Project, Suite
 
 MASK = "***"
@@ -38,7 +38,8 @@ def collect(project: Project, results: Results) -> Failures:
 
 def _collect_step(suite: Suite, job: Job, step: StepRecord, found: Failures) -> None:
     tests, where = step.tests or Tests(), f"{job.id}, step '{step.name}'"
-    names = _whole_names(tests)
+    not_started = set(tests.not_started)
+    names = [name for name in _whole_names(tests) if name not in not_started]
     hosts = [stage.environment for stage in suite.stages if stage.host.name == job.record.host]
     known = Tally((hosts[0] if hosts else suite.environment).known_failures, hide=str)
     # There is no way to escape a wildcard, and `?` matches less than `*` does.
@@ -47,6 +48,8 @@ def _collect_step(suite: Suite, job: Job, step: StepRecord, found: Failures) -> 
     own = next((other for other in suite.steps if other.name == step.name), None)
     if not tests.failed or step.state != "failed":
         found.remaining.append(f"{where}: {step.reason}")
+    elif not_started:
+        found.remaining.append(f"{where}: {NOT_STARTED}: {some(list(tests.not_started))}")
     elif len(names) < tests.failed:
         found.remaining.append(
             f"{where}: the record lacks the whole names of {count(tests.failed - len(names), 'test')}"

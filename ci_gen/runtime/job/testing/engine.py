@@ -135,7 +135,8 @@ class Engine:
             broken = [name for name in test.setups if name in verdicts and verdicts[name].result.state == "failed"]
             if broken:
                 attempt = Attempt(test, False, self._session.place.scratch)
-                self._ledger.judge(attempt, Result("failed", f"not run: its fixture {broken[0]} failed"), "", True)
+                result = Result("failed", f"not run: its fixture {broken[0]} failed", started=False)
+                self._ledger.judge(attempt, result, "", True)
                 attempt.output.close()
                 self._release(test)
             else:

@@ -270,7 +270,8 @@ class CTestWorker(Worker):
             result = Result("failed", "it ran past CTest's limit", "time")
         else:
             result = Result("failed", " ".join(words.split()), "memory" if "Subprocess killed" in words else "")
-        if words.startswith("Not Run") and result.state == "failed":
+        if words.startswith(("Not Run", "BAD_COMMAND")) and result.state == "failed":
+            result = result._replace(started=False)
             attempt.output.write(b"".join(self._said))
         self._any_failed = self._any_failed or result.state == "failed"
         if self._source.may_repeat:

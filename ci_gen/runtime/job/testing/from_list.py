@@ -14,6 +14,7 @@ from .session import Child, Session, ending, was_killed
 from .worker import Attempt, Boss, Seat, Worker
 
 NONE_RAN = "no test ran"  # which fails a step, but is only a skip for one of its tests
+NOT_STARTED = (126, 127)  # the shell's statuses for a program that cannot be run or found; the loader's too
 
 
 class ListSource:
@@ -43,7 +44,7 @@ class ListWorker(Worker):
 
         def ended(status: int) -> None:
             self.state, self.child = "idle", None
-            self.end(attempt, self._judge(attempt, status, marks))
+            self.end(attempt, self._judge(attempt, status, marks)._replace(started=status not in NOT_STARTED))
             shutil.rmtree(marks)
 
         env = {**self.environment(), "CI_TEST": test.name}

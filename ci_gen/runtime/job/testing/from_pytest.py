@@ -16,6 +16,7 @@ from .session import PIPE_BYTES, Child, Env, Session, ending, was_killed
 from .worker import Attempt, Boss, Seat, Spool, Worker
 
 PLUGIN = "ci_gen_worker"
+START_GRACE_S = 5.0  # beyond twice the time that the first worker took to start
 
 
 class PytestSource:
@@ -25,6 +26,7 @@ class PytestSource:
         self.summaries: set[bytes] = set()
         self._run_id = os.urandom(16).hex()
         self.max_failures = 0
+        self.start_s = 0.0
         self._measures_coverage = False
 
     def list_tests(self, seat: Seat, boss: Boss) -> tuple[Listing, list[Worker]]:
@@ -43,8 +45,8 @@ class PytestSource:
             found = json.load(listing)
         self._measures_coverage, self.max_failures = found["coverage"], found["max_failures"]
         tests = [Test(name, file, group) for name, file, group, _ in found["tests"]]
-        start_s = time.monotonic() - started
-        return Listing(tests, found["parallel"], self.max_failures, found["junit"], start_s=start_s), [worker]
+        self.start_s = time.monotonic() - started
+        return Listing(tests, found["parallel"], self.max_failures, found["junit"], start_s=self.start_s), [worker]
 
     def worker(self, seat: Seat, boss: Boss) -> Worker:
         return PytestWorker(self, seat, boss, "run")
@@ -100,9 +102,18 @@ class PytestWorker(Worker):
 
     def enforce(self, limit_s: float) -> None:
         super().enforce(limit_s)
-        if self.state == "closing" and self._ready and time.monotonic() - self._closing_since > limit_s:
+        if self.state != "closing":
+            return
+        waited_s = time.monotonic() - self._closing_since
+        if self._ready and waited_s > limit_s:
             self.abort([], Result("failed"))
             self.boss.fault(f"pytest had not exited {limit_s / 60:g} minutes after its last test")
+        elif not self._ready and waited_s > 2 * self._source.start_s + START_GRACE_S:
+            self.abort([], Result("failed"))
+            self.session.say(
+                "A worker never finished starting, and was ended; it had no test. "
+                "If two pytests cannot run at once here, as with a fixed port, set `parallel: 1`."
+            )
 
     def abort(self, attempts: list[Attempt], result: Result) -> None:
         self._return_next()
@@ -168,7 +179,8 @@ class PytestWorker(Worker):
     def _done(self, event: dict[str, Any]) -> None:
         (attempt,) = self.running.values()
         attempt.usage = attempt.usage.peak(Usage(gpu_mb=event["gpu_mb"]))
-        self.end(attempt, Result(event["state"], event["note"], evidence=event["evidence"], flaky=event["flaky"]))
+        result = Result(event["state"], event["note"], evidence=event["evidence"], flaky=event["flaky"])
+        self.end(attempt, result._replace(started=event["started"]))
         if self._next:
             self.begin(self._next)
             self._next = None

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ...core.console import count, some
 from ...core.record import Tests, Timed, fingerprint
-from ..verdicts.tally import Tally
+from ..verdicts.tally import NOT_STARTED, Tally
 from .choose import Choice
 from .model import Result, Shortage
 from .session import Session
@@ -63,6 +63,7 @@ class Ledger:
         self.failed: list[str] = []
         self._retried: dict[str, int] = {}
         self._flaky: list[str] = []
+        self._not_started: list[str] = []
 
     def fault(self, reason: str) -> None:
         if self._request.hide(reason) not in self._tally.faults:
@@ -86,7 +87,7 @@ class Ledger:
             why = _LACKED[shortage] + " beside other tests" if shortage else "was not in its worker"
             self._log("AGAIN", attempt, f"it {why}, so it will run alone")
             return "alone"
-        known = bool(result.aliases or self._tally.is_known(name))
+        known = result.started and bool(result.aliases or self._tally.is_known(name))
         if result.state == "failed" and not known and not final and retried < self._request.source.retries:
             self._retried[name] = retried + 1
             self._log("RETRY", attempt, result.note)
@@ -109,9 +110,11 @@ class Ledger:
             if state == "failed" and not known:
                 self.fault(f"the fixture {name} failed")
         else:
-            self._tally.add(state, name, *result.aliases, detail=detail)
+            self._tally.add(state, name, *result.aliases, detail=detail, excusable=result.started)
             if state == "failed" and not known:
                 self.failed.append(name)
+                if not result.started:
+                    self._not_started.append(name)
             if flaky:
                 self._flaky.append(name)
 
@@ -127,6 +130,8 @@ class Ledger:
         unrun = [test.name for test in choice.tests if test.name not in self.verdicts]
         if unrun:
             self.fault(f"{count(len(unrun), 'test')} got no verdict{why_unfinished or ''}: {some(unrun)}")
+        if listed := list(filter(self._tally.is_known, self._not_started)):
+            self.fault(f"{NOT_STARTED}: {some(listed)}")
         whole = not (choice.part or self._request.shard)
         limits_skips = self._request.results and self._request.results.max_skipped
         if whole and not limits_skips and not self._tally.ran and not self._tally.faults and why_unfinished is None:
@@ -136,6 +141,7 @@ class Ledger:
         slowest = heapq.nlargest(SLOWEST, seconds, key=seconds.__getitem__)
         tests = self._tally.tests()._replace(
             failed_names=tuple(map(hide, self.failed)),
+            not_started=tuple(map(hide, self._not_started)),
             flaky=tuple(map(hide, self._flaky)),
             slowest=tuple(Timed(hide(name), seconds[name]) for name in slowest),
             part=choice.part,

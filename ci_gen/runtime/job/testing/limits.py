@@ -24,6 +24,8 @@ THREAD_POOLS = (
 )
 # JAX and TensorFlow otherwise take most of every GPU's memory as they start.
 ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+# Open MPI otherwise binds the ranks of every test to the same first cores.
+UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none"}
 
 
 def sharing_env(env: Mapping[str, str], threads: int) -> dict[str, str]:
@@ -31,7 +33,7 @@ def sharing_env(env: Mapping[str, str], threads: int) -> dict[str, str]:
     caps = dict.fromkeys(THREAD_POOLS, str(threads))
     if "OMP_NUM_THREADS" in env:
         caps = {name: caps[name] for name in THREAD_POOLS[-2:]}  # the others would follow it, and override it if set
-    return {name: value for name, value in {**caps, **ON_DEMAND}.items() if name not in env}
+    return {name: value for name, value in {**caps, **ON_DEMAND, **UNBOUND}.items() if name not in env}
 
 
 class Limits:

@@ -51,6 +51,7 @@ class Result(NamedTuple):
     expects_failure: bool = False  # so that even a pass may come of a shortage
     flaky: bool = False  # the framework itself tried it again
     aliases: tuple[str, ...] = ()  # the entries of `known-failures` that excuse it
+    started: bool = True  # no known failure excuses a test that did not
 
 
 class Usage(NamedTuple):

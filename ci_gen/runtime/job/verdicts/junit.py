@@ -8,7 +8,7 @@ from xml.parsers import expat
 
 from .excerpt import Excerpt
 from .reports import Reports
-from .tally import State, Tally
+from .tally import NOT_STARTED, State, Tally
 
 MAX_DEPTH = 100
 MAX_BYTES = 256 << 20
@@ -167,6 +167,8 @@ class _Report:
         failed = case.state == "failed"
         if failed:
             self._failures += case.failures or 1
+            if case.status == "notrun":
+                self._tally.stop(f"{NOT_STARTED}: {attributes.get('name', '')}")
         if "name" not in attributes:  # pytest's mark of a run that was broken off
             self._fault = "has a test with no name, so the run was cut short"
         elif failed and not attributes["name"]:  # GoogleTest's, for the set-up of a suite or of the program

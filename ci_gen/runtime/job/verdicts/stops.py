@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
-from .tally import Tally
+from .tally import NOT_STARTED, Tally
 
 # pytest draws a rule of "!" only around its reason for ending a session.
 _PYTEST = r"^(?P<interrupted>!+ .*(?:stopping after \d+ failures|Interrupt|Exit: ).* !+)$"
 _CTEST = r"^(?P<project>Test project )|^ *(?P<progress>\d{1,9}/\d{1,9}) Test +#|^(?P<total>\d+% tests passed)"
+_CTEST_NOT_RUN = re.compile(r"\*\*\*Not Run +[\d.]+ sec$")  # a disabled test has a further word
 _GOOGLETEST = (
     r"^\[==========\] (?P<begin>Running )|.*\[==========\] (?P<end>\d+ tests? from )"
     r"|^\[  FAILED  \] (?:(?P<suite>\S+: SetUpTestSuite)|(?P<failed>.* ms\)$))"
@@ -25,7 +26,7 @@ class Stops:
         self._tally = tally
         self._in_ctest = False  # what its tests print is about their own parts
         self._ctest_done = self._ctest_total = 0
-        self._ctest_stopped = False
+        self._ctest_stopped = self._ctest_left_one_unrun = False
         self._googletests = 0  # the runs that have begun and not ended
         self._last_line = ""
         self._has_failed = False  # in this run of GoogleTest
@@ -51,6 +52,8 @@ class Stops:
         # CTest stops only at a failure. Without one, its count is off because several ctests wrote at once.
         if self._googletests or (self._ctest_stopped and self._tally.tests().known):
             self._tally.stop()
+        if self._ctest_left_one_unrun and self._tally.tests().known:
+            self._tally.stop(NOT_STARTED)
 
     def _end_ctest(self) -> None:
         self._ctest_stopped = self._ctest_stopped or self._ctest_done < self._ctest_total
@@ -61,6 +64,8 @@ class Stops:
         if event == "progress":
             done, self._ctest_total = map(int, hit[event].split("/"))
             self._in_ctest, self._ctest_done = True, max(done, self._ctest_done + 1)  # under --repeat, numbers recur
+            if _CTEST_NOT_RUN.search(hit.string):
+                self._ctest_left_one_unrun = True
         elif event in ("project", "total"):
             self._end_ctest()
         elif self._in_ctest:

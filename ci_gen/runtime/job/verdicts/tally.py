@@ -16,6 +16,7 @@ MAX_FAILURES = 100  # that are kept by name; all are counted
 MAX_NAME = 200
 MAX_DETAIL = 2000
 MAX_FAULT = 400
+NOT_STARTED = "`known-failures` does not excuse a test that did not start"
 
 
 class Tally:
@@ -34,9 +35,9 @@ class Tally:
     def ran(self) -> int:
         return self._counts["passed"] + self._counts["failed"] + self._counts["known"]
 
-    def add(self, state: State, *names: str, detail: str = "", line: str = "") -> None:
+    def add(self, state: State, *names: str, detail: str = "", line: str = "", excusable: bool = True) -> None:
         """One test: the name to show, any others by which it may be listed, and the line that the name is cut from."""
-        entries = self._entries(names) if self._exact else None
+        entries = self._entries(names) if self._exact and excusable else None
         if state == "failed" and entries:
             self._counts["known"] += 1
             self._still_failing |= entries
