@@ -214,12 +214,12 @@ def test_a_test_that_skips_for_want_of_free_memory_runs_again_alone(tmp_path):
 
 def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     test_a = """
-        import pytest
-        tries = []
+        import os, pytest
         @pytest.fixture(scope="module")
         def shaky():
-            tries.append(1)
-            assert len(tries) > 1
+            first = not os.path.exists("tried")
+            open("tried", "w").close()
+            assert not first
         def test_flaky(shaky): pass
         def test_fails(): assert 0
         def test_never(): pass
@@ -227,6 +227,7 @@ def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     ran = suite(tmp_path, "-x", test_a=test_a, parallel=1, retries=1)
     assert (ran.counts, ran.tests.flaky) == ((1, 1, 0), ("test_a.py::test_flaky",))
     assert ran.reasons[1] == "1 test got no verdict, as pytest was told to stop at 1 failure: test_a.py::test_never"
+    (tmp_path / "tried").unlink()
     assert suite(tmp_path, "-x", test_a=test_a, parallel=1).counts == (0, 1, 0)
 
 
@@ -240,13 +241,44 @@ def test_a_failure_is_shown_once_and_masked_before_it_is_cut(tmp_path):
 
 def test_a_retry_forgets_failed_subtests(tmp_path):
     test_a = """
-        tries = []
+        import os
         def test_a(subtests):
             with subtests.test():
-                tries.append(1)
-                assert len(tries) > 1
+                first = not os.path.exists("tried")
+                open("tried", "w").close()
+                assert not first
     """
     assert suite(tmp_path, test_a=test_a, retries=1).tests.flaky == ("test_a.py::test_a",)
+
+
+@pytest.mark.parametrize("parallel", [1, 2])
+def test_a_retry_has_nothing_of_the_first_try(tmp_path, parallel):
+    test_a = """
+        import os, pytest
+        calls = []
+        def test_first_call():
+            calls.append(1)
+            assert len(calls) > 1
+        @pytest.mark.parametrize("values", [[1, 0]])
+        def test_parameter(values): assert values.pop()
+        @pytest.fixture(scope="session")
+        def server():
+            if not os.path.exists("tried"):
+                open("tried", "w").close()
+                raise OSError
+        def test_flaky_fixture(server): pass
+        @pytest.mark.xdist_group("g")
+        class TestInOrder:
+            def test_1(self): TestInOrder.ready = True
+            def test_2(self):
+                first = not os.path.exists("tried-2")
+                open("tried-2", "w").close()
+                assert self.ready and not first
+    """
+    ran = suite(tmp_path, XDIST, test_a=test_a, retries=1, parallel=parallel)
+    assert sorted(ran.tests.failed_names) == ["test_a.py::test_first_call", "test_a.py::test_parameter[values0]"]
+    assert sorted(ran.tests.flaky) == ["test_a.py::TestInOrder::test_2", "test_a.py::test_flaky_fixture"]
+    assert (ran.counts, len(ran.reasons)) == ((3, 2, 0), 1)
 
 
 def test_a_hook_may_look_at_the_next_test(tmp_path):

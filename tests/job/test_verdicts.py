@@ -186,6 +186,17 @@ def test_what_real_ctest_could_not_start_has_failed(suite):
     assert ([failure["name"] for failure in counts["failures"]], counts["skipped"]) == (["lost", "gone"], 2)
 
 
+@pytest.mark.parametrize(
+    "results", [{"junit": "r.xml"}, {"passed": r"#\d+: (?P<name>\w+) .* Passed", "failed": r"#\d+: (?P<name>\w+) .*\*"}]
+)
+def test_what_real_ctest_could_not_start_is_no_known_failure(suite, results):
+    step = {"run": f"{program('ctest')} --output-junit r.xml", "results": {**results, "failure-status": 8}}
+    suite.define(step, **{"known-failures": ["bad"]})
+    assert suite.write({"CTestTestfile.cmake": "add_test(bad false)"}).job()["state"] == "passed"
+    record = suite.write({"CTestTestfile.cmake": "add_test(bad absent)"}).job()
+    assert (record["state"], "does not excuse a test that did not start" in record["reason"]) == ("failed", True)
+
+
 def test_links_that_loop_do_not_hang_a_glob(suite):
     run = f"mkdir a b; ln -s .. a/up; ln -s .. b/up; echo '{GOOD % ''}' > a/r.xml"
     record = suite.define({"run": run, "results": {"junit": "**/*.xml"}}, artifacts="**/*.xml").job()

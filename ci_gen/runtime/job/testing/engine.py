@@ -32,6 +32,7 @@ class Engine:
         self._ending = False
         self._listing = Listing([])
         self._groups: dict[str, list[Test]] = {}
+        self._retries: dict[str, Test] = {}  # these wait until all the present workers have ended
         self._guess = Guess(Usage())
         self._backlog = Backlog(self._listing, {}, 1, math.inf, self._guess)
 
@@ -80,11 +81,16 @@ class Engine:
     def gave_up(self) -> bool:
         return 0 < self._listing.max_failures <= len(self._ledger.failed)
 
+    @property
+    def _halted(self) -> bool:
+        """No test starts if the framework's limit on failures is reached, or would be if the retries fail."""
+        return 0 < self._listing.max_failures <= len(self._ledger.failed) + len(self._retries)
+
     # What workers call
 
     def finished(self, worker: Worker, attempt: Attempt, result: Result) -> None:
         test, ledger = attempt.test, self._ledger
-        if test.name in ledger.verdicts:
+        if test.name in ledger.verdicts or test.name in self._retries:
             return  # it ran again only for the sake of a later test of its group
         shortage = ledger.shortage(attempt, result)
         step = ledger.judge(attempt, result, shortage, self._ending)
@@ -93,6 +99,9 @@ class Engine:
             if test.group:
                 worker.todo = [other for other in worker.todo if other.group != test.group]
             self._backlog.add(other._replace(alone=True) for other in self._groups.get(test.group, [test]))
+        elif step == "retry" and self._listing.keeps_state:
+            # What the first try left in its process could let a test pass that fails in every real run.
+            self._retries[test.name] = test._replace(alone=not attempt.shared)
         elif step == "retry":
             self._backlog.add([test], alone=not attempt.shared)
         elif not self._ending:
@@ -108,7 +117,7 @@ class Engine:
         self._backlog.add(tests)
 
     def more(self, worker: Worker) -> list[Test]:
-        if self.gave_up:
+        if self._halted:
             return []
         if worker.seat.alone:
             return [] if self._backlog.shared else self._backlog.take_alone()
@@ -151,14 +160,22 @@ class Engine:
                 if worker.state == "gone":
                     self._backlog.leave(worker)
             self._workers = [worker for worker in self._workers if worker.state != "gone"]
+            if not self._workers:
+                self._queue_retries()
             if not self._step():
                 return bool(self._workers)
+
+    def _queue_retries(self) -> None:
+        """Each with the whole of its group, on whose earlier tests it may rely."""
+        retries, self._retries = self._retries, {}
+        tests = {other.name: other for test in retries.values() for other in self._groups.get(test.group, ())}
+        self._backlog.add({**tests, **retries}.values())
 
     def _step(self) -> bool:
         """Make one move, if there is one."""
         backlog, workers = self._backlog, self._workers
-        sharing = backlog.shared > 0 and not self.gave_up
-        in_turn = backlog.alone > 0 and not self.gave_up and not sharing
+        sharing = backlog.shared > 0 and not self._halted
+        in_turn = backlog.alone > 0 and not self._halted and not sharing
         for worker in workers:
             wanted = in_turn if worker.seat.alone else sharing
             if not wanted and worker.state in ("idle", "starting"):

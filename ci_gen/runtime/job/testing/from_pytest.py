@@ -46,7 +46,8 @@ class PytestSource:
         self._measures_coverage, self.max_failures = found["coverage"], found["max_failures"]
         tests = [Test(name, file, group) for name, file, group, _ in found["tests"]]
         self.start_s = time.monotonic() - started
-        return Listing(tests, found["parallel"], self.max_failures, found["junit"], start_s=self.start_s), [worker]
+        options = found["parallel"], self.max_failures, found["junit"]
+        return Listing(tests, *options, start_s=self.start_s, keeps_state=True), [worker]
 
     def worker(self, seat: Seat, boss: Boss) -> Worker:
         return PytestWorker(self, seat, boss, "run")
@@ -168,8 +169,7 @@ class PytestWorker(Worker):
     def _answer(self, failed: bool, evidence: str) -> None:
         """pytest must know the next test before it tears one down, to keep the fixtures that they share."""
         self._spoilt = _spoils(evidence)
-        # A retry gets new fixtures, and under -x there may be no next test.
-        undecided = failed and (self.session.request.source.retries or self._source.max_failures)
+        undecided = failed and self._source.max_failures  # under -x there may be no next test
         if not self._spoilt and not self.todo and not undecided:
             self.todo = self.boss.more(self)
         if self.todo and not self._spoilt:

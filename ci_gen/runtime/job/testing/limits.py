@@ -24,7 +24,8 @@ THREAD_POOLS = (
 )
 # JAX and TensorFlow otherwise take most of every GPU's memory as they start.
 ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
-# Open MPI otherwise binds the ranks of every test to the same first cores.
+# Open MPI 4 otherwise binds the ranks of every test to the same first cores. Version 5 has another variable for this,
+# under which `--map-by slot:PE=2` fails.
 UNBOUND = {"OMPI_MCA_hwloc_base_binding_policy": "none"}
 
 

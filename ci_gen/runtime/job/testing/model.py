@@ -41,6 +41,7 @@ class Listing(NamedTuple):
     batch_s: float = 0.0  # the cost of each batch, if a worker starts a process for it
     self_scheduled: bool = False  # the framework takes all the tests at once, and runs them side by side itself
     start_s: float = 0.0  # until a new worker is ready
+    keeps_state: bool = False  # a worker's tests share one process
 
 
 class Result(NamedTuple):
