@@ -165,6 +165,7 @@ def test_a_stopped_step_keeps_what_it_knows(tmp_path, why):
         "echo CUDA error: out of memory; echo FAILED",
         "echo all CUDA-capable devices are busy or unavailable; exit 1",
         "echo not enough GPU memory: SKIPPED",
+        "echo insufficient number of supported concurrent threads: SKIPPED",
         "kill -KILL $$",
     ],
 )

@@ -212,6 +212,32 @@ def test_a_test_that_skips_for_want_of_free_memory_runs_again_alone(tmp_path):
     assert (ran.counts, ran.log.count("AGAIN")) == ((3, 0, 1), 3)
 
 
+def test_a_test_that_skips_under_xdist_runs_alone_unless_xdist_was_asked_for(tmp_path):
+    test_a = """
+        import os, pytest
+        @pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="timing is unreliable under pytest-xdist")
+        def test_by_variable(): pass
+        def test_by_fixture(worker_id):
+            if worker_id != "master": pytest.skip("runs only serially")
+        def test_other(): pytest.skip("no GPU")
+    """
+    ran = suite(tmp_path, XDIST, test_a=test_a)
+    assert (ran.counts, ran.log.count("AGAIN")) == ((2, 0, 1), 2)
+    ran = suite(tmp_path, f"{XDIST} -n 2", test_a=test_a, history=f"{tmp_path}/other.json")
+    assert (ran.counts, ran.log.count("AGAIN")) == ((0, 0, 3), 0)
+
+
+def test_a_file_that_skips_under_xdist_is_not_lost(tmp_path):
+    test_b = """
+        import os, pytest
+        if "PYTEST_XDIST_WORKER" in os.environ: pytest.skip("not under xdist", allow_module_level=True)
+        def test_b(): pass
+    """
+    (reason,) = suite(tmp_path, XDIST, test_a="def test_a(): pass", test_b=test_b).reasons
+    assert reason.startswith("the test test_b.py went missing: the whole file skips beside other tests")
+    assert suite(tmp_path, XDIST, parallel=1).counts == (2, 0, 0)
+
+
 def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     test_a = """
         import os, pytest

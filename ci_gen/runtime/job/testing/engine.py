@@ -95,7 +95,8 @@ class Engine:
         shortage = ledger.shortage(attempt, result)
         step = ledger.judge(attempt, result, shortage, self._ending)
         if step == "alone":
-            self._throttle = max(1, min(self._throttle, self.width) - 1)
+            if shortage != "solitude":
+                self._throttle = max(1, min(self._throttle, self.width) - 1)
             if test.group:
                 worker.todo = [other for other in worker.todo if other.group != test.group]
             self._backlog.add(other._replace(alone=True) for other in self._groups.get(test.group, [test]))

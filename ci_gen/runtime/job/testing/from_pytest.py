@@ -55,7 +55,7 @@ class PytestSource:
     def finish(self, whole: bool) -> None:
         """pytest-cov reports once, on what all the workers measured."""
         if self._measures_coverage:
-            argv, env = self.command({"role": "report", "whole": whole, "number": "report", "width": 1})
+            argv, env = self.command({"role": "report", "whole": whole, "number": "report", "width": 1, "alone": True})
             status = self.session.call(argv, env, self.session.request.write)
             if status:
                 raise Fault(f"pytest-cov failed: {ending(status)}")
@@ -89,7 +89,7 @@ class PytestWorker(Worker):
         self._own = Spool(self.session.place.scratch)  # what it prints outside the tests
         self._orders, self._events = self._pipe("orders"), self._pipe("events")
         self.session.listen(self._events, self._read_events)
-        argv, env = source.command({"role": role, "number": seat.number, "width": seat.width})
+        argv, env = source.command({"role": role, "number": seat.number, "width": seat.width, "alone": seat.alone})
         self.child = Child(self.session, argv, {**self.environment(), **env}, self._output, self._ended)
 
     def run(self, tests: list[Test]) -> None:
@@ -179,12 +179,11 @@ class PytestWorker(Worker):
     def _done(self, event: dict[str, Any]) -> None:
         (attempt,) = self.running.values()
         attempt.usage = attempt.usage.peak(Usage(gpu_mb=event["gpu_mb"]))
-        result = Result(event["state"], event["note"], evidence=event["evidence"], flaky=event["flaky"])
-        self.end(attempt, result._replace(started=event["started"]))
+        self.end(attempt, Result(**event["result"]))
         if self._next:
             self.begin(self._next)
             self._next = None
-        elif self._spoilt or _spoils(event["evidence"]):
+        elif self._spoilt or _spoils(event["result"]["evidence"]):
             self.boss.give_back(self.todo)
             self.todo = []
             self.close()

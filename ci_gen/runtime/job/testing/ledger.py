@@ -25,7 +25,8 @@ _SIGNS: dict[Shortage, str] = {
     "busy": r"busy or unavailable|Devices?_?Unavailable|\bdevice (or resource |is )?busy|\bEBUSY\b|ALREADY_IN_USE"
     r"|address already in use|EADDRINUSE|HARDWARE_BUSY|MULTIPLE_SUBSCRIBERS|resource (temporarily|was) unavailable",
     "time": r"Failed: Timeout\b|\+ Timeout \+|\bTimeoutExpired\b|launch timed out|ErrorLaunchTimeout",
-    "threads": r"(needs?|requires?) (at least |more than )?(\d+|one|two|multiple|several) (\w+ )?threads?\b",
+    "threads": r"(needs?|requires?) (at least |more than )?(\d+|one|two|multiple|several) (\w+ )?threads?\b"
+    r"|(insufficient|not enough|too few) (\w+ ){0,4}threads\b",
 }
 # A test that looks at the free memory and skips gives its reason in its own words.
 _WANTS_MEMORY = re.compile(
@@ -36,6 +37,7 @@ _LACKED = {
     "busy": "found a device or port busy",
     "time": "ran out of time",
     "threads": "had too few threads",
+    "solitude": "chose to skip",
 }
 # After these, CUDA and HIP fail every later call of the process.
 SPOILT = re.compile(r"illegal memory access|device-side assert|unspecified launch failure|misaligned address")

@@ -9,7 +9,8 @@ from fnmatch import translate
 from typing import Literal, NamedTuple
 
 State = Literal["passed", "failed", "skipped", "missing"]
-Shortage = Literal["", "memory", "time", "busy", "threads"]  # what a test lacked, perhaps because of the others
+# What a test lacked, perhaps because of the others. One that wants "solitude" skips if it sees that it has company.
+Shortage = Literal["", "memory", "time", "busy", "threads", "solitude"]
 
 
 class Fault(Exception):
