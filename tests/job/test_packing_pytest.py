@@ -136,7 +136,6 @@ def test_a_crash_an_exit_or_a_hang_costs_one_test(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "conftest", "test_a", "reason"),
     [
-        ("", "", "import not_installed", "pytest did not collect the tests: exit status 2"),
         ("-k nothing", "", "def test_a(): pass", "pytest did not collect the tests: no test was collected"),
         ("--collect-only", "", "def test_a(): pass", "pytest did not collect the tests: exit status 0"),
         ("--setup-only", "", "def test_a(): pass", "the test test_a.py::test_a went missing: pytest did not run it"),
@@ -408,6 +407,13 @@ def test_without_the_terminal(tmp_path):
     ran = suite(tmp_path, "-p no:terminal", test_a=test_a, parallel=1)
     assert (ran.counts, ran.reasons) == ((1, 1, 0), ["1 test failed: test_a.py::test_2"])
     assert "\nsaid so" in ran.tests.failures[0].detail
+
+
+def test_the_reason_names_a_broken_import(tmp_path):
+    ran = suite(tmp_path, "--color=yes", test_a="import absent", test_b="import absent", test_c="def test_c(): pass")
+    assert ran.reasons == [
+        "pytest could not collect test_a.py: ModuleNotFoundError: No module named 'absent' (and 1 other file)"
+    ]
 
 
 def test_a_file_that_is_not_collected_is_no_known_failure(tmp_path):

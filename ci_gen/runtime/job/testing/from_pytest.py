@@ -10,6 +10,7 @@ import time
 from hashlib import sha256
 from typing import Any
 
+from ...core.console import count
 from .ledger import SPOILT, shortage_in
 from .model import Fault, Listing, Result, Test, Usage
 from .session import PIPE_BYTES, Child, Env, Session, ending, was_killed
@@ -39,6 +40,10 @@ class PytestSource:
         worker = PytestWorker(self, seat, boss, "list")
         while worker.state == "starting":
             self.session.wait()
+        if worker.uncollected and worker.state == "gone":
+            first, *others = worker.uncollected
+            more = f" (and {count(len(others), 'other file')})" if others else ""
+            raise Fault(f"pytest could not collect {first}{more}")
         if worker.state == "gone":
             raise Fault(f"pytest did not collect the tests: {worker.how_it_ended}")
         with open(self.session.path("listing"), "rb") as listing:
@@ -81,6 +86,7 @@ class PytestWorker(Worker):
     def __init__(self, source: PytestSource, seat: Seat, boss: Boss, role: str) -> None:
         super().__init__(source.session, seat, boss)
         self.state, self.how_it_ended = "starting", ""
+        self.uncollected: list[str] = []  # each file with its error
         self._source, self._lists = source, role == "list"
         self._ready = self._spoilt = False
         self._next: Test | None = None  # it has been told to run this after the present test
@@ -159,6 +165,8 @@ class PytestWorker(Worker):
             self._own.clear()
             if self.state == "starting":
                 self.state = "idle"
+        elif kind == "uncollected":
+            self.uncollected.append(event["error"])
         elif kind == "text":
             self._output(event["text"].encode(errors="backslashreplace"))
         elif kind == "ask":
