@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from ci_gen.runtime.core.saved_plan import Shard
+from ci_gen.runtime.job.testing import from_pytest
 from tests.helpers import Repo
 from tests.job.packing import run
 
@@ -135,7 +136,6 @@ def test_a_crash_an_exit_or_a_hang_costs_one_test(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "conftest", "test_a", "reason"),
     [
-        ("", "", "import not_installed", "pytest did not collect the tests: exit status 2"),
         ("-k nothing", "", "def test_a(): pass", "pytest did not collect the tests: no test was collected"),
         ("--collect-only", "", "def test_a(): pass", "pytest did not collect the tests: exit status 0"),
         ("--setup-only", "", "def test_a(): pass", "the test test_a.py::test_a went missing: pytest did not run it"),
@@ -211,14 +211,40 @@ def test_a_test_that_skips_for_want_of_free_memory_runs_again_alone(tmp_path):
     assert (ran.counts, ran.log.count("AGAIN")) == ((3, 0, 1), 3)
 
 
+def test_a_test_that_skips_under_xdist_runs_alone_unless_xdist_was_asked_for(tmp_path):
+    test_a = """
+        import os, pytest
+        @pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="timing is unreliable under pytest-xdist")
+        def test_by_variable(): pass
+        def test_by_fixture(worker_id):
+            if worker_id != "master": pytest.skip("runs only serially")
+        def test_other(): pytest.skip("no GPU")
+    """
+    ran = suite(tmp_path, XDIST, test_a=test_a)
+    assert (ran.counts, ran.log.count("AGAIN")) == ((2, 0, 1), 2)
+    ran = suite(tmp_path, f"{XDIST} -n 2", test_a=test_a, history=f"{tmp_path}/other.json")
+    assert (ran.counts, ran.log.count("AGAIN")) == ((0, 0, 3), 0)
+
+
+def test_a_file_that_skips_under_xdist_is_not_lost(tmp_path):
+    test_b = """
+        import os, pytest
+        if "PYTEST_XDIST_WORKER" in os.environ: pytest.skip("not under xdist", allow_module_level=True)
+        def test_b(): pass
+    """
+    (reason,) = suite(tmp_path, XDIST, test_a="def test_a(): pass", test_b=test_b).reasons
+    assert reason.startswith("the test test_b.py went missing: the whole file skips beside other tests")
+    assert suite(tmp_path, XDIST, parallel=1).counts == (2, 0, 0)
+
+
 def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     test_a = """
-        import pytest
-        tries = []
+        import os, pytest
         @pytest.fixture(scope="module")
         def shaky():
-            tries.append(1)
-            assert len(tries) > 1
+            first = not os.path.exists("tried")
+            open("tried", "w").close()
+            assert not first
         def test_flaky(shaky): pass
         def test_fails(): assert 0
         def test_never(): pass
@@ -226,6 +252,7 @@ def test_x_stops_at_the_first_failure_that_is_not_flaky(tmp_path):
     ran = suite(tmp_path, "-x", test_a=test_a, parallel=1, retries=1)
     assert (ran.counts, ran.tests.flaky) == ((1, 1, 0), ("test_a.py::test_flaky",))
     assert ran.reasons[1] == "1 test got no verdict, as pytest was told to stop at 1 failure: test_a.py::test_never"
+    (tmp_path / "tried").unlink()
     assert suite(tmp_path, "-x", test_a=test_a, parallel=1).counts == (0, 1, 0)
 
 
@@ -239,13 +266,44 @@ def test_a_failure_is_shown_once_and_masked_before_it_is_cut(tmp_path):
 
 def test_a_retry_forgets_failed_subtests(tmp_path):
     test_a = """
-        tries = []
+        import os
         def test_a(subtests):
             with subtests.test():
-                tries.append(1)
-                assert len(tries) > 1
+                first = not os.path.exists("tried")
+                open("tried", "w").close()
+                assert not first
     """
     assert suite(tmp_path, test_a=test_a, retries=1).tests.flaky == ("test_a.py::test_a",)
+
+
+@pytest.mark.parametrize("parallel", [1, 2])
+def test_a_retry_has_nothing_of_the_first_try(tmp_path, parallel):
+    test_a = """
+        import os, pytest
+        calls = []
+        def test_first_call():
+            calls.append(1)
+            assert len(calls) > 1
+        @pytest.mark.parametrize("values", [[1, 0]])
+        def test_parameter(values): assert values.pop()
+        @pytest.fixture(scope="session")
+        def server():
+            if not os.path.exists("tried"):
+                open("tried", "w").close()
+                raise OSError
+        def test_flaky_fixture(server): pass
+        @pytest.mark.xdist_group("g")
+        class TestInOrder:
+            def test_1(self): TestInOrder.ready = True
+            def test_2(self):
+                first = not os.path.exists("tried-2")
+                open("tried-2", "w").close()
+                assert self.ready and not first
+    """
+    ran = suite(tmp_path, XDIST, test_a=test_a, retries=1, parallel=parallel)
+    assert sorted(ran.tests.failed_names) == ["test_a.py::test_first_call", "test_a.py::test_parameter[values0]"]
+    assert sorted(ran.tests.flaky) == ["test_a.py::TestInOrder::test_2", "test_a.py::test_flaky_fixture"]
+    assert (ran.counts, len(ran.reasons)) == ((3, 2, 0), 1)
 
 
 def test_a_hook_may_look_at_the_next_test(tmp_path):
@@ -297,6 +355,7 @@ def test_a_pytest_that_a_test_starts_is_a_plain_one(tmp_path):
         def test_inner(): pass
         def test_outer():
             assert os.environ["PYTHONPATH"] == "/somewhere" and "CI_GEN_WORKER" not in os.environ
+            assert sys.argv[1:] == ["-k", "outer"]
             said = subprocess.check_output([sys.executable, "-m", "pytest", "-k", "inner"], text=True)
             assert "1 passed" in said
     """
@@ -320,6 +379,48 @@ def test_a_worker_that_cannot_start_beside_another_loses_no_test(tmp_path):
     """
     ran = suite(tmp_path, conftest=conftest, test_a=test_a)
     assert (ran.counts, ran.reasons) == ((2, 0, 0), [])
+
+
+def test_a_worker_that_hangs_as_it_starts_does_not_hold_the_step(tmp_path, monkeypatch):
+    monkeypatch.setattr(from_pytest, "START_GRACE_S", 0)
+    conftest = """
+        import os, time
+        def pytest_sessionstart():
+            if os.path.exists("first"):
+                open("second", "w").close()
+                time.sleep(1000)
+            open("first", "w").close()
+    """
+    test_a = """
+        import os, time
+        def test_1():
+            while not os.path.exists("second"): time.sleep(0.01)
+        def test_2(): pass
+    """
+    ran = suite(tmp_path, conftest=conftest, test_a=test_a)
+    assert (ran.counts, ran.reasons, ran.stopped) == ((2, 0, 0), [], "")
+    assert "A worker never finished starting" in ran.log
+
+
+def test_without_the_terminal(tmp_path):
+    test_a = "def test_1(): pass\ndef test_2(): assert print('said so')"
+    ran = suite(tmp_path, "-p no:terminal", test_a=test_a, parallel=1)
+    assert (ran.counts, ran.reasons) == ((1, 1, 0), ["1 test failed: test_a.py::test_2"])
+    assert "\nsaid so" in ran.tests.failures[0].detail
+
+
+def test_the_reason_names_a_broken_import(tmp_path):
+    ran = suite(tmp_path, "--color=yes", test_a="import absent", test_b="import absent", test_c="def test_c(): pass")
+    assert ran.reasons == [
+        "pytest could not collect test_a.py: ModuleNotFoundError: No module named 'absent' (and 1 other file)"
+    ]
+
+
+def test_a_file_that_is_not_collected_is_no_known_failure(tmp_path):
+    files = {"test_a": "def test_1(): assert 0", "test_b": "import absent"}
+    ran = suite(tmp_path, "--continue-on-collection-errors", known_failures=["test_*"], parallel=1, **files)
+    assert (ran.tests.known, ran.tests.failed_names, ran.tests.not_started) == (1, ("test_b.py",), ("test_b.py",))
+    assert ran.reasons[1] == "`known-failures` does not excuse a test that did not start: test_b.py"
 
 
 def test_a_frameworks_cache_of_gpu_memory_is_measured_and_released(tmp_path):

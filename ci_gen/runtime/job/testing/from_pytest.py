@@ -10,12 +10,14 @@ import time
 from hashlib import sha256
 from typing import Any
 
+from ...core.console import count
 from .ledger import SPOILT, shortage_in
 from .model import Fault, Listing, Result, Test, Usage
 from .session import PIPE_BYTES, Child, Env, Session, ending, was_killed
 from .worker import Attempt, Boss, Seat, Spool, Worker
 
 PLUGIN = "ci_gen_worker"
+START_GRACE_S = 5.0  # beyond twice the time that the first worker took to start
 
 
 class PytestSource:
@@ -25,6 +27,7 @@ class PytestSource:
         self.summaries: set[bytes] = set()
         self._run_id = os.urandom(16).hex()
         self.max_failures = 0
+        self.start_s = 0.0
         self._measures_coverage = False
 
     def list_tests(self, seat: Seat, boss: Boss) -> tuple[Listing, list[Worker]]:
@@ -37,14 +40,19 @@ class PytestSource:
         worker = PytestWorker(self, seat, boss, "list")
         while worker.state == "starting":
             self.session.wait()
+        if worker.uncollected and worker.state == "gone":
+            first, *others = worker.uncollected
+            more = f" (and {count(len(others), 'other file')})" if others else ""
+            raise Fault(f"pytest could not collect {first}{more}")
         if worker.state == "gone":
             raise Fault(f"pytest did not collect the tests: {worker.how_it_ended}")
         with open(self.session.path("listing"), "rb") as listing:
             found = json.load(listing)
         self._measures_coverage, self.max_failures = found["coverage"], found["max_failures"]
         tests = [Test(name, file, group) for name, file, group, _ in found["tests"]]
-        start_s = time.monotonic() - started
-        return Listing(tests, found["parallel"], self.max_failures, found["junit"], start_s=start_s), [worker]
+        self.start_s = time.monotonic() - started
+        options = found["parallel"], self.max_failures, found["junit"]
+        return Listing(tests, *options, start_s=self.start_s, keeps_state=True), [worker]
 
     def worker(self, seat: Seat, boss: Boss) -> Worker:
         return PytestWorker(self, seat, boss, "run")
@@ -52,7 +60,7 @@ class PytestSource:
     def finish(self, whole: bool) -> None:
         """pytest-cov reports once, on what all the workers measured."""
         if self._measures_coverage:
-            argv, env = self.command({"role": "report", "whole": whole, "number": "report", "width": 1})
+            argv, env = self.command({"role": "report", "whole": whole, "number": "report", "width": 1, "alone": True})
             status = self.session.call(argv, env, self.session.request.write)
             if status:
                 raise Fault(f"pytest-cov failed: {ending(status)}")
@@ -78,6 +86,7 @@ class PytestWorker(Worker):
     def __init__(self, source: PytestSource, seat: Seat, boss: Boss, role: str) -> None:
         super().__init__(source.session, seat, boss)
         self.state, self.how_it_ended = "starting", ""
+        self.uncollected: list[str] = []  # each file with its error
         self._source, self._lists = source, role == "list"
         self._ready = self._spoilt = False
         self._next: Test | None = None  # it has been told to run this after the present test
@@ -86,7 +95,7 @@ class PytestWorker(Worker):
         self._own = Spool(self.session.place.scratch)  # what it prints outside the tests
         self._orders, self._events = self._pipe("orders"), self._pipe("events")
         self.session.listen(self._events, self._read_events)
-        argv, env = source.command({"role": role, "number": seat.number, "width": seat.width})
+        argv, env = source.command({"role": role, "number": seat.number, "width": seat.width, "alone": seat.alone})
         self.child = Child(self.session, argv, {**self.environment(), **env}, self._output, self._ended)
 
     def run(self, tests: list[Test]) -> None:
@@ -100,9 +109,18 @@ class PytestWorker(Worker):
 
     def enforce(self, limit_s: float) -> None:
         super().enforce(limit_s)
-        if self.state == "closing" and self._ready and time.monotonic() - self._closing_since > limit_s:
+        if self.state != "closing":
+            return
+        waited_s = time.monotonic() - self._closing_since
+        if self._ready and waited_s > limit_s:
             self.abort([], Result("failed"))
             self.boss.fault(f"pytest had not exited {limit_s / 60:g} minutes after its last test")
+        elif not self._ready and waited_s > 2 * self._source.start_s + START_GRACE_S:
+            self.abort([], Result("failed"))
+            self.session.say(
+                "A worker never finished starting, and was ended; it had no test. "
+                "If two pytests cannot run at once here, as with a fixed port, set `parallel: 1`."
+            )
 
     def abort(self, attempts: list[Attempt], result: Result) -> None:
         self._return_next()
@@ -147,6 +165,8 @@ class PytestWorker(Worker):
             self._own.clear()
             if self.state == "starting":
                 self.state = "idle"
+        elif kind == "uncollected":
+            self.uncollected.append(event["error"])
         elif kind == "text":
             self._output(event["text"].encode(errors="backslashreplace"))
         elif kind == "ask":
@@ -157,8 +177,7 @@ class PytestWorker(Worker):
     def _answer(self, failed: bool, evidence: str) -> None:
         """pytest must know the next test before it tears one down, to keep the fixtures that they share."""
         self._spoilt = _spoils(evidence)
-        # A retry gets new fixtures, and under -x there may be no next test.
-        undecided = failed and (self.session.request.source.retries or self._source.max_failures)
+        undecided = failed and self._source.max_failures  # under -x there may be no next test
         if not self._spoilt and not self.todo and not undecided:
             self.todo = self.boss.more(self)
         if self.todo and not self._spoilt:
@@ -168,11 +187,11 @@ class PytestWorker(Worker):
     def _done(self, event: dict[str, Any]) -> None:
         (attempt,) = self.running.values()
         attempt.usage = attempt.usage.peak(Usage(gpu_mb=event["gpu_mb"]))
-        self.end(attempt, Result(event["state"], event["note"], evidence=event["evidence"], flaky=event["flaky"]))
+        self.end(attempt, Result(**event["result"]))
         if self._next:
             self.begin(self._next)
             self._next = None
-        elif self._spoilt or _spoils(event["evidence"]):
+        elif self._spoilt or _spoils(event["result"]["evidence"]):
             self.boss.give_back(self.todo)
             self.todo = []
             self.close()

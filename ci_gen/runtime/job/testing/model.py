@@ -9,7 +9,8 @@ from fnmatch import translate
 from typing import Literal, NamedTuple
 
 State = Literal["passed", "failed", "skipped", "missing"]
-Shortage = Literal["", "memory", "time", "busy", "threads"]  # what a test lacked, perhaps because of the others
+# What a test lacked, perhaps because of the others. One that wants "solitude" skips if it sees that it has company.
+Shortage = Literal["", "memory", "time", "busy", "threads", "solitude"]
 
 
 class Fault(Exception):
@@ -41,6 +42,7 @@ class Listing(NamedTuple):
     batch_s: float = 0.0  # the cost of each batch, if a worker starts a process for it
     self_scheduled: bool = False  # the framework takes all the tests at once, and runs them side by side itself
     start_s: float = 0.0  # until a new worker is ready
+    keeps_state: bool = False  # a worker's tests share one process
 
 
 class Result(NamedTuple):
@@ -51,6 +53,7 @@ class Result(NamedTuple):
     expects_failure: bool = False  # so that even a pass may come of a shortage
     flaky: bool = False  # the framework itself tried it again
     aliases: tuple[str, ...] = ()  # the entries of `known-failures` that excuse it
+    started: bool = True  # no known failure excuses a test that did not
 
 
 class Usage(NamedTuple):
