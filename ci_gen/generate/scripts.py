@@ -138,7 +138,7 @@ def _for_another_shell(step: Step) -> list[str]:
         end += "_"
     file = f'"${{ci_folder:?}}/step-{step.number}-$$"'
     words = (file.join(shlex.quote(part) if part else "" for part in w.split("{0}")) for w in shlex.split(step.shell))
-    return [f"  cat >{file} <<'{end}'", *lines, end, f"  {' '.join(words)}"]
+    return [f"  ci_save {file} <<'{end}'", *lines, end, f"  {' '.join(words)}"]
 
 
 def _can_indent(lines: list[str]) -> bool:

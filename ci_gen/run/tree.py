@@ -35,10 +35,11 @@ def snapshot(root: Path, copy: Path, head: str | None, leave_out: Path) -> Path:
                 raise NoRepository(f"the repository in {repo.working_dir} ignores this project")
             if leave_out.is_relative_to(repo.working_dir) and repo.git.ls_files("--", leave_out):
                 raise UserError(f"{leave_out} holds files of the project; choose another folder with --results")
+            checkout = Path(repo.working_dir)
             if head:
-                _copy_commit(repo, copy.absolute(), head)
+                _copy_commit(repo, copy.absolute(), head, checkout)
             else:
-                _copy_work_tree(repo, copy.absolute(), leave_out)
+                _copy_work_tree(repo, copy.absolute(), leave_out, checkout)
             project = copy / prefix(repo, root)
     except NoRepository as error:
         if head:
@@ -81,11 +82,14 @@ def _copy_folder(root: Path, copy: Path, leave_out: Path) -> None:
         within = os.path.relpath(folder, root)
         names += [os.path.join(within, name) for name in (*folders, *files)]
     _copy_files(root, copy, names)
-    _redirect_links(root, copy, names)
+    _redirect_links(root, copy, names, root)
 
 
-def _copy_work_tree(source: Repo, copy: Path, leave_out: Path) -> None:
-    """The files byte for byte, whatever filters made them, and with the index, so that git says the same of them."""
+def _copy_work_tree(source: Repo, copy: Path, leave_out: Path, checkout: Path) -> None:
+    """The files byte for byte, whatever filters made them, and with the index, so that git says the same of them.
+
+    `checkout` is the top of the outermost repository.
+    """
     top, entries = Path(source.working_dir), index_entries(source)
     new = untracked(source, top)
     if leave_out.is_relative_to(top):
@@ -102,18 +106,18 @@ def _copy_work_tree(source: Repo, copy: Path, leave_out: Path) -> None:
         if is_sparse(source):
             clone.git.sparse_checkout("disable")
         _restore_skipped(clone, [entry for entry in entries if entry.skipped and entry.name not in present])
-        _redirect_links(top, copy, present)
-        _redirect_tracked_links(top, clone, [entry for entry in entries if entry.name not in present])
+        _redirect_links(top, copy, present, checkout)
+        _redirect_tracked_links(top, clone, [entry for entry in entries if entry.name not in present], checkout)
     submodules = {entry.name for entry in entries if entry.mode == SUBMODULE}
     for name in submodules.union(name for name in new if name.endswith("/")) - present:
         if (top / name / ".git").exists():
             with open_repository(top / name, may_fetch=True) as nested:
-                _copy_work_tree(nested, copy / name, leave_out)
+                _copy_work_tree(nested, copy / name, leave_out, checkout)
         elif (top / name).is_dir():
             (copy / name).mkdir(parents=True, exist_ok=True)
 
 
-def _copy_commit(source: Repo, copy: Path, commit: str) -> None:
+def _copy_commit(source: Repo, copy: Path, commit: str, checkout: Path) -> None:
     top = Path(source.working_dir)
     if not find_commit(source, commit):
         raise GitError(f"{top} lacks the commit {commit[:12]}; run `git fetch` there")
@@ -121,11 +125,11 @@ def _copy_commit(source: Repo, copy: Path, commit: str) -> None:
         clone.git.read_tree("HEAD", reset=True, u=True)
         _require(fields(clone.git.ls_files(z=True, deleted=True)))
         entries = index_entries(clone)
-        _redirect_tracked_links(top, clone, entries)
+        _redirect_tracked_links(top, clone, entries, checkout)
     for entry in (entry for entry in entries if entry.mode == SUBMODULE):
         if (top / entry.name / ".git").exists():
             with open_repository(top / entry.name, may_fetch=True) as submodule:
-                _copy_commit(submodule, copy / entry.name, entry.object_id)
+                _copy_commit(submodule, copy / entry.name, entry.object_id, checkout)
         elif not source.git.ls_files("--", entry.name, stage=True).startswith(SUBMODULE):
             # One that the checkout knows and has left empty stays empty, as it does without --head.
             raise GitError(f"the submodule {printable(entry.name)} is not here; check out {commit[:12]} with it")
@@ -179,23 +183,29 @@ def _require(missing: list[str]) -> None:
         raise GitError(f"git could not check out {printable(some(missing))}; fetch what this clone lacks")
 
 
-def _redirect_links(top: Path, copy: Path, names: Iterable[str]) -> list[str]:
-    """Point links into the checkout at the copy, or a job would write to the checkout. Returns those links."""
+def _redirect_links(top: Path, copy: Path, names: Iterable[str], checkout: Path) -> list[str]:
+    """Mend the links that depend on where the checkout lies, and return them.
+
+    One into the checkout must lead into the copy, or a job would write there. One out of it keeps its target.
+    """
     redirected = []
-    for name in names:
-        link = os.path.join(copy, name)
-        if os.path.islink(link) and os.path.isabs(os.readlink(link)):
-            target = Path(os.path.realpath(os.readlink(link)))
-            if target.is_relative_to(top):
-                os.unlink(link)
-                os.symlink(os.path.relpath(target, (top / name).parent), link)
-                redirected.append(name)
+    for name in (name for name in names if os.path.islink(os.path.join(copy, name))):
+        written, folder = os.readlink(copy / name), (top / name).parent
+        from_checkout = Path(os.path.normpath(folder.relative_to(checkout) / written))
+        if not from_checkout.is_absolute() and ".." not in from_checkout.parts:
+            continue
+        target = Path(os.path.realpath(folder / written))
+        is_inside = target.is_relative_to(checkout)
+        if is_inside or not os.path.isabs(written):
+            (copy / name).unlink()
+            (copy / name).symlink_to(os.path.relpath(target, folder) if is_inside else target)
+            redirected.append(name)
     return redirected
 
 
-def _redirect_tracked_links(top: Path, clone: Repo, entries: list[Entry]) -> None:
+def _redirect_tracked_links(top: Path, clone: Repo, entries: list[Entry], checkout: Path) -> None:
     """That is no change of the user's, so git is told to overlook it."""
     links = [entry.name for entry in entries if entry.mode == LINK]
-    if redirected := _redirect_links(top, Path(clone.working_dir), links):
+    if redirected := _redirect_links(top, Path(clone.working_dir), links, checkout):
         with as_input(redirected) as names:
             clone.git.update_index("--assume-unchanged", "-z", "--stdin", istream=names)

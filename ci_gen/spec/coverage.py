@@ -3,6 +3,8 @@
 import difflib
 from pathlib import Path
 
+from ci_gen.runtime.core.cells import MATRIX_VALUE, flatten
+from ci_gen.runtime.core.console import suggest
 from ci_gen.runtime.core.manifest import HOME, SPECS
 from ci_gen.runtime.select.match import Paths, under
 from ci_gen.spec.diagnostics import Place, Problem, Problems
@@ -35,6 +37,7 @@ def warnings(root: Path, project: Project) -> list[Problem]:
     except GitError:
         return []
     problems = dead_patterns(project, files) if files else []
+    problems += _unknown_axes(project)
     if files:
         _check_not_all_ignored(project, files)
     if in_subfolder and not (root / HOME).exists():
@@ -46,6 +49,19 @@ def warnings(root: Path, project: Project) -> list[Problem]:
         message = f"there is no branch '{project.default_branch}', so no push will start CI"
         problems.append(Problem(at, message, f"set `default-branch: {min(usual)}`"))
     return problems
+
+
+def _unknown_axes(project: Project) -> list[Problem]:
+    """In `env`. As on GitHub they are empty, which is of use only where some other suite has the axis."""
+    axes = {axis for suite in project.suites for cell in suite.matrix.cells for axis in flatten(cell)}
+    problems = set()
+    for stage in (stage for suite in project.suites for stage in suite.stages if not stage.computed):
+        for env in (stage.environment.env, *(step.env for step in stage.steps)):
+            for value in env.values():
+                for axis in set(MATRIX_VALUE.findall(value)) - axes:
+                    message = f"no matrix has the axis '{axis}', so it stands for nothing"
+                    problems.add(Problem(place_of(value), message, suggest(axis, axes)))
+    return sorted(problems)
 
 
 def despite_ignore(project: Project, component: Component) -> PathLists:
@@ -84,7 +100,8 @@ def dead_patterns(project: Project, files: Paths) -> list[Problem]:
     submodules = Paths(path for path in files.all if path.endswith("/"))
     places: dict[str, set[Place]] = {}
     for component in project.components.values():
-        for pattern in component.patterns:
+        narrowed = (pattern for rules in component.on.values() for pattern in rules.get("paths", ()))
+        for pattern in [*component.patterns, *narrowed]:
             places.setdefault(str(pattern), set()).add(place_of(pattern))
     problems = []
     for pattern, written_at in places.items():

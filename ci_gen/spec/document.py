@@ -13,6 +13,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from ci_gen.runtime.core.cells import MATRIX_VALUE
 from ci_gen.runtime.core.manifest import SPECS
 from ci_gen.spec.diagnostics import Place, Problem, Problems, SpecError
 
@@ -100,7 +101,8 @@ def words(value: Any, problems: Problems) -> tuple[str, ...]:
     if not isinstance(value, Text) or is_null(value):
         return tuple(listed(value))
     try:
-        return tuple(shlex.split(value))
+        unspaced = MATRIX_VALUE.sub(r"${{matrix.\1}}", value)
+        return tuple(text(word, value.at) for word in shlex.split(unspaced))
     except ValueError as error:
         problems.add(value.at, f"cannot split this into words: {str(error).lower()}", "write the words as a list")
         return ()

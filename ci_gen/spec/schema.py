@@ -13,6 +13,11 @@ MAX_MINUTES = 5 * 24 * 60  # what GitHub allows a self-hosted job
 _SCALAR = ["string", "number", "boolean"]  # all read as the text that was typed
 TEXT: Schema = {"type": _SCALAR}
 FLAG: Schema = {"type": "boolean"}
+# Words that are meant as a flag, but would be taken for a reason, a folder or a prefix.
+_FLAG_WORDS = [
+    spell(w) for w in ("yes", "no", "on", "off", "true", "false") for spell in (str.lower, str.title, str.upper)
+]
+FLAG_OR_TEXT: Schema = {"type": ["boolean", "string"], "not": {"enum": _FLAG_WORDS}}
 ANY_MAP: Schema = {"type": "object"}
 MINUTES: Schema = {"type": "number", "exclusiveMinimum": 0, "maximum": MAX_MINUTES}
 
@@ -169,7 +174,7 @@ _SHARED = {
     "image": (TEXT, "A container image for the steps, through docker, podman or apptainer."),
     "container-options": (TEXTS, "More options for the engine that starts `image`, such as a mount."),
     "known-failures": (TEXTS, "Names or globs of tests that may fail."),
-    "ccache": (_either(FLAG, {"type": "string"}), "Compile through ccache: true, or the folder for the caches."),
+    "ccache": (FLAG_OR_TEXT, "Compile through ccache: true, or the folder for the caches."),
     "github": (ANY_MAP, "Keys for the GitHub job, passed through: container, services, permissions, ..."),
 }
 PLACEMENT = _keys(
@@ -243,7 +248,7 @@ HOST = _keys(
         "labels": (TEXTS, "Runner labels."),
         "requires": (REQUIRES, "What is checked before any step."),
         "hold": (_word("draft", "label"), "Its jobs wait while the pull request is a draft, or for the label ci:run."),
-        "offline": (TEXT, "Why it is out of every plan."),
+        "offline": (FLAG_OR_TEXT, "Why it is out of every plan."),
         "python": (TEXT, "The interpreter for the runtime, if not python3."),
         "gpu-vendor": (_word("nvidia", "amd", "intel"), "Whose GPUs count (NVIDIA's, or else AMD's)."),
         "scheduler": (_word("slurm", "htcondor"), "In Actions, the runner submits each job to this scheduler."),
@@ -276,7 +281,7 @@ PROJECT = _keys(
             _named(_either(ANY_MAP, FLAG)),
             "Triggers that replace the defaults, event by event; false removes one.",
         ),
-        "label-prefix": (_either({"type": "string"}, FLAG), "Start of the labels that run more (ci:), or false."),
+        "label-prefix": (FLAG_OR_TEXT, "Start of the labels that run more (ci:), or false."),
         "select-on": (TEXTS, "Runner labels for the select and gate jobs (ubuntu-latest)."),
         "actions": (_keys(dict.fromkeys(ACTIONS, (TEXT, "owner/name@commit"))), "Other pins for the actions."),
     }

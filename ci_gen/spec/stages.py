@@ -63,11 +63,13 @@ class StageBuilder:
             self.problems.add(at, "`split` needs a `host`, `files` and `run` steps", "write {host: cpu, files: build}")
         if any(step.benchmark and not step.benchmark.folder for step in steps):
             self.problems.add(at, "a benchmark builds its reference beside itself", "remove `split`")
-        if names and last not in names:
-            self.problems.add(getattr(last, "at", at), f"no step is named '{last}'", suggest(last, names))
-        elif names and all(step.action for step in steps[names.index(last) + 1 :]):
-            self.problems.add(at, "no step is left for after the build", "name an earlier step in `after`")
         cut = names.index(last) + 1 if last in names else 0
+        while 0 < cut < len(steps) and names[cut] == last and steps[cut].when:  # the same step for other cells
+            cut += 1
+        if names and not cut:
+            self.problems.add(getattr(last, "at", at), f"no step is named '{last}'", suggest(last, names))
+        elif names and all(step.action for step in steps[cut:]):
+            self.problems.add(at, "no step is left for after the build", "name an earlier step in `after`")
         host = self.host(spec.get("host"))
         build = Stage(
             suffix=BUILD,

@@ -47,10 +47,9 @@ def _changed(entries: list[Map], changes: Spec, problems: Problems) -> list[Map]
     for name, change in changes.items():
         if name not in names:
             problems.add(name.at, f"no step is named '{name}'", suggest(name, filter(None, names)))
-            continue
-        place = names.index(name)
-        entries[place] = copy(entries[place])
-        entries[place].update(merge(given(entries[place]), given(change)))
+        for place in (place for place, other in enumerate(names) if other == name):
+            entries[place] = copy(entries[place])
+            entries[place].update(merge(given(entries[place]), given(change)))
     return entries
 
 

@@ -112,7 +112,8 @@ def _check_shards(suite: Suite, at: Place, problems: Problems) -> None:
 def _check_environment(suite: Suite, stage: Stage, cells: tuple[Cell, ...], problems: Problems) -> None:
     environment = stage.environment
     filled_in = [*environment.modules, environment.image or "", *environment.scheduler_options, *suite.artifacts]
-    check_cell_values([*filled_in, *stage.host.requires.devices, *stage.host.requires.commands], cells, problems)
+    filled_in += [*environment.container_options, *stage.host.requires.devices, *stage.host.requires.commands]
+    check_cell_values(filled_in, cells, problems)
     if environment.image and "container" in environment.github:
         problems.add(place_of(environment.image), "the job would be in two containers", "remove `github.container`")
     for name in (name for env in (environment.env, *(step.env for step in stage.steps)) for name in env):

@@ -46,6 +46,8 @@ def path_sources(spec: Spec) -> PathSources:
 
 def merge(base: Spec, over: Spec) -> Spec:
     """Values and lists replace, but `paths` and `depends-on` add up, and _BY_KEY merge, unless written as `{}`."""
+    if "steps" in base and over.get("steps", base["steps"]) is not base["steps"]:
+        base = {key: value for key, value in base.items() if key != "change-steps"}  # they were for the old steps
     merged = base | over
     if "paths" in base and "paths" in over:
         later = path_sources(over)
@@ -54,9 +56,6 @@ def merge(base: Spec, over: Spec) -> Spec:
         merged["depends-on"] = [*listed(base["depends-on"]), *listed(over["depends-on"])]
     if "steps" in base and "steps" in over:
         merged[_REPLACED] = (*base.get(_REPLACED, ()), *over.get(_REPLACED, ()), base["steps"])
-        if "change-steps" not in over:
-            merged.pop("change-steps", None)  # they were for the steps that are gone
-            base = {key: value for key, value in base.items() if key != "change-steps"}
     for key in _BY_KEY:
         if all(isinstance(spec.get(key), dict) and spec[key] for spec in (base, over)):
             merged[key] = base[key] | over[key]
@@ -81,18 +80,24 @@ class Templates:
     def __init__(self, specs: Spec, problems: Problems) -> None:
         self.specs, self.problems = specs, problems
         self.resolved: dict[str, Spec] = {}
+        self._ancestors: dict[str, set[str]] = {}  # by template, those that it extends, directly or not
 
     def apply(self, spec: Spec, chain: tuple[str, ...] = ()) -> Spec:
         """The spec over its templates, with its suites over theirs. `broken` marks a template that was not found."""
         result: Spec = {}
         templates = [(name, self._template(name, chain)) for name in listed(spec.get("extends"))]
+        applied: set[str] = set()
         for name, template in templates:
             if _loses_steps(result, template, spec):
                 message = f"the steps of '{name}' would replace those of an earlier template"
                 self.problems.add(
                     name.at, message, "make each a suite of its own, under `suites`, or write `steps` here"
                 )
-            result = merge(result, _inherited(template))
+            news = _inherited(template)
+            for shared in applied & self._ancestors.get(name, set()):  # it must not undo what the earlier ones changed
+                news = _without(news, self.resolved.get(shared, {}))
+            result = merge(result, news)
+            applied |= {name, *self._ancestors.get(name, ())}
         own = {key: value for key, value in spec.items() if key != "extends"}
         if "suites" in own:
             own["suites"] = {name: self.apply(given(suite), chain) for name, suite in own["suites"].items()}
@@ -113,7 +118,10 @@ class Templates:
         elif len(chain) >= MAX_CHAIN:
             self.problems.add(name.at, f"templates are nested more than {MAX_CHAIN} deep", "flatten them")
         elif name not in self.resolved:
-            self.resolved[name] = self.apply(given(self.specs[name]), (*chain, name))
+            spec = given(self.specs[name])
+            self.resolved[name] = self.apply(spec, (*chain, name))
+            parents = listed(spec.get("extends"))
+            self._ancestors[name] = set(parents).union(*(self._ancestors.get(parent, ()) for parent in parents))
         return self.resolved.get(name, {"broken": True})
 
 
@@ -121,6 +129,24 @@ def _inherited(template: Spec) -> Spec:
     if "paths" not in template:
         return template
     return template | {"paths": PathSources(inherited=path_sources(template).lists())}
+
+
+def _without(template: Spec, ancestor: Spec) -> Spec:
+    """Less the values that it only has from this ancestor. Those are the very same objects."""
+    own = {}
+    for key, value in template.items():
+        inherited = ancestor.get(key)
+        if value is inherited:
+            continue
+        if key in _BY_KEY and value and isinstance(value, dict) and isinstance(inherited, dict):
+            if key in _BY_NAME:
+                value = {name: _without(given(entry), given(inherited.get(name))) for name, entry in value.items()}
+            else:
+                value = {name: entry for name, entry in value.items() if entry is not inherited.get(name)}
+            if not value:
+                continue
+        own[key] = value
+    return own
 
 
 def _lift(suites: Spec, component: Spec) -> Spec:

@@ -22,7 +22,8 @@ _ELSEWHERE = {
     "runs-on": "name a `host`, and give it `labels` in _project.yml",
     "paths-ignore": 'add "!pattern" to `paths`, or use `ignore` in _project.yml',
     "strategy": "write `matrix` directly",
-    "shell": "steps run in bash; call another interpreter from `run`",
+    "shell": "give it to each step",
+    "paths": "it belongs at the top of a component's spec; a suite with files of its own needs a spec of its own",
 } | dict.fromkeys(("container", "services", "permissions", "environment"), "put it under `github:`")
 
 
@@ -77,6 +78,8 @@ def _explain(error: ValidationError) -> tuple[str, str]:
         if keys == ["version"]:
             return f"this ci-gen reads spec version 1, not {error.instance}", "upgrade ci-gen"
         return f"{subject} cannot be '{error.instance}'", suggest(str(error.instance), limit)
+    if error.validator == "not":
+        return f"{subject} would take '{error.instance}' as text", "write true or false, with no quotes"
     if error.validator == "pattern":
         return f"{subject} cannot be '{error.instance}'", f"write it like {schema['examples'][0]}"
     bound = {"minimum": "at least", "exclusiveMinimum": "more than", "maximum": "at most"}[str(error.validator)]

@@ -134,8 +134,10 @@ class TestSameResult:
             ('#if __has_include("new.h")\n#define VALUE 2\n#else\n#define VALUE 1\n#endif', {"new.h": ""}),
             ('asm(".data; v: .include \\"v.s\\"; .text"); extern int v;\n#define VALUE v', {"v.s": ".long 2\n"}),
             ('asm(".data; v: .incbin " "\\"v\\"; .text"); extern char v;\n#define VALUE v', {"v": "\2"}),
+            ('asm(".data; v: .INCLUDE \\"v.s\\"; .text"); extern int v;\n#define VALUE v', {"v.s": ".long 2\n"}),
+            ('asm(".data; v: ." "incbin" " \\"v\\"; .text"); extern char v;\n#define VALUE v', {"v": "\2"}),
         ],
-        ids=["a header hides another", "a header appears", "assembler include", "incbin"],
+        ids=["a header hides another", "a header appears", "assembler include", "incbin", "in capitals", "in parts"],
     )
     def test_a_change_outside_the_files_that_were_read(self, project, header, change):
         project.write({"a.c": MAIN, "value.h": header, "second/limit.h": "#define VALUE 1"})
@@ -156,6 +158,19 @@ class TestSameResult:
             project.write({header: source % comment})
             assert project.step("gcc -Wextra -Werror -c a.c").returncode == status
 
+    @pytest.mark.parametrize("side", ["!defined(__CUDA_ARCH__)", "__CUDA_ARCH__ == 900"])
+    def test_a_header_appears_for_one_side_of_nvcc(self, project, side):
+        project.write({"a.cu": f'#if {side} && __has_include("new.h")\nstatic_assert(0, "new");\n#endif\n'})
+        targets = " ".join(f"-gencode arch=compute_{number},code=sm_{number}" for number in (80, 90))
+        build = f'"$CMAKE_CUDA_COMPILER_LAUNCHER" {program("nvcc", "nvcc")} {targets} -c a.cu'
+        project.output(build)
+        assert project.counts == (0, 1)
+        assert project.step(f"touch new.h; {build}").returncode != 0
+
+    def test_dependencies_by_a_variable(self, project):
+        project.write({"a.c": "int a;"})
+        assert project.output("gcc -c a.c; rm a.o; cat a.d", DEPENDENCIES_OUTPUT="a.d") == "a.o: a.c\n"
+
     def test_another_assembler(self, project):
         project.write({"a.c": "int a;"})
         project.output("gcc -c a.c")
@@ -164,7 +179,13 @@ class TestSameResult:
 
     @pytest.mark.parametrize(
         ("flags", "made"),
-        [("--coverage", "a.gcno"), ("-fopt-info-all=notes -O2", "notes"), ("-Wa,-a=list", "list"), ("@flags", "a.su")],
+        [
+            ("--coverage", "a.gcno"),
+            ("-fopt-info-all=notes -O2", "notes"),
+            ("-Wa,-a=list", "list"),
+            ("@flags", "a.su"),
+            ("-da", "a.c.*.expand"),
+        ],
     )
     def test_other_files_that_the_compiler_writes(self, project, flags, made):
         project.write({"a.c": "int f(void) { return 1; }", "flags": "-fstack-usage"})

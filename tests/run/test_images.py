@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.helpers import Repo
 from tests.select.hub import pull_request
 from tests.tools.cluster import by_id, states
 from tests.tools.schedulers import only_on
@@ -71,6 +72,27 @@ def test_git_works_in_the_copy(repo, engine):
     check = '[[ $(git log --format=%s) == change && $(git status --porcelain) == " M src/a.c" ]]\ngit diff HEAD'
     project(repo, spec(engine.image("tools"), [{"run": check}], ["a100"])).write({"src/a.c": "edited"})
     ci_run(repo, engine, "a")
+
+
+@engines("podman")
+def test_git_works_with_a_submodule_borrowed_history_and_a_linked_work_tree(repo, engine, tmp_path):
+    check = "git status\ngit log\ngit -C ext log"
+    project(repo, spec(engine.image("tools"), [{"run": check}], ["a100"])).generate()
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(repo.root), "ext")
+    repo.commit()
+    repo.git("clone", "--shared", ".", "../borrows, too")
+    Repo(tmp_path / "borrows, too").git("worktree", "add", "../linked")
+    linked = Repo(tmp_path / "linked")
+    linked.git("-c", "protocol.file.allow=always", "submodule", "update", "--init")
+    ci_run(linked, engine, "a")
+    linked.run(".github/ci-gen/scripts/a.sh", "gpu=a100", env=environment(engine))
+
+
+@engines("podman")
+def test_options_by_cell_and_another_shell_in_an_image_with_only_bash(repo, engine):
+    options = {"container-options": "--env GIVEN=${{ matrix.gpu }}"}
+    steps = [{"run": 'echo "$GIVEN" > given', "shell": "sh"}, {"run": "[[ $(<given) == a100 ]]"}]
+    ci_run(project(repo, spec(engine.image("bare"), steps, ["a100"], **options)), engine, "a")
 
 
 @engines("podman")

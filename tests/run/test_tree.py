@@ -193,6 +193,18 @@ def test_a_tracked_link_leads_into_the_copy_and_is_no_change(project, head):
     assert ((copy.root / "link").resolve(), git_says(copy)[0]) == (copy.root / "a", [0] * 5)
 
 
+@pytest.mark.parametrize("head", [False, True])
+def test_a_relative_link_that_leaves_the_checkout_keeps_its_meaning(project, head):
+    shell(project, SUBMODULE)
+    shell(project, "mkdir ../data; ln -s ../../data a/out; ln -s ../${PWD##*/}/b back; ln -s ../a ext/up")
+    shell(project, "git -C ext add up; git -C ext commit -qm link")
+    commit = project.commit()
+    copy = job_copy(project, head and commit)
+    reached = [(copy.root / name).resolve() for name in ("a/out", "back", "ext/up")]
+    assert reached == [project.root.parent / "data", copy.root / "b", copy.root / "a"]
+    assert copy.git("status", "--porcelain") == ""
+
+
 def snapshot_in(project, status=0, **env):
     code = "import sys, pathlib; from ci_gen.run import tree; from ci_gen.runtime.core.console import UserError\n"
     code += "try: tree.snapshot(pathlib.Path.cwd(), pathlib.Path('../copy'), None, pathlib.Path('../copy'))\n"

@@ -39,6 +39,24 @@ def test_committed_staged_unstaged_and_untracked_work(hub):
     assert (hub.root / ".git/index").read_bytes() == index
 
 
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_edits_that_git_is_told_to_overlook(repo, flag):
+    project = Repo(repo.root / "project").specs(**{name: STEP + f"paths: {name}/**" for name in "abc"})
+    repo.commit("project/a/f", "project/b/f", "project/c/f")
+    project.git("update-index", flag, "a/f", "b/f", "c/f")
+    assert names(project.plan()) == set()
+    (project.write({"a/f": "edited"}).root / "c/f").unlink()
+    assert names(project.plan()) == ({"a", "c"} if flag == "--assume-unchanged" else {"a"})
+
+
+@pytest.mark.parametrize("unsure", ["host: down", "host: cpu\ngithub: {if: github.event_name == 'schedule'}"])
+def test_the_catch_all_of_a_suite_that_may_not_run_claims_nothing(repo, unsure):
+    hosts = "hosts: {cpu: {labels: cpu}, down: {labels: gpu, offline: fan broken}}"
+    repo.specs(hosts, a=STEP + "paths: a/**", whole=f'paths: ["**", own/**]\nsteps: {{run: make}}\n{unsure}')
+    assert names(repo.plan("--files", "Makefile")) == {"a", "whole"}
+    assert names(repo.plan("--files", "own/x")) == {"whole"}
+
+
 def test_it_follows_edited_specs(hub):
     hub.specs(None, ib=STEP + "paths: ib/**\nmatrix: {a: [1, 2]}")
     assert ids(hub.plan()) == ids(hub.plan("--files", "ib/a.c")) == ["ib:a=1", "ib:a=2"]

@@ -89,10 +89,11 @@ ccache_launcher() {
 ccache_compile() {
   [[ " $* " == *" -c "* && -w ${CI_CCACHE_DIR-} && -z ${CI_CCACHE_BUSY-} ]] || exec "$@"
   [[ $CI_CCACHE_DIR$CI_CCACHE_LOG == *[:$]* ]] && exec "$@" # ccache would split or expand these paths
+  [[ ${DEPENDENCIES_OUTPUT+set}${SUNPRO_DEPENDENCIES+set} ]] && exec "$@" # ccache 4.7 would make no object
   export CI_CCACHE_BUSY=1 # nvcc calls the host's compiler in turn
   local work=$CI_CCACHE_LOG.$$.$RANDOM files=() list status
   if ! { ccache_commands "$@" && ccache_sources "$@"; } 2>/dev/null </dev/null >"$work.key"; then
-    rm -f "$work".*
+    rm -rf "$work".*
     exec "$@"
   fi
   printf -v list '%s:' "${files[@]}"
@@ -107,7 +108,7 @@ ccache_compile() {
   [[ ${CI_CCACHE_LOCAL-} ]] && export CCACHE_{REMOTE,SECONDARY}_STORAGE=
   "$ccache" "$@"
   status=$?
-  rm -f "$work".*
+  rm -rf "$work".*
   exit "$status"
 }
 
@@ -116,7 +117,7 @@ ccache_commands() {
   local commands='' programs=() temporary=${work%/*}
   local unknown='[ ",=](-f(auto-profile|callgraph-info|diagnostics-(add|set)-output|diagnostics-format=[a-z]*-file|dump'
   unknown+='|module|opt-info|pass-plugin|plugin|prebuilt|profile|sanitize-(coverage-)?(allow|black|ignore|white)list'
-  unknown+='|save-optimization|test-coverage|time-)|-(aux-info|include-pch|load|opt-record-file|stats-file)[ "=])'
+  unknown+='|save-optimization|test-coverage|time-)|-(aux-info|da|include-pch|load|opt-record-file|stats-file)[ "=])'
   if [[ $1 == */nvcc ]]; then
     ccache_nvcc "$@" || return
   else
@@ -171,13 +172,14 @@ ccache_sources() {
     esac
     shift
   done
-  if [[ ${command[0]} == */nvcc ]]; then # its -E shows only the device's side
-    "${command[@]}" -M -MT object -MF "$work.files" && "${command[@]}" -E -o "$work.text" || return
+  if [[ ${command[0]} == */nvcc ]]; then # its -E shows only one architecture, and not the host's side
+    mkdir "$work.sides" && "${command[@]}" -M -MT object -MF "$work.files" --keep --keep-dir "$work.sides" || return
+    cat "$work.sides"/*.ii >"$work.text" || return
   else
     "${command[@]}" -E -fpch-preprocess -MD -MT object -MF "$work.files" -o "$work.text" || return
   fi
   # The assembler and precompiled headers bring in files that the preprocessor does not read.
-  LC_ALL=C grep -qE '\.inc(bin|lude)[[:space:]\"]|^#pragma GCC pch_preprocess' "$work.text" && return 1
+  LC_ALL=C grep -qiE '\<incbin\>|\.include[[:space:]\"]|^#pragma GCC pch_preprocess' "$work.text" && return 1
   # shellcheck disable=SC2162 # without -r, read undoes make's backslashes
   read -a files <"$work.files"
   [[ ${files[1]} == : ]] && unset 'files[1]'

@@ -242,7 +242,7 @@ class Container:
             raise Unavailable(f"{self.kind} did not pass the leased GPUs into the container: {remedy}")
 
     def _did_not_start(self) -> Unavailable:
-        remedy = "see its message in the log, and check that the image exists and has bash"
+        remedy = "check `container-options`, and that the image has bash"
         return Unavailable(f"{self.kind} could not start {self.image}: {remedy}")
 
     def _nvidia_ids(self) -> list[str]:
@@ -290,6 +290,10 @@ class Container:
         else:
             enter = ["exec", self.name]
         return [self.engine, *enter, "bash", "-pc", script, "ci-gen", *arguments]  # -p: read no $BASH_ENV
+
+
+def read_only(path: str) -> str:
+    return f"{_bind(path)},ro"
 
 
 def _bind(path: str, inside: str = "") -> str:

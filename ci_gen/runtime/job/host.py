@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -93,11 +92,12 @@ class Machine:
 
     def enter_container(self, shell: Shell, mounts: Sequence[str], deadline: float) -> Shell:
         """The shell in a container of the job's image, which sees the leased GPUs and these folders."""
-        from .container import Container, Unavailable
+        from .container import Container, Unavailable, read_only
+        from .repository import repository_folders
 
         definition, said = self.definition, _Tail()
-        top, lenders = _repository_folders(shell.root)
-        options = [*definition.container_options, *(f"--mount=type=bind,src={f},dst={f},ro" for f in lenders)]
+        top, elsewhere = repository_folders(shell.root)
+        options = [*definition.container_options, *map(read_only, elsewhere)]
         container = self._container = Container(
             self._engine,
             definition.image,
@@ -130,21 +130,6 @@ class Machine:
         if self._container:
             self._container.stop()
         return self._meter.stop() if self._meter else None
-
-
-def _repository_folders(root: str) -> tuple[str, list[str]]:
-    """The top of the project's repository, and the folders from which it borrows history, as ci-run's copies do."""
-    top = root
-    while not os.path.exists(f"{top}/.git"):
-        if top == os.path.dirname(top):
-            return root, []
-        top = os.path.dirname(top)
-    try:
-        with open(f"{top}/.git/objects/info/alternates", encoding="utf-8", errors="surrogateescape") as file:
-            lenders = file.read().splitlines()
-    except OSError:
-        return top, []
-    return top, [folder for folder in lenders if folder.startswith("/") and not set(folder) & set(',"')]
 
 
 class _Tail:

@@ -82,8 +82,19 @@ class Supervisor:
             argv, cwd=cwd, env=marked, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
 
-    def run(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], sink: Sink, limits: Limits) -> Outcome:
-        """Pass the command's output to `sink` as it comes; what it leaves running may write there until `end_all`."""
+    def run(
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        env: Mapping[str, str],
+        sink: Sink,
+        limits: Limits,
+        stop: Callable[[Sequence[str]], None] | None = None,
+    ) -> Outcome:
+        """Pass the command's output to `sink` as it comes; what it leaves running may write there until `end_all`.
+
+        If it must be stopped, `stop` gets `argv` before any signal is sent.
+        """
         pipe, inlet = os.pipe()
         try:
             child = self.start(argv, cwd, env, inlet)
@@ -100,6 +111,8 @@ class Supervisor:
         if not stopped and stream.open and limits.judged:
             stopped = self._await_filters(stream, limits)
         if stopped:
+            if stop:
+                stop(argv)
             self.end_all()
             stream.drain(DRAIN_S)
         reader = threading.Thread(target=stream.read_to_end, daemon=True)

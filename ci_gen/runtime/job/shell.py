@@ -65,10 +65,10 @@ class Shell(NamedTuple):
             argv = self.container.command(argv, self.root, {**context, **self.env})
         else:
             env = overlay(env, {**self.carried.env, **self.env, "PWD": self.root})
-        outcome = self.supervisor.run(argv, self.root, env, sink, limits)
+        # From inside first: if the process with which podman watches a command is killed, podman waits 25 s for it.
+        stop = self.container.kill if self.container else None
+        outcome = self.supervisor.run(argv, self.root, env, sink, limits, stop)
         if self.container:
-            if outcome.stopped:
-                self.container.kill(argv)
             self.container.reclaim()
         return outcome
 

@@ -82,6 +82,12 @@ ci_load_modules() {
   done
 }
 
+ci_save() { # FILE: as `cat >FILE`, which an image may lack
+  local text
+  IFS= read -rd '' text || true
+  printf %s "$text" >"$1"
+}
+
 ci_missing_commands() {
   local name
   for name; do

@@ -1,6 +1,6 @@
 """Which components a change reaches, and which of its files no test answers for."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from itertools import groupby
 from typing import NamedTuple, Optional
 
@@ -48,17 +48,19 @@ def find_claims(manifest: Manifest, request: Request, changed: Paths, own: Set[s
         Paths(path for path in changed.all if path not in own and path not in ignored) if own or ignored else changed
     )
     ignored_paths, own_paths = Paths(ignored), Paths(own)
-    gating = _gating(manifest, request)
+    gating = _gating(manifest, request, lambda suite: suite.blocks)
+    surely_gating = _gating(manifest, request, lambda suite: suite.blocks and not _may_not_run(suite))
     reasons, claimed = {}, set[str]()
     for name, component in manifest.components.items():
         narrowed = component.on.get(request.event, _NO_FILTERS).paths
-        hits = paths.claimed_by_any(component.paths if narrowed is None else [narrowed])
+        lists = component.paths if narrowed is None else (narrowed,)
+        hits = paths.claimed_by_any(lists)
         if ignored and component.despite_ignore:
             regained = Paths(ignored_paths.claimed_by_any(component.despite_ignore))
-            hits.update(regained.claimed_by_any(component.paths if narrowed is None else [narrowed]))
+            hits.update(regained.claimed_by_any(lists))
             ignored.difference_update(hits)
         if name in gating:
-            claimed.update(hits)
+            claimed.update(hits if name in surely_gating else paths.claimed_by_any(_starting_with(lists, None)))
             if narrowed is not None:  # it has said that its other files need no test on this event
                 claimed.update(paths.claimed_by_any(_starting_with(component.paths, None)))
         if own and not hits:
@@ -77,12 +79,17 @@ def _starting_with(groups: tuple[Patterns, ...], folders: Optional[tuple[str, ..
         yield tuple(p for p in patterns if p.excludes or (p.prefix.startswith(folders) if folders else p.prefix))
 
 
-def _gating(manifest: Manifest, request: Request) -> set[str]:
-    """The components whose change leads to a test that can fail this run, of their own or of a dependant."""
+def _may_not_run(suite: Suite) -> bool:
+    """Its catch-all patterns must not keep a file from the suites that do run."""
+    return suite.conditional or all(stage.offline for stage in suite.stages if not stage.builds)
+
+
+def _gating(manifest: Manifest, request: Request, counts: Callable[[Suite], bool]) -> set[str]:
+    """The components whose change leads to a suite that is due and `counts`, of their own or of a dependant."""
     queue = [
         name
         for name, component in manifest.components.items()
-        if any(suite.blocks and is_due(component, suite, request) for suite in component.suites)
+        if any(counts(suite) and is_due(component, suite, request) for suite in component.suites)
     ]
     found = set(queue)
     for name in queue:

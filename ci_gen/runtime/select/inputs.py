@@ -141,8 +141,5 @@ def _work_tree(git: Git) -> dict[str, str]:
             entries[path] = f"120000 blob {target}"
         elif os.path.isfile(place):
             modes[path] = "100755" if os.stat(place).st_mode & stat.S_IXUSR else "100644"
-    if modes:
-        places = "".join(os.path.join(os.path.abspath(git.folder), path) + "\n" for path in modes)
-        hashes = decode(git.run("hash-object", "--stdin-paths", given=places)).split()
-        entries.update({path: f"{mode} blob {blob}" for (path, mode), blob in zip(modes.items(), hashes)})
+    entries.update({path: f"{modes[path]} blob {blob}" for path, blob in zip(modes, git.hashes(list(modes)))})
     return entries
