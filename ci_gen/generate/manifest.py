@@ -1,5 +1,6 @@
 """Compile the model to the manifest."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
 
@@ -18,7 +19,7 @@ from ci_gen.runtime.select.manifest import Manifest, Patterns
 from ci_gen.spec.coverage import despite_ignore
 from ci_gen.spec.document import given, listed, typed
 from ci_gen.spec.model import Component, Project, Suite, slug
-from ci_gen.spec.patterns import PatternError, compile_pattern
+from ci_gen.spec.patterns import PatternError, compile_pattern, escape
 
 
 def compile_manifest(
@@ -108,6 +109,8 @@ def _suite(project: Project, suite: Suite, layout: Layout) -> compiled.Suite:
         events=suite.events,
         advisory=suite.advisory,
         may_fail=all(value is True for value in tolerated),
+        lenient=suite.lenient,
+        uses=_local_uses(suite),
         tiers=suite.tiers,
         label_tiers=suite.label_tiers,
         rotations=suite.rotations,
@@ -121,6 +124,25 @@ def _suite(project: Project, suite: Suite, layout: Layout) -> compiled.Suite:
         inherits=traits.inherits(),
         caches=traits.caches(),
     )
+
+
+def _local_uses(suite: Suite) -> Patterns:
+    callers = [step.action or {} for step in suite.steps]
+    for stage in suite.stages:
+        callers += [stage.environment.github, *map(given, listed(stage.environment.github.get("steps")))]
+    patterns = []
+    for name in dict.fromkeys(str(caller.get("uses", "")) for caller in callers):
+        path = posixpath.normpath(name)
+        if not name.startswith("./"):
+            continue
+        if path == ".":
+            patterns += ["action.yml", "action.yaml"]
+        else:
+            patterns.append(escape(path) if path.endswith((".yml", ".yaml")) else f"{escape(path)}/**")
+    try:
+        return _patterns(patterns)
+    except PatternError:  # no file has such a name
+        return ()
 
 
 def _stage(unit: Unit, reports: bool) -> compiled.Stage:

@@ -66,7 +66,7 @@ def _covered(suite: Suite, components: dict[str, Component], suites: dict[str, S
         if not target:
             known = [s.id for s in own] or list(suites)
             problems.add(place_of(name), f"'{name}' is not one suite", suggest(name, known))
-        elif suite.advisory or suite.passes_through("if") or suite.passes_through("continue-on-error"):
+        elif suite.advisory or suite.lenient or any(map(suite.passes_through, ("if", "continue-on-error"))):
             problems.add(place_of(name), "a suite that may fail or be skipped cannot cover another", "remove `covers`")
         elif not any(cell.items() <= mine.items() for cell in target.matrix.cells for mine in suite.matrix.cells):
             remedy = "a cell is covered by one that has all of its values: give both suites the same axes"

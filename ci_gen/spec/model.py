@@ -160,6 +160,12 @@ class Suite:
         return any(not step.action for step in self.steps)
 
     @property
+    def lenient(self) -> bool:
+        """May each of its `run` steps fail, or be skipped?"""
+        own = [step for step in self.steps if not step.action]
+        return bool(own) and all(step.may_fail or (step.condition and "always()" not in step.condition) for step in own)
+
+    @property
     def native(self) -> bool:
         return any(stage.native for stage in self.stages)
 

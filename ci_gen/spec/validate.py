@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from ci_gen.runtime.core.console import suggest
 from ci_gen.spec.diagnostics import Problems
-from ci_gen.spec.document import given, typed
+from ci_gen.spec.document import Text, given, text, typed
 from ci_gen.spec.schema import Schema
 
 _KINDS = {
@@ -46,7 +46,10 @@ def validate(document: Any, schema: Schema, problems: Problems) -> dict[Any, Any
                     problems.add(key.at, f"unknown key '{key}'", _ELSEWHERE.get(key) or suggest(key, known))
                     invalid.append((value, key))
             continue
-        problems.add(value.at, *_explain(error))
+        message, remedy = _explain(error)
+        if isinstance(value, Text) and _fits_unquoted(value, error.schema):
+            remedy = "remove the quotes"
+        problems.add(value.at, message, remedy)
         if parent is None:
             return {}
         invalid.append((parent, error.path[-1]))
@@ -58,6 +61,10 @@ def validate(document: Any, schema: Schema, problems: Problems) -> dict[Any, Any
     for template in broken:
         template["broken"] = True
     return given(document)
+
+
+def _fits_unquoted(value: Text, schema: Any) -> bool:
+    return bool(value) and Draft202012Validator(schema).is_valid(typed(text(value, value.at, plain=True)))
 
 
 def _explain(error: ValidationError) -> tuple[str, str]:
@@ -79,7 +86,7 @@ def _explain(error: ValidationError) -> tuple[str, str]:
             return f"this ci-gen reads spec version 1, not {error.instance}", "upgrade ci-gen"
         return f"{subject} cannot be '{error.instance}'", suggest(str(error.instance), limit)
     if error.validator == "not":
-        return f"{subject} would take '{error.instance}' as text", "write true or false, with no quotes"
+        return f"{subject} would take '{error.instance}' as text", "write true or false"
     if error.validator == "pattern":
         return f"{subject} cannot be '{error.instance}'", f"write it like {schema['examples'][0]}"
     bound = {"minimum": "at least", "exclusiveMinimum": "more than", "maximum": "at most"}[str(error.validator)]

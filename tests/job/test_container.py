@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -226,3 +227,16 @@ class TestStandIns:
             monkeypatch.setenv("CI_CONTAINER_ENGINE", chosen)
             with pytest.raises(Unavailable, match=message):
                 find_engine()
+
+
+def test_an_engine_that_waits_for_its_daemon_to_be_gone_is_not_kept_waiting(tmp_path):
+    code = """
+import subprocess
+import sys
+from ci_gen.runtime.job.process import Supervisor
+supervisor = Supervisor()
+subprocess.run("sleep 600 >/dev/null 2>&1 & echo $! >pid", shell=True)
+with supervisor.reaping():
+    subprocess.run('read pid <pid; kill -9 "$pid"; while kill -0 "$pid"; do sleep 0.01; done', shell=True, timeout=60)
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0

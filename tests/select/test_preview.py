@@ -49,12 +49,44 @@ def test_edits_that_git_is_told_to_overlook(repo, flag):
     assert names(project.plan()) == ({"a", "c"} if flag == "--assume-unchanged" else {"a"})
 
 
-@pytest.mark.parametrize("unsure", ["host: down", "host: cpu\ngithub: {if: github.event_name == 'schedule'}"])
-def test_the_catch_all_of_a_suite_that_may_not_run_claims_nothing(repo, unsure):
+@pytest.mark.parametrize(
+    "unsure",
+    [
+        "host: down\nsteps: {run: make}",
+        STEP + "github: {if: github.event_name == 'schedule'}",
+        "host: cpu\nsteps: [{run: lint, continue-on-error: true}, {run: make, if: github.event_name == 'schedule'}]",
+    ],
+)
+def test_the_catch_all_of_a_suite_that_may_test_nothing_claims_nothing(repo, unsure):
     hosts = "hosts: {cpu: {labels: cpu}, down: {labels: gpu, offline: fan broken}}"
-    repo.specs(hosts, a=STEP + "paths: a/**", whole=f'paths: ["**", own/**]\nsteps: {{run: make}}\n{unsure}')
+    repo.specs(hosts, a=STEP + "paths: a/**", whole=f'paths: ["**", own/**]\n{unsure}')
     assert names(repo.plan("--files", "Makefile")) == {"a", "whole"}
     assert names(repo.plan("--files", "own/x")) == {"whole"}
+
+
+@pytest.mark.parametrize(
+    ("caller", "path"),
+    [
+        ("host: cpu\nsteps: [{uses: ./.github/actions/x/}, {run: make}]", ".github/actions/x/build.sh"),
+        ("github: {runs-on: cpu, steps: [{uses: ./}]}", "action.yml"),
+        ("github: {uses: ./.github/workflows/x.yml}", ".github/workflows/x.yml"),
+    ],
+)
+def test_an_edit_to_a_local_action_or_workflow_runs_its_users(repo, caller, path):
+    repo.specs(a=f"paths: a/**\n{caller}", b=STEP + "paths: b/**", lint=STEP + 'paths: "**"')
+    assert names(repo.plan("--files", path)) == {"a", "lint"}
+
+
+@pytest.mark.parametrize("key", ["covers", "needs"])
+def test_a_merge_that_makes_a_cycle_is_refused(repo, key):
+    plain = STEP + "paths: src/**\n"
+    start = repo.specs(**dict.fromkeys("acegi", plain)).generate().commit()
+    first = repo.specs(c=f"{plain}{key}: g").generate().commit()
+    repo.git("checkout", "-q", start)
+    repo.specs(g=f"{plain}{key}: c").generate().commit()
+    repo.git("merge", "-m", "both", first)
+    assert "forms a cycle" in repo.run("ci-select", "--all", status=2).stderr
+    assert "a cycle of c, g" in repo.run(".github/ci-gen/ci-select", "--all", status=1).stderr
 
 
 def test_it_follows_edited_specs(hub):

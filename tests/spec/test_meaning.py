@@ -46,7 +46,17 @@ def error(repo, spec, project=HOSTS):
 @pytest.mark.parametrize("word", ["no", "Off", '"false"', "yes"])
 @pytest.mark.parametrize("line", ["hosts: {cpu: {labels: x, offline: %s}}", "hosts: {cpu: {labels: x, ccache: %s}}"])
 def test_a_word_for_a_flag_is_not_taken_as_a_reason_or_a_folder(repo, line, word):
-    assert error(repo, PLAIN, line % word).remedy == "write true or false, with no quotes"
+    assert error(repo, PLAIN, line % word).message.endswith("as text")
+
+
+@pytest.mark.parametrize("line", ['gpus: "2"', "timeout-minutes: '1.5'", 'manual: "true"'])
+def test_a_number_or_a_flag_in_quotes(repo, line):
+    assert error(repo, PLAIN + line).remedy == "remove the quotes"
+
+
+def test_a_suite_whose_steps_cannot_fail_covers_nothing(repo):
+    repo.specs(b=PLAIN)
+    assert error(repo, PLACED + "covers: b\nsteps: {run: make, continue-on-error: true}").remedy == "remove `covers`"
 
 
 @pytest.mark.parametrize("order", ["wide, large", "large, wide", "wide, larger"])

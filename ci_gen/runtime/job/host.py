@@ -126,9 +126,10 @@ class Machine:
             raise Stop("no-host", "host", f"in {definition.image}, {fault}")
         return shell
 
-    def release(self) -> GpuUse | None:
+    def release(self, shell: Shell) -> GpuUse | None:
         if self._container:
-            self._container.stop()
+            with shell.supervisor.reaping():  # or apptainer waits 10 s for its instance, which is our zombie
+                self._container.stop()
         return self._meter.stop() if self._meter else None
 
 

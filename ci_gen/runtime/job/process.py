@@ -160,6 +160,16 @@ class Supervisor:
             self._sparing = False
             self._spared |= family.descendants(os.getpid()) - before
 
+    @contextlib.contextmanager
+    def reaping(self) -> Iterator[None]:
+        """For a command that waits until a daemon of ours is gone. Its own exit status may be lost."""
+        signal.signal(signal.SIGCHLD, lambda *_: self._reap())
+        try:
+            self._reap()
+            yield
+        finally:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
     def end_all(self) -> None:
         """End everything that the commands started."""
         for number in (signal.SIGTERM, signal.SIGKILL):

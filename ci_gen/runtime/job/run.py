@@ -128,7 +128,7 @@ class JobRun:
         except (UserError, OSError) as error:
             self.record = self.record.ending("failed", "error", self.masks.hide_text(str(error)))
         finally:
-            self.record = self.record._replace(gpu_use=machine.release() or record.gpu_use)
+            self.record = self.record._replace(gpu_use=machine.release(self.shell) or record.gpu_use)
             self.shell.supervisor.end_all()
         for position, run in self._runs.items():
             self._note_step(position, run.close())

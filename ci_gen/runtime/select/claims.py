@@ -49,7 +49,7 @@ def find_claims(manifest: Manifest, request: Request, changed: Paths, own: Set[s
     )
     ignored_paths, own_paths = Paths(ignored), Paths(own)
     gating = _gating(manifest, request, lambda suite: suite.blocks)
-    surely_gating = _gating(manifest, request, lambda suite: suite.blocks and not _may_not_run(suite))
+    surely_gating = _gating(manifest, request, lambda suite: suite.blocks and not _may_test_nothing(suite))
     reasons, claimed = {}, set[str]()
     for name, component in manifest.components.items():
         narrowed = component.on.get(request.event, _NO_FILTERS).paths
@@ -79,9 +79,9 @@ def _starting_with(groups: tuple[Patterns, ...], folders: Optional[tuple[str, ..
         yield tuple(p for p in patterns if p.excludes or (p.prefix.startswith(folders) if folders else p.prefix))
 
 
-def _may_not_run(suite: Suite) -> bool:
+def _may_test_nothing(suite: Suite) -> bool:
     """Its catch-all patterns must not keep a file from the suites that do run."""
-    return suite.conditional or all(stage.offline for stage in suite.stages if not stage.builds)
+    return suite.conditional or suite.lenient or all(stage.offline for stage in suite.stages if not stage.builds)
 
 
 def _gating(manifest: Manifest, request: Request, counts: Callable[[Suite], bool]) -> set[str]:

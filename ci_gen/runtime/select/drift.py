@@ -103,11 +103,30 @@ def spec_drift(root: str, manifest: Manifest, intact: Set[str] = frozenset()) ->
             yield f"a merge changed the specs that {name} was compiled from"
         if component.for_each:
             known.setdefault(component.for_each, set()).add(component.folder)
+    if cycle := _cycle(manifest):
+        yield f"a merge made a cycle of {some(cycle)}"
     for globs, folders in known.items():
         from .folders import find_folders
 
         for folder in sorted(folders.symmetric_difference(find_folders(root, globs, folders))):
             yield f"the folder {folder} was {'removed' if folder in folders else 'added'}"
+
+
+def _cycle(manifest: Manifest) -> list[str]:
+    """Two branches can each add one half of it."""
+    covers = {name: suite.covers for name, suite in manifest.suites.items() if suite.covers}
+    needs = {
+        name: [need for suite in component.suites for need in suite.needs if "/" not in need]
+        for name, component in manifest.components.items()
+    }
+    for graph in (graph for graph in (covers, needs) if any(graph.values())):
+        from graphlib import CycleError, TopologicalSorter
+
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            return sorted(set(error.args[1]))
+    return []
 
 
 def _generated_drift(root: str, manifest: Manifest, intact: Set[str]) -> Iterator[str]:

@@ -48,6 +48,8 @@ class Suite(NamedTuple):
     events: Optional[tuple[str, ...]] = None  # None: all; empty: only by name
     advisory: bool = False
     may_fail: bool = False  # `continue-on-error` was passed through
+    lenient: bool = False  # each of its steps may fail or be skipped
+    uses: Patterns = ()  # the files of the repository's own actions and workflows that it calls
     tiers: Mapping[str, Tier] = {}  # by event
     label_tiers: Mapping[str, str] = {}
     rotations: Mapping[str, tuple[tuple[int, ...], ...]] = {}  # by tier: sets of cells that take turns

@@ -45,6 +45,9 @@ def make_plan(manifest: Manifest, request: Request, absent: Container[str] = ())
     for edit in edits:
         if is_due(manifest.components[edit.suite.component], edit.suite, request):
             chooser.pin(edit.suite, edit.cells, edit.reason)
+    for suite in (suite for suite in manifest.suites.values() if suite.uses and not request.plain):
+        if (used := paths.claimed(suite.uses)) and is_due(manifest.components[suite.component], suite, request):
+            chooser.pin(suite, range(len(suite.cells)), f"{suite.id} uses {min(used)}")
     notes = chooser.add_named()
     if everything:
         for name in manifest.components:
