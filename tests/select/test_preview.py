@@ -77,6 +77,15 @@ def test_an_edit_to_a_local_action_or_workflow_runs_its_users(repo, caller, path
     assert names(repo.plan("--files", path)) == {"a", "lint"}
 
 
+def test_running_the_users_of_a_local_action_is_no_difference_to_an_import(repo):
+    job = "{runs-on: self-hosted, steps: [{uses: actions/checkout@v4}, {uses: ./.ci}, {run: make}]}"
+    workflow = f"on: {{pull_request: {{paths: [src/**]}}}}\njobs: {{test: {job}}}"
+    repo.write({".github/workflows/t.yml": workflow, ".ci/action.yml": "runs: {using: node20, main: a.js}"})
+    repo.commit("src/a.c", "Makefile")
+    repo.run("ci-gen", "import")
+    assert names(repo.plan("--files", ".ci/a.js")) == {"t"}
+
+
 @pytest.mark.parametrize("key", ["covers", "needs"])
 def test_a_merge_that_makes_a_cycle_is_refused(repo, key):
     plain = STEP + "paths: src/**\n"

@@ -104,27 +104,7 @@ class Git:
             if entry[0] != "#":
                 *fields, path = entry.split(" ", {"?": 1, "1": 8, "u": 10}[entry[0]])
                 paths.append(path + "/" if SUBMODULE in fields else path)
-        return paths + self._overlooked()
-
-    def _overlooked(self) -> list[str]:
-        """The folder's edited files that git is told not to look at, by assume-unchanged or skip-worktree."""
-        edited, hashes = [], {}
-        for entry in self.names("ls-files", "-z", "-v", "--stage"):
-            if entry[0] in "hsS" and entry.startswith("100", 2):  # TAG MODE HASH STAGE, of a plain file
-                about, _, path = entry.partition("\t")
-                place = os.path.join(os.path.abspath(self.folder), path)
-                if os.path.isfile(place) and "\n" not in place:
-                    hashes[path] = about.split()[2]
-                elif entry[0] == "h" or os.path.lexists(place):  # or else it is outside a sparse checkout
-                    edited.append(path)
-        edited += [path for path, now in zip(hashes, self.hashes(list(hashes))) if now != hashes[path]]
-        prefix = self.prefix() if edited else ""
-        return [prefix + path for path in edited]
-
-    def hashes(self, paths: list[str]) -> list[str]:
-        """Of these files in the folder, as they would be committed. No name may hold a line end."""
-        places = "".join(os.path.join(os.path.abspath(self.folder), path) + "\n" for path in paths)
-        return decode(self.run("hash-object", "--stdin-paths", given=places)).split() if paths else []
+        return paths
 
     def merge_bases(self, head: str, *others: str) -> list[str]:
         """Where `head` left the others; nothing if they are unrelated or a shallow history could hide the answer."""

@@ -10,6 +10,7 @@ from ..core.console import UserError
 from ..core.git import Git, Unknown, decode
 from ..core.manifest import SPECS
 from .change import Change, between
+from .work import uncommitted
 
 MAX_LIST_BYTES = 64 << 20
 
@@ -41,7 +42,7 @@ def from_git(root: str, default_branch: str, base: str | None, head: str | None)
         if prefix and not git.names("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", SPECS):
             raise Unknown("its repository ignores the project, so git cannot tell what changed")
         source = f"{head or 'your work'} since {name}"
-        return between(git, [(commit, tip) for commit in bases], prefix, source, [] if head else git.uncommitted())
+        return between(git, [(commit, tip) for commit in bases], prefix, source, [] if head else uncommitted(git))
     except Unknown as error:
         return Change(everything=str(error), unknown=True)
 

@@ -128,9 +128,11 @@ def _committed(git: Git, commit: str) -> dict[str, str]:
 
 def _work_tree(git: Git) -> dict[str, str]:
     """The same as it would be after committing everything. Only files that differ from HEAD are read."""
+    from .work import hashes, uncommitted
+
     entries, prefix = _committed(git, "HEAD"), git.prefix()
     modes = {}
-    for name in (name for name in git.uncommitted() if name.startswith(prefix)):
+    for name in (name for name in uncommitted(git) if name.startswith(prefix)):
         path = name[len(prefix) :]
         place = os.path.join(git.folder, path)
         if path.endswith("/") or "\n" in path:
@@ -141,5 +143,5 @@ def _work_tree(git: Git) -> dict[str, str]:
             entries[path] = f"120000 blob {target}"
         elif os.path.isfile(place):
             modes[path] = "100755" if os.stat(place).st_mode & stat.S_IXUSR else "100644"
-    entries.update({path: f"{modes[path]} blob {blob}" for path, blob in zip(modes, git.hashes(list(modes)))})
+    entries.update({path: f"{modes[path]} blob {blob}" for path, blob in hashes(git, list(modes)).items()})
     return entries

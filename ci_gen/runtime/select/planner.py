@@ -26,9 +26,9 @@ def make_plan(manifest: Manifest, request: Request, absent: Container[str] = ())
     edits: list[Edit] = []
     everything = None
     if not request.plain and under(paths.all, *OWN_FOLDERS):
-        from .redefined import own_files, redefined
+        from .redefined import redefined, specs_and_generated
 
-        own = own_files(manifest, change.before, paths.all)
+        own = specs_and_generated(manifest, change.before, paths.all)
         edits, everything = redefined(manifest, change.before, own)
     claims = find_claims(manifest, request, paths, own)
     everything = change.everything or everything

@@ -9,7 +9,7 @@ from ..core.cells import arguments
 from ..core.manifest import ENTRY_WORKFLOW, HOME, MANIFEST, SPECS
 from .claims import OWN_FOLDERS
 from .manifest import Manifest, Suite
-from .match import under
+from .match import Paths, under
 from .plan import jobs_of
 
 JOB_RUNTIME = tuple(f"{HOME}/{name}" for name in ("ci-job", "ci_core.py", "start/action.yml", "finish/action.yml"))
@@ -28,6 +28,12 @@ class Edit(NamedTuple):
 
 
 def own_files(manifest: Manifest, before: Manifest | None, paths: list[str]) -> set[str]:
+    """Those of the sorted `paths` that define jobs, and so select them whatever the specs' patterns say."""
+    used = Paths(paths).claimed_by_any(suite.uses for suite in manifest.suites.values())
+    return specs_and_generated(manifest, before, paths).union(used)
+
+
+def specs_and_generated(manifest: Manifest, before: Manifest | None, paths: list[str]) -> set[str]:
     """The specs and generated files among the sorted `paths`. They are never ignored or unclaimed."""
     candidates = under(paths, *OWN_FOLDERS)
     known = {ENTRY_WORKFLOW, WITNESS}
