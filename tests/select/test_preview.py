@@ -39,6 +39,65 @@ def test_committed_staged_unstaged_and_untracked_work(hub):
     assert (hub.root / ".git/index").read_bytes() == index
 
 
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_edits_that_git_is_told_to_overlook(repo, flag):
+    project = Repo(repo.root / "project").specs(**{name: STEP + f"paths: {name}/**" for name in "abc"})
+    repo.commit("project/a/f", "project/b/f", "project/c/f")
+    project.git("update-index", flag, "a/f", "b/f", "c/f")
+    assert names(project.plan()) == set()
+    (project.write({"a/f": "edited"}).root / "c/f").unlink()
+    assert names(project.plan()) == ({"a", "c"} if flag == "--assume-unchanged" else {"a"})
+
+
+@pytest.mark.parametrize(
+    "unsure",
+    [
+        "host: down\nsteps: {run: make}",
+        STEP + "github: {if: github.event_name == 'schedule'}",
+        "host: cpu\nsteps: [{run: lint, continue-on-error: true}, {run: make, if: github.event_name == 'schedule'}]",
+    ],
+)
+def test_the_catch_all_of_a_suite_that_may_test_nothing_claims_nothing(repo, unsure):
+    hosts = "hosts: {cpu: {labels: cpu}, down: {labels: gpu, offline: fan broken}}"
+    repo.specs(hosts, a=STEP + "paths: a/**", whole=f'paths: ["**", own/**]\n{unsure}')
+    assert names(repo.plan("--files", "Makefile")) == {"a", "whole"}
+    assert names(repo.plan("--files", "own/x")) == {"whole"}
+
+
+@pytest.mark.parametrize(
+    ("caller", "path"),
+    [
+        ("host: cpu\nsteps: [{uses: ./.github/actions/x/}, {run: make}]", ".github/actions/x/build.sh"),
+        ("github: {runs-on: cpu, steps: [{uses: ./}]}", "action.yml"),
+        ("github: {uses: ./.github/workflows/x.yml}", ".github/workflows/x.yml"),
+    ],
+)
+def test_an_edit_to_a_local_action_or_workflow_runs_its_users(repo, caller, path):
+    repo.specs(a=f"paths: a/**\n{caller}", b=STEP + "paths: b/**", lint=STEP + 'paths: "**"')
+    assert names(repo.plan("--files", path)) == {"a", "lint"}
+
+
+def test_running_the_users_of_a_local_action_is_no_difference_to_an_import(repo):
+    job = "{runs-on: self-hosted, steps: [{uses: actions/checkout@v4}, {uses: ./.ci}, {run: make}]}"
+    workflow = f"on: {{pull_request: {{paths: [src/**]}}}}\njobs: {{test: {job}}}"
+    repo.write({".github/workflows/t.yml": workflow, ".ci/action.yml": "runs: {using: node20, main: a.js}"})
+    repo.commit("src/a.c", "Makefile")
+    repo.run("ci-gen", "import")
+    assert names(repo.plan("--files", ".ci/a.js")) == {"t"}
+
+
+@pytest.mark.parametrize("key", ["covers", "needs"])
+def test_a_merge_that_makes_a_cycle_is_refused(repo, key):
+    plain = STEP + "paths: src/**\n"
+    start = repo.specs(**dict.fromkeys("acegi", plain)).generate().commit()
+    first = repo.specs(c=f"{plain}{key}: g").generate().commit()
+    repo.git("checkout", "-q", start)
+    repo.specs(g=f"{plain}{key}: c").generate().commit()
+    repo.git("merge", "-m", "both", first)
+    assert "forms a cycle" in repo.run("ci-select", "--all", status=2).stderr
+    assert "a cycle of c, g" in repo.run(".github/ci-gen/ci-select", "--all", status=1).stderr
+
+
 def test_it_follows_edited_specs(hub):
     hub.specs(None, ib=STEP + "paths: ib/**\nmatrix: {a: [1, 2]}")
     assert ids(hub.plan()) == ids(hub.plan("--files", "ib/a.c")) == ["ib:a=1", "ib:a=2"]
