@@ -590,6 +590,7 @@ class Tests(NamedTuple):
     now_passing: tuple[str, ...] = ()
     # The rest is for a step with `tests`.
     failed_names: tuple[str, ...] = ()  # all of them, and uncut
+    not_started: tuple[str, ...] = ()  # those of them that no known failure can excuse
     flaky: tuple[str, ...] = ()  # they passed on a retry, and are in `passed`
     slowest: tuple[Timed, ...] = ()
     part: Literal["", "affected", "failed"] = ""  # why only a part of the tests ran
