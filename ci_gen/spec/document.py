@@ -30,6 +30,7 @@ _CONSTANTS = {"": None, "~": None} | {
     for word, value in (("null", None), ("true", True), ("false", False))
     for spell in (str.lower, str.title, str.upper)
 }
+_FLAG_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Text(str):
@@ -69,6 +70,11 @@ def typed(value: Any) -> Any:
         if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?", value):
             return float(value)
     return str(value)
+
+
+def flag_or_text(value: Any) -> Any:
+    """Nobody means `no` as a reason, a folder or a prefix."""
+    return _FLAG_WORDS.get(str(value).lower(), typed(value))
 
 
 def whole(value: Text | None) -> int | None:

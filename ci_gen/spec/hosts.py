@@ -4,7 +4,7 @@ from ci_gen.runtime.core.cells import MATRIX_VALUE
 from ci_gen.runtime.core.console import suggest
 from ci_gen.runtime.job.definition import Requires
 from ci_gen.spec.diagnostics import Problems
-from ci_gen.spec.document import Text, given, listed, text, typed, whole, words
+from ci_gen.spec.document import Text, flag_or_text, given, listed, text, whole, words
 from ci_gen.spec.model import Environment, Host
 from ci_gen.spec.steps import build_env, check_no_expression
 from ci_gen.spec.templates import Spec
@@ -20,7 +20,7 @@ def build_host(name: Text, spec: Spec, problems: Problems) -> Host:
     if not labels and "runs-on" not in environment.github:
         problems.add(name.at, f"the host '{name}' has no labels", "add its runners' labels: [self-hosted, ...]")
     requires = given(spec.get("requires"))
-    offline = typed(spec.get("offline", False))
+    offline = flag_or_text(spec.get("offline", False))
     return Host(
         name=name,
         labels=labels,
@@ -58,7 +58,7 @@ def build_environment(spec: Spec, problems: Problems) -> Environment:
         image=spec.get("image"),
         container_options=words(spec.get("container-options"), problems),
         known_failures=tuple(listed(spec.get("known-failures"))),
-        ccache=typed(spec.get("ccache")),
+        ccache=flag_or_text(spec.get("ccache")),
         scheduler_options=tuple(listed(spec.get("scheduler-options"))),
         github=github,
     )

@@ -9,7 +9,7 @@ from ci_gen.runtime.select.drift import file_digest, spec_files
 from ci_gen.runtime.select.folders import find_folders
 from ci_gen.spec import document, schema
 from ci_gen.spec.diagnostics import Place, Problems, SpecError
-from ci_gen.spec.document import Text, given, listed, place_of, text, typed, whole
+from ci_gen.spec.document import Text, flag_or_text, given, listed, place_of, text, typed, whole
 from ci_gen.spec.hosts import build_host
 from ci_gen.spec.links import RESERVED, link
 from ci_gen.spec.model import Component, Project, Suite
@@ -50,7 +50,7 @@ def load(root: Path, tree: Path | None = None, override: Override = NONE) -> Pro
     for name in unused:
         templates.apply({"extends": name})  # only to report what is wrong in it
     standalone = settings.get("workflows") == "standalone"
-    prefix = typed(settings.get("label-prefix", True))
+    prefix = flag_or_text(settings.get("label-prefix", True))
     reuse = settings.get("reuse", True)
     project = Project(
         default_branch=settings.get("default-branch", "main"),
@@ -178,7 +178,9 @@ def _without_repeats(patterns: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(reversed(dict.fromkeys(reversed(patterns))))
 
 
-def _patterns(patterns: list[Text], problems: Problems) -> tuple[str, ...]:
+def _patterns(written: list[Text], problems: Problems) -> tuple[str, ...]:
+    """A block of text has one on each line."""
+    patterns = [text(line, entry.at) for entry in written for line in re.split(r"\n+", entry.strip("\n"))]
     for pattern in patterns:
         try:
             GitHubPattern(str(pattern))

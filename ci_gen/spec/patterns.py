@@ -124,8 +124,6 @@ def _check(body: str) -> None:
         raise PatternError("the pattern is empty", "write a path such as src/**")
     if len(body) > MAX_LENGTH:
         raise PatternError(f"the pattern is over {MAX_LENGTH} characters", "split it")
-    if "\n" in body:
-        raise PatternError("the pattern holds a line end", "write a list, with - before each pattern")
     if re.search(r"(?<!\\)\{[^{}]*,[^{}]*\}", body):
         raise PatternError("GitHub's patterns have no {a,b}", "write one pattern for each, or \\{ for the sign itself")
     if re.search(r"\\(\w|$)", re.sub(r"\\\\", "", body)):

@@ -13,11 +13,7 @@ MAX_MINUTES = 5 * 24 * 60  # what GitHub allows a self-hosted job
 _SCALAR = ["string", "number", "boolean"]  # all read as the text that was typed
 TEXT: Schema = {"type": _SCALAR}
 FLAG: Schema = {"type": "boolean"}
-# Words that are meant as a flag, but would be taken for a reason, a folder or a prefix.
-_FLAG_WORDS = [
-    spell(w) for w in ("yes", "no", "on", "off", "true", "false") for spell in (str.lower, str.title, str.upper)
-]
-FLAG_OR_TEXT: Schema = {"type": ["boolean", "string"], "not": {"enum": _FLAG_WORDS}}
+FLAG_OR_TEXT: Schema = {"type": ["boolean", "string"]}
 ANY_MAP: Schema = {"type": "object"}
 MINUTES: Schema = {"type": "number", "exclusiveMinimum": 0, "maximum": MAX_MINUTES}
 

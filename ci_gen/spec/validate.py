@@ -85,8 +85,6 @@ def _explain(error: ValidationError) -> tuple[str, str]:
         if keys == ["version"]:
             return f"this ci-gen reads spec version 1, not {error.instance}", "upgrade ci-gen"
         return f"{subject} cannot be '{error.instance}'", suggest(str(error.instance), limit)
-    if error.validator == "not":
-        return f"{subject} would take '{error.instance}' as text", "write true or false"
     if error.validator == "pattern":
         return f"{subject} cannot be '{error.instance}'", f"write it like {schema['examples'][0]}"
     bound = {"minimum": "at least", "exclusiveMinimum": "more than", "maximum": "at most"}[str(error.validator)]

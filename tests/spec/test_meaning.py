@@ -43,10 +43,18 @@ def error(repo, spec, project=HOSTS):
     return problem
 
 
-@pytest.mark.parametrize("word", ["no", "Off", '"false"', "yes"])
-@pytest.mark.parametrize("line", ["hosts: {cpu: {labels: x, offline: %s}}", "hosts: {cpu: {labels: x, ccache: %s}}"])
-def test_a_word_for_a_flag_is_not_taken_as_a_reason_or_a_folder(repo, line, word):
-    assert error(repo, PLAIN, line % word).message.endswith("as text")
+@pytest.mark.parametrize(("word", "flag"), [("no", False), ("Off", False), ('"false"', False), ("yes", True)])
+def test_a_word_for_a_flag_is_not_taken_as_a_reason_a_folder_or_a_prefix(repo, word, flag):
+    settings = f"label-prefix: {word}\nhosts: {{cpu: {{labels: x, offline: {word}, ccache: {word}}}}}"
+    project = load(repo.specs(settings, a=PLAIN).root)
+    (stage,) = project.suites[0].stages
+    assert (bool(stage.host.offline), stage.environment.ccache) == (flag, flag)
+    assert project.label_prefix == ("ci:" if flag else "")
+
+
+def test_a_block_of_text_has_a_pattern_on_each_line(repo):
+    repo.specs(a="host: cpu\nsteps: {run: make}\npaths: |\n  src/**\n\n  lib/**\n  !lib/old/**\n")
+    assert repo.plan("--files", "src/a", "lib/b", "lib/old/c")["files"]["unclaimed"] == ["lib/old/c"]
 
 
 @pytest.mark.parametrize("line", ['gpus: "2"', "timeout-minutes: '1.5'", 'manual: "true"'])
@@ -82,15 +90,8 @@ def test_a_split_comes_after_each_cells_step_of_that_name(repo):
     assert [[step.run for step in stage.steps] for stage in built.stages] == [["a", "b"], ["check"]]
 
 
-@pytest.mark.parametrize(
-    ("spec", "message"),
-    [
-        (PLAIN + "container-options: -e A=${{ matrix.cc }}", "the matrix has no axis 'cc'"),
-        ("host: cpu\nsteps: {run: make}\npaths: |\n  src/**\n  lib/**\n", "the pattern holds a line end"),
-    ],
-)
-def test_refused(repo, spec, message):
-    assert error(repo, spec).message == message
+def test_container_options_name_only_the_matrixs_axes(repo):
+    assert error(repo, PLAIN + "container-options: -e A=${{ matrix.cc }}").message == "the matrix has no axis 'cc'"
 
 
 @pytest.mark.parametrize(

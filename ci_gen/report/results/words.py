@@ -154,7 +154,7 @@ def remarks(job: Job) -> Iterator[str]:
 
 def _skipped(step: StepRecord) -> str:
     name = step.name if step.action in ("", step.name) else f"{step.name} ({step.action})"
-    return clip(f"{name} was skipped: {step.reason or 'it is an action, which only a workflow runs'}")
+    return clip(f"{name} was skipped: {step.reason or 'only a workflow runs it'}")
 
 
 def _idle_gpu(use: GpuUse, packs_tests: bool) -> str:

@@ -12,7 +12,7 @@ from ..core.record import NAME, VERSION, JobState, Record, StepRecord, StepState
 from ..core.saved_plan import Shard
 from .definition import Job, Step
 
-ONLY_IN_ACTIONS = "it is an action, which only a workflow runs"
+ONLY_IN_ACTIONS = "only a workflow runs it"
 UNJUDGED = "only a workflow can judge its `if`"
 KILLED = "it was stopped before it could finish"
 # What becomes of a job whose step ends so.
