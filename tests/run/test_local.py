@@ -182,7 +182,7 @@ def test_running_again_keeps_to_the_commit(repo):
 
 def test_a_skipped_action_is_pointed_out(repo):
     repo.specs(a=spec(steps=[{"uses": "./check"}, {"run": "true"}]))
-    assert "./check was skipped: it is an action" in repo.run("ci-run", "a").stdout
+    assert "./check was skipped: only a workflow runs it" in repo.run("ci-run", "a").stdout
     assert "skipped: a: ./check" in repo.run("ci-run", "a", "--dry-run").stdout
 
 
